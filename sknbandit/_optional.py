@@ -1,0 +1,20 @@
+"""Importing what only some users have installed."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+
+def require(module: str, purpose: str, *, extra: str | None = None) -> Any:
+    """Import `module`, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        command = (
+            f"`pip install '.[{extra}]'` in a clone of sknbandit"
+            if extra
+            else f"`pip install {package}`"
+        )
+        raise ImportError(f"{purpose} needs {package}: run {command}.") from error

@@ -1,0 +1,72 @@
+"""Seeds and random streams."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from ._typing import Seed
+from ._validation import check_integer
+
+T = TypeVar("T")
+
+
+def as_seed(random_state: Seed) -> int:
+    """Return an integer as it is, and draw one from anything else.
+
+    None draws from numpy's global generator, as it does in sklearn.
+    """
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31))
+    return check_integer(random_state, "random_state", low=0)
+
+
+def substream(seed: int, purpose: str) -> np.random.Generator:
+    """Return a generator that is independent of those for other purposes.
+
+    Users give one seed to a policy, an environment and a scorer alike; their draws
+    must not be the same numbers.
+    """
+    return np.random.default_rng([seed, *purpose.encode()])
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An estimator's source of chance."""
+
+    given: int | None  # its random_state, if that was an integer
+    seed: int
+    generator: np.random.Generator
+
+    @classmethod
+    def start(cls, random_state: Seed) -> Stream:
+        seed = as_seed(random_state)
+        return cls(integer_or_none(random_state), seed, substream(seed, "choices"))
+
+
+def integer_or_none(random_state: Seed) -> int | None:
+    """Return `random_state` if it is an integer."""
+    return int(random_state) if isinstance(random_state, int | np.integer) else None
+
+
+def seeded_copy(estimator: T, seed: int) -> T:
+    """Copy an estimator with all that it has learned, and seed what has no seed."""
+    twin: Any = copy.deepcopy(estimator)
+    params = twin.get_params() if hasattr(twin, "get_params") else {}
+    unseeded = [
+        name
+        for name, value in params.items()
+        if name.rpartition("__")[2] == "random_state"
+        and value is None
+        and params.get(name.removesuffix("random_state") + "policy__random_state")
+        is None  # a wrapper takes the seed of its policy
+    ]
+    if unseeded:
+        twin.set_params(**dict.fromkeys(unseeded, seed))
+    return twin

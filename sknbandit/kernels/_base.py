@@ -1,0 +1,134 @@
+"""What the package's kernels have in common."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
+
+from .._linalg import squared_norms
+from .._typing import Array, Data
+from .._validation import check_matrix
+from ._geometry import Geometry, Rows
+
+
+class BaseKernel(Kernel):
+    """sklearn's kernel interface on top of a `Geometry`."""
+
+    @abstractmethod
+    def _geometry(self, n_features: int, *, arms: bool = False) -> Geometry:
+        """Check the parameters, and return what computes the kernel."""
+
+    def _gradient(self, geometry: Any, rows: Rows, K: Array) -> Array:
+        """Return the derivatives of `K` by `theta`."""
+        return np.empty((*K.shape, 0))
+
+    def __call__(
+        self, X: Data, Y: Data = None, eval_gradient: bool = False
+    ) -> Array | tuple[Array, Array]:
+        """Return the kernel matrix, and optionally its gradient.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples_X, n_features)
+            Left argument of the kernel.
+        Y : {array-like, sparse matrix} of shape (n_samples_Y, n_features), \
+                default=None
+            Right argument of the kernel; `X` by default.
+        eval_gradient : bool, default=False
+            Whether to return the gradient too. `Y` must then be None.
+
+        Returns
+        -------
+        K : ndarray of shape (n_samples_X, n_samples_Y)
+            The kernel matrix.
+        K_gradient : ndarray of shape (n_samples_X, n_samples_X, n_dims)
+            Its derivatives by `theta`, the logarithms of the parameters that are not
+            fixed. Only with `eval_gradient`.
+        """
+        if eval_gradient and Y is not None:
+            raise ValueError("Gradient can only be evaluated when Y is None.")
+        symmetric = Y is None or Y is X
+        X = check_matrix(X)
+        geometry = self._geometry(X.shape[1])
+        rows = geometry.embed(X)
+        if symmetric:
+            K = geometry.gram(rows)
+            return (K, self._gradient(geometry, rows, K)) if eval_gradient else K
+        Y = check_matrix(Y, "Y")
+        if X.shape[1] != Y.shape[1]:
+            raise ValueError(
+                f"X has {X.shape[1]} features but Y has {Y.shape[1]}. "
+                "Give both the same columns."
+            )
+        return geometry.gram(rows, geometry.embed(Y))
+
+    def diag(self, X: Data) -> Array:
+        """Return the diagonal of ``self(X)`` without computing the rest.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Argument of the kernel.
+
+        Returns
+        -------
+        K_diag : ndarray of shape (n_samples,)
+            The kernel of each row with itself.
+        """
+        X = check_matrix(X)
+        geometry = self._geometry(X.shape[1])
+        return geometry.diag(geometry.embed(X))
+
+    def is_stationary(self) -> bool:
+        """Return False: the kernel depends on where the origin is."""
+        return False
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={_format(value)}"
+            for name, value in self.get_params(deep=False).items()
+            if not name.endswith("_bounds") and value is not None
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _format(value: Any) -> str:
+    if isinstance(value, list | np.ndarray):
+        return f"[{', '.join(map(_format, np.ravel(value)))}]"
+    return f"{value:.3g}" if isinstance(value, float | np.number) else repr(value)
+
+
+def bias_hyperparameter(bias: Any, bounds: Any) -> Hyperparameter:
+    """Describe `bias` to sklearn. Zero has no logarithm, so it counts as fixed."""
+    return Hyperparameter("bias", "numeric", "fixed" if bias == 0 else bounds)
+
+
+def directions(X: Array, bias: float) -> Rows:
+    """Split each ``z = [x, bias]`` into a unit vector and a length.
+
+    A zero `z` points along the bias, which is its limit as `bias` tends to 0.
+    """
+    Z = np.empty((len(X), X.shape[1] + 1))
+    Z[:, :-1], Z[:, -1] = X, bias
+    lengths = np.sqrt(squared_norms(Z))
+    if lengths.min() > 1e-100 and lengths.max() < 1e100:
+        Z /= lengths[:, None]
+        return Rows(Z, lengths)
+    peaks = np.abs(Z).max(axis=1)  # the squares would overflow or vanish
+    Z /= np.where(peaks > 0, peaks, 1.0)[:, None]
+    Z[peaks == 0, -1] = 1.0
+    lengths = np.sqrt(squared_norms(Z))
+    Z /= lengths[:, None]
+    return Rows(Z, lengths * np.minimum(peaks, 1e300))
+
+
+def check_magnitude(lengths: Array) -> Array:
+    """Return the lengths of rows whose unnormalised kernel is finite."""
+    if not lengths.max() < 1e152:
+        raise ValueError(
+            "The features are so large that the kernel overflows. Scale them."
+        )
+    return lengths

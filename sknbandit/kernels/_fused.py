@@ -1,0 +1,150 @@
+"""The layer recursion of the NTK, compiled. Importing this module imports numba.
+
+The loops hold no lock and start no threads, so they can be called from any number
+of threads and from forked processes. `_threads.py` spreads them over the cores.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+
+from .._typing import Array
+from ._recursion import N_TERMS, next_layer
+
+# arccos(1 - w) = pi * sqrt(w) * polynomial(w) on [0, 1]. These are the coefficients
+# of the Chebyshev interpolant, lowest power first; its error is below 1e-16.
+_ARCCOS = (
+    *(0.45015815807855303, 0.03751317983990087, 0.008440465461671388),
+    *(0.002512043390392477, 0.0008547903362064491, 0.00031474841371315293),
+    *(0.00012179309995148756, 5.0731412533351425e-05, 1.309086039958728e-05),
+    *(3.2318558223146044e-05, -5.4547524452774663e-05, 0.00010880432314973807),
+    *(-0.00014684409886035556, 0.00015019896042743733, -0.00010919390624263855),
+    *(5.44724070492598e-05, -1.6631828062107084e-05, 2.4222154464628605e-06),
+)
+
+# A cosine that is closer than this to +-1 has lost half the digits of its angle.
+_COLLINEAR = 1.0 - 1e-8
+# Where the vectors are not at hand, one that is closer than this is taken for +-1.
+_ROUNDING = 1.0 - 1e-14
+# Entries that go through all the layers together, in the first-level cache.
+_STRIP = 512
+
+_INT, _FLOAT = types.int64, types.float64
+_OUTPUT = types.float64[:, ::1]
+_MATRIX = types.Array(types.float64, 2, "C", readonly=True)
+_VECTOR = types.Array(types.float64, 1, "C", readonly=True)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+
+_next_layer = numba.njit(**_OPTIONS)(next_layer)
+
+
+def _compiled(*arguments: Any) -> Callable[[Any], Any]:
+    """Compile for one signature, and keep the code on disk where that is allowed."""
+
+    def decorate(function: Any) -> Any:
+        signature = types.void(*arguments)
+        try:
+            return numba.njit(signature, nogil=True, cache=True, **_OPTIONS)(function)
+        except (RuntimeError, OSError):  # neither the package nor the home is writable
+            return numba.njit(signature, nogil=True, **_OPTIONS)(function)
+
+    return decorate
+
+
+@numba.njit(inline="always", **_OPTIONS)
+def _arccos_factor(w: float) -> float:
+    """Horner's rule, unrolled, in three chains that run side by side."""
+    c, x = _ARCCOS, w * w * w
+    p0 = c[0] + x * (c[3] + x * (c[6] + x * (c[9] + x * (c[12] + x * c[15]))))
+    p1 = c[1] + x * (c[4] + x * (c[7] + x * (c[10] + x * (c[13] + x * c[16]))))
+    p2 = c[2] + x * (c[5] + x * (c[8] + x * (c[11] + x * (c[14] + x * c[17]))))
+    return p0 + w * (p1 + w * p2)
+
+
+@numba.njit(**_OPTIONS)
+def _layer_by_layer(t: Array, depth: int) -> None:
+    """Turn the cosines in `t` into the NTK of unit vectors, at any depth."""
+    s = t.copy()
+    for _ in range(depth):
+        for j in range(len(t)):
+            cosine = s[j]
+            w = 1.0 - abs(cosine)
+            w = w if w > 1.0 - _ROUNDING else 0.0
+            acute = math.sqrt(w) * _arccos_factor(w)
+            both_active = 1.0 - acute if cosine >= 0.0 else acute
+            cosine = cosine * both_active + math.sqrt(w * (2.0 - w)) * (1.0 / math.pi)
+            s[j] = cosine
+            t[j] = cosine + t[j] * both_active
+
+
+@numba.njit(**_OPTIONS)
+def _all_layers(u: Array, t: Array, depth: int, series: Array) -> None:
+    """Write the NTK of the cosines `u` to `t`; see `half_angle_series`."""
+    if not len(series):
+        t[:] = u
+        _layer_by_layer(t, depth)
+        return
+    c, n = series, N_TERMS
+    for j in range(len(u)):
+        gap = 1.0 - abs(u[j])
+        gap = 0.5 * gap if gap > 1.0 - _ROUNDING else 0.0
+        v = math.copysign(math.sqrt(1.0 - gap) - math.sqrt(gap), u[j])
+        v2 = v * v
+        v4 = v2 * v2
+        p0, p1, p2, p3 = c[n - 4], c[n - 3], c[n - 2], c[n - 1]
+        for k in range(n - 8, -1, -4):  # unrolled by the compiler
+            p0, p1 = p0 * v4 + c[k], p1 * v4 + c[k + 1]
+            p2, p3 = p2 * v4 + c[k + 2], p3 * v4 + c[k + 3]
+        t[j] = p0 + v * p1 + v2 * (p2 + v * p3)
+
+
+@numba.njit(**_OPTIONS)
+def _from_vectors(a: Array, b: Array, depth: int) -> float:
+    """The same recursion on the angle, for nearly equal or opposite unit vectors."""
+    apart = together = 0.0
+    for k in range(len(a)):
+        apart += (a[k] - b[k]) ** 2
+        together += (a[k] + b[k]) ** 2
+    if apart < 1e-30:
+        return depth + 1.0
+    angle = 2.0 * math.atan2(math.sqrt(apart), math.sqrt(together))
+    t = math.cos(angle)
+    for _ in range(depth):
+        t, angle = _next_layer(t, angle)
+    return t
+
+
+@_compiled(_OUTPUT, _MATRIX, _MATRIX, _VECTOR, _VECTOR, _INT, _VECTOR, _FLOAT)
+def dense(
+    K: Array,
+    A: Array,
+    B: Array,
+    a: Array,
+    b: Array,
+    depth: int,
+    series: Array,
+    offset: float,
+) -> None:
+    """Replace ``K = A @ B.T``, of unit rows, by ``outer(a, b) * (t(K) - offset)``."""
+    buffer = np.empty(_STRIP)
+    for i in range(K.shape[0]):
+        for start in range(0, K.shape[1], _STRIP):
+            u, scale = K[i, start : start + _STRIP], b[start : start + _STRIP]
+            t = buffer[: len(u)]
+            _all_layers(u, t, depth, series)
+            n_collinear = 0
+            for j in range(len(u)):
+                n_collinear += abs(u[j]) > _COLLINEAR
+            if n_collinear:
+                for j in range(len(u)):
+                    if abs(u[j]) > _COLLINEAR:
+                        t[j] = _from_vectors(A[i], B[start + j], depth)
+            amplitude = a[i]
+            for j in range(len(u)):
+                u[j] = (t[j] - offset) * (amplitude * scale[j])
