@@ -1,0 +1,374 @@
+"""One context a round, and arms with names."""
+
+from __future__ import annotations
+
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+
+from .._candidates import check_slots
+from .._protocols import Game, Seat, is_unmodified
+from .._typing import Array, Data, Seed
+from .._validation import check_features, check_labels, check_weights
+from ..acquisition import Selector
+from ..evaluation._estimates import snips_score
+from ..evaluation._log import check_log
+from ..policies import NTKUCB
+from ..policies._agent import Agent, Recipe, atomic
+from ..policies._seats import take_seat
+from ..policies._settings import check_unchanged
+from ._foreign import recipe_of
+from ._roster import Roster, distinct
+
+
+class ArmBandit(Agent):
+    """Choose one of several named arms for each context.
+
+    The result is that of the policy on the block encoding of Kassraie and Krause
+    (2022, Appendix A.1), in which each arm has its own copy of the features. That
+    encoding is never built.
+
+    Parameters
+    ----------
+    policy : estimator, default=None
+        The policy, ``NTKUCB()`` by default. Only its parameters are used. Any other
+        regressor with `partial_fit` gets a clone for each arm, and the arm with the
+        highest `acquisition`, or else `predict`, is chosen.
+    arms : array-like of labels, default=None
+        The arms: strings, integers or other hashable values. By default they are
+        those of the first log.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the choices, and the weights of a network. By default the policy's.
+
+    Attributes
+    ----------
+    arms_ : ndarray of shape (n_arms,)
+        The arms on offer, in the order of the columns of every result.
+    information_gain_ : float
+        ``1/2 log det(I + K / sigma²)`` of the rows learned.
+    n_features_in_ : int
+        Number of features seen during `fit`.
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
+        Their names, if `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from sknbandit import NTKUCB, ArmBandit, make_log
+    >>> bandit = ArmBandit(NTKUCB(), arms=["email", "sms"], random_state=0)
+    >>> X = [[-1.0], [1.0]]
+    >>> for _ in range(10):
+    ...     actions = bandit.select(X)
+    ...     rewards = actions == ["email", "sms"]
+    ...     bandit = bandit.partial_fit(X, make_log(actions, rewards))
+    >>> bandit.predict(X)
+    array(['email', 'sms'], dtype=object)
+    """
+
+    _has_arms = True
+    _arms: Roster
+
+    def __init__(
+        self, policy: Any = None, *, arms: Data = None, random_state: Seed = None
+    ) -> None:
+        self.policy = policy
+        self.arms = arms
+        self.random_state = random_state
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters; ``policy__beta`` works with the default policy too."""
+        return super().set_params(**with_default_policy(self.policy, params))
+
+    def _recipe(self) -> Recipe:
+        return NTKUCB() if self.policy is None else recipe_of(self.policy)
+
+    def _given_seed(self) -> Seed:
+        if self.random_state is None:
+            return getattr(self.policy, "random_state", None)
+        return self.random_state
+
+    def _roster(self) -> Roster:
+        """Return the arms: the parameter, with all changes since."""
+        roster = vars(self).get("_arms")
+        if roster is not None and self.__sklearn_is_fitted__():
+            return roster
+        fresh = Roster.of(self.arms)
+        return roster if roster is not None and roster.given == fresh.given else fresh
+
+    def _on_offer(self) -> Roster:
+        roster = self._roster()
+        if not roster.offered:
+            raise ValueError(
+                "There is no available arm. Give `arms`, or call add_arm or fit."
+            )
+        return roster
+
+    @property
+    def arms_(self) -> Array:
+        """The arms on offer."""
+        roster = self._roster()
+        if not roster.labels:
+            raise AttributeError("There are no arms yet: give `arms`, or call fit.")
+        return roster.columns.copy()
+
+    def add_arm(self, arm: Any) -> Self:
+        """Offer a new arm, which starts from the prior, or one that was removed.
+
+        Parameters
+        ----------
+        arm : hashable
+            Its label.
+
+        Returns
+        -------
+        self : object
+            The bandit. `fit` returns it to the arms of its parameter.
+        """
+        self._arms = self._roster().adding(check_labels([arm], "arm")[0])
+        return self
+
+    def remove_arm(self, arm: Any) -> Self:
+        """Stop offering an arm. Its late rewards are still accepted.
+
+        Parameters
+        ----------
+        arm : hashable
+            Its label.
+
+        Returns
+        -------
+        self : object
+            The bandit. `fit` returns it to the arms of its parameter.
+        """
+        self._arms = self._roster().removing(check_labels([arm], "arm")[0])
+        return self
+
+    @atomic
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Forget everything, and learn from a log.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rounds, n_features)
+            The context of each round.
+        y : log of shape (n_rounds,)
+            The actions and rewards, from `make_log` or in a data frame.
+        sample_weight : array-like of shape (n_rounds,), default=None
+            A round of weight 2 counts as two.
+
+        Returns
+        -------
+        self : object
+            The fitted bandit.
+        """
+        self._forget()
+        self.__dict__.pop("_arms", None)
+        return self._add(X, y, sample_weight)
+
+    @atomic
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Learn from some more rounds. A call that raises changes nothing.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rounds, n_features)
+            The context of each round.
+        y : log of shape (n_rounds,)
+            The actions and rewards, from `make_log` or in a data frame.
+        sample_weight : array-like of shape (n_rounds,), default=None
+            A round of weight 2 counts as two.
+
+        Returns
+        -------
+        self : object
+            The updated bandit.
+        """
+        return self._add(X, y, sample_weight)
+
+    def _add(self, X: Data, y: Data, sample_weight: Data) -> Self:
+        X = self._training_rows(X)
+        log = check_log(y, len(X))
+        weights = self._training_weights(sample_weight, len(X))
+        roster = self._roster()
+        given = None if self.arms is None else check_labels(self.arms, "arms")
+        check_unchanged({"arms": roster.given}, {"arms": given})
+        actions = list(compress(log.actions, weights))
+        if not roster.labels:
+            labels = distinct(actions)
+            roster = Roster(None, labels, list(range(len(labels))))
+        self._arms = roster
+        arms = np.zeros(len(X), dtype=np.intp)
+        arms[weights > 0] = roster.number(actions)
+        self._learn(X, arms, log.rewards, weights)
+        return self
+
+    def _take_seat(self, game: Game) -> Seat | None:
+        if game.arms is None:
+            raise TypeError(
+                "An ArmBandit takes one context a round, but these rounds have a row "
+                "for each candidate. Use the bare policy."
+            )
+        roster = self._arms = self._on_offer()
+        same_arms = roster.columns.tolist() == game.arms.tolist()
+        if same_arms and is_unmodified(self, "select", "partial_fit"):
+            return take_seat(self, game, roster.offered)
+        return None
+
+    def select(
+        self,
+        X: Data,
+        *,
+        available: Data = None,
+        top_k: int | None = None,
+        return_proba: bool = False,
+    ) -> Array | tuple[Array, Array]:
+        """Choose an arm for each context. This works before any data.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rounds, n_features)
+            The context of each round.
+        available : array-like, default=None
+            The arms that may be chosen: a list of labels, or a boolean for each of
+            `arms_`; either one for all rounds, or one for each.
+        top_k : int, default=None
+            Choose so many different arms in each round, the best first. The results
+            get a last axis of this length.
+        return_proba : bool, default=False
+            Whether to return the probability of each choice too.
+
+        Returns
+        -------
+        actions : ndarray of shape (n_rounds,)
+            The labels of the chosen arms.
+        proba : ndarray of shape (n_rounds,)
+            Their probabilities; with `top_k`, given the earlier slots. Only with
+            `return_proba`.
+        """
+        roster, selector = self._on_offer(), self._recipe()._selector()
+        mean, bonus, mask = self._judge(X, roster, selector, available, top_k)
+        uniforms = self._stream().generator.random((len(mean), top_k or 1))
+        columns, chances = selector.draw(mean, bonus, mask, uniforms)
+        if top_k is None:
+            columns, chances = columns[:, 0], chances[:, 0]
+        actions = roster.columns[columns]
+        return (actions, chances) if return_proba else actions
+
+    def select_proba(self, X: Data, *, available: Data = None) -> Array:
+        """Return the distribution that `select` draws from.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rounds, n_features)
+            The context of each round.
+        available : array-like, default=None
+            The arms that may be chosen, as in `select`.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_rounds, n_arms)
+            The probability of each of `arms_`.
+        """
+        roster, selector = self._on_offer(), self._recipe()._selector()
+        return selector.probabilities(*self._judge(X, roster, selector, available))
+
+    def _judge(
+        self,
+        X: Data,
+        roster: Roster,
+        selector: Selector,
+        available: Data,
+        top_k: int | None = None,
+    ) -> tuple[Array, Array, Array | None]:
+        """Return the mean and bonus of each arm in each round, and the mask."""
+        X = check_features(self, X)
+        mask = roster.mask(available, len(X))
+        check_slots(top_k, len(roster.offered), mask)
+        posterior = self._current(X.shape[1])
+        mean, std = posterior.moments(X, roster.offered)
+        return mean, selector.bonus(std, posterior.n_rows + 1, mask), mask
+
+    def predict(self, X: Data) -> Array:
+        """Return the arm with the highest expected reward, without exploring.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rounds, n_features)
+            Contexts.
+
+        Returns
+        -------
+        actions : ndarray of shape (n_rounds,)
+            Labels; of equal arms, the first.
+        """
+        self._fitted()
+        roster = self._on_offer()
+        return roster.columns[self._predict(X, roster.offered)[0].argmax(axis=1)]
+
+    def predict_rewards(
+        self, X: Data, return_std: bool = False
+    ) -> Array | tuple[Array, Array]:
+        """Predict the reward of every arm.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rounds, n_features)
+            Contexts.
+        return_std : bool, default=False
+            Whether to return the uncertainty too.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_rounds, n_arms)
+            The expected reward of each of `arms_`.
+        std : ndarray of shape (n_rounds, n_arms)
+            The standard deviation of that expectation; for a policy from
+            elsewhere, its bonus. Only with `return_std`.
+        """
+        self._fitted()
+        mean, std = self._predict(X, self._on_offer().offered)
+        return (mean, std) if return_std else mean
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Estimate the mean reward of the bandit as it is, from a log (SNIPS).
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rounds, n_features)
+            The context of each round.
+        y : log of shape (n_rounds,)
+            The actions, rewards and propensities of another policy.
+        sample_weight : array-like of shape (n_rounds,), default=None
+            The weight of each round.
+
+        Returns
+        -------
+        score : float
+            The self-normalised importance-weighted reward.
+        """
+        self._fitted()
+        proba = self.select_proba(X)
+        log = check_log(y, len(proba))
+        columns = self._columns_of(log.actions)
+        weights = np.where(columns < 0, 0.0, proba[np.arange(len(proba)), columns])
+        weights *= check_weights(sample_weight, len(proba))
+        return snips_score(weights / log.required_propensities(), log.rewards)
+
+    def _columns_of(self, actions: list[Any]) -> Array:
+        """Return the place of logged arms in `arms_`; -1 for those not on offer.
+
+        If the arms came from a log, another may have some more. Else that is a typo.
+        """
+        roster = self._on_offer()
+        if roster.given is not None or roster.numbers.keys().isdisjoint(actions):
+            roster.number(actions)
+        places = {label: k for k, label in enumerate(roster.columns.tolist())}
+        return np.array([places.get(action, -1) for action in actions])
+
+
+def with_default_policy(policy: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """Spell out the default policy, if `params` set some of its parameters."""
+    nested = any(name.startswith("policy__") for name in params)
+    if nested and params.get("policy", policy) is None:
+        return {**params, "policy": NTKUCB()}
+    return params

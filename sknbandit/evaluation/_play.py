@@ -1,0 +1,113 @@
+"""The one loop in which every simulation, score and replay is played."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from .._protocols import Game, Player, Seat, Seated
+from .._typing import Array
+from .._validation import check_labels, take_rows
+from ._log import make_log
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What happened in each round."""
+
+    actions: Array  # columns of the game
+    rewards: Array
+    information_gain: Array
+
+
+class PublicSeat:
+    """Plays through `select` and `partial_fit`, with as few options as it can."""
+
+    def __init__(self, player: Player, game: Game) -> None:
+        self.player, self.game = player, game
+        labels = range(game.rewards.shape[1]) if game.arms is None else game.arms
+        self.columns = {a: k for k, a in enumerate(check_labels(labels, "arms"))}
+
+    def choose(self, start: int, stop: int) -> Array:
+        game = self.game
+        if game.arms is not None:
+            contexts = take_rows(game.table, game.index[start:stop, 0])
+            return self._columns(self.player.select(contexts))
+        actions = []
+        for t in range(start, stop):
+            offered = np.arange(game.index.shape[1])
+            if game.available is not None:
+                offered = offered[game.available[t]]
+            choice = self.player.select(take_rows(game.table, game.index[t, offered]))
+            actions.append(offered[self._columns([choice])[0]])
+        return np.array(actions)
+
+    def _columns(self, choices: Array | list[int]) -> Array:
+        try:
+            return np.array([self.columns[a] for a in check_labels(choices, "choices")])
+        except KeyError as error:
+            raise ValueError(f"select chose {error}, which is not on offer.") from None
+
+    def learn(self, rounds: Array, actions: Array) -> None:
+        game = self.game
+        y = game.rewards[rounds, actions]
+        if game.arms is not None:
+            y = make_log(game.arms[actions], y)
+        self.player.partial_fit(take_rows(game.table, game.rows_of(rounds, actions)), y)
+
+    def information_gain(self) -> float:
+        return getattr(self.player, "information_gain_", math.nan)
+
+    def leave(self) -> None:
+        pass
+
+
+def seat_for(player: Player, game: Game) -> Seat:
+    """Return the player's own seat if it has one."""
+    for method in ("select", "partial_fit"):
+        if not hasattr(player, method):
+            raise TypeError(
+                f"{type(player).__name__} cannot play: it has no {method} method. "
+                "Give a policy, an ArmBandit or a sknbandit.Pipeline."
+            )
+    seat = player._take_seat(game) if isinstance(player, Seated) else None
+    return seat or PublicSeat(player, game)
+
+
+def play(
+    player: Player,
+    game: Game,
+    *,
+    batch_size: int = 1,
+    delay: int = 0,
+    progress: bool = False,
+) -> Outcome:
+    """Let `player` itself play, and learn.
+
+    It chooses for `batch_size` rounds at a time. Then it gets the rewards that are
+    at least `delay` rounds old; after the last round, all that are left.
+    """
+    n_rounds, n_paid = len(game.index), 0
+    rounds, actions = np.arange(n_rounds), np.empty(n_rounds, dtype=np.intp)
+    gain = np.empty(n_rounds)
+    has_gaps = np.isnan(game.rewards).any()
+    seat = seat_for(player, game)
+    latest = seat.information_gain()
+    with tqdm(total=n_rounds, unit="round", disable=not progress) as bar:
+        for start in range(0, n_rounds, batch_size):
+            stop = min(start + batch_size, n_rounds)
+            actions[start:stop] = seat.choose(start, stop)
+            gain[start:stop] = latest
+            due = rounds[n_paid : stop if stop == n_rounds else max(0, stop - delay)]
+            n_paid += len(due)
+            if has_gaps:
+                due = due[~np.isnan(game.rewards[due, actions[due]])]
+            if len(due):
+                seat.learn(due, actions[due])
+                latest = gain[stop - 1] = seat.information_gain()
+            bar.update(stop - start)
+    seat.leave()
+    return Outcome(actions, game.rewards[rounds, actions], gain)

@@ -1,0 +1,145 @@
+"""The state of a learner: a posterior and a random stream."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from .._protocols import Posterior
+from .._random import Stream, integer_or_none
+from .._typing import Array, Data, Seed
+from .._validation import check_features, check_weights
+from ..acquisition import Selector
+from ._settings import check_unchanged
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def atomic(method: Method) -> Method:
+    """Undo a method's assignments if it raises, or is interrupted.
+
+    That is enough, because nothing that an estimator has learned changes in place.
+    """
+
+    @functools.wraps(method)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = vars(self).copy()
+        try:
+            return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Method, guarded)
+
+
+class Recipe(Protocol):
+    """A policy, seen as parameters alone."""
+
+    def _prior(
+        self, n_features: int, *, arms: bool, seed: Callable[[], int]
+    ) -> Posterior:
+        """Check the parameters of the model, and return it without data."""
+
+    def _selector(self) -> Selector:
+        """Check the parameters of the choice, and return what makes it."""
+
+    def _settings(self) -> dict[str, Any]:
+        """Return a snapshot of the parameters that the posterior depends on."""
+
+
+class Agent(BaseEstimator):
+    """What policies and `ArmBandit` share. Its methods take checked arrays."""
+
+    random_state: Seed
+    _has_arms = False
+    _posterior: Posterior
+    _fitted_with: dict[str, Any]
+    _random: Stream
+
+    def _recipe(self) -> Recipe:
+        raise NotImplementedError
+
+    def _given_seed(self) -> Seed:
+        return self.random_state
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_posterior" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        return tags
+
+    @property
+    def information_gain_(self) -> float:
+        """``1/2 log det(I + K / sigma²)`` of the rows learned."""
+        return self._fitted().information_gain
+
+    def _stream(self) -> Stream:
+        """Return the random stream, which starts again when the seed is changed."""
+        given = self._given_seed()
+        stream = vars(self).get("_random")
+        if stream is None:  # of two threads that get here, one wins
+            return self.__dict__.setdefault("_random", Stream.start(given))
+        if stream.given != integer_or_none(given):
+            stream = self._random = Stream.start(given)
+        return stream
+
+    def _fitted(self) -> Posterior:
+        if "_posterior" not in vars(self):
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' "
+                "or 'partial_fit' first; only choosing works without data."
+            )
+        return self._posterior
+
+    def _current(self, n_features: int) -> Posterior:
+        """Return the posterior, which is the prior before any data."""
+        if "_posterior" in vars(self):
+            return self._posterior
+        return self._recipe()._prior(
+            n_features, arms=self._has_arms, seed=lambda: self._stream().seed
+        )
+
+    def _forget(self) -> None:
+        """Return to the state of a new instance."""
+        for name in ("_posterior", "_fitted_with", "_random"):
+            self.__dict__.pop(name, None)
+
+    def _training_rows(self, X: Data) -> Array:
+        return check_features(self, X, reset="_posterior" not in vars(self))
+
+    def _training_weights(self, sample_weight: Data, n_rows: int) -> Array:
+        is_fitted = "_posterior" in vars(self)
+        return check_weights(sample_weight, n_rows, allow_all_zero=is_fitted)
+
+    def _check_settings(self) -> dict[str, Any]:
+        recipe = self._recipe()
+        recipe._selector()
+        settings = recipe._settings()
+        check_unchanged(vars(self).get("_fitted_with", settings), settings)
+        return settings
+
+    def _learn(self, X: Array, arms: Array, y: Array, weights: Array) -> None:
+        settings = self._check_settings()
+        if not weights.all():
+            keep = np.flatnonzero(weights)
+            if not len(keep):
+                return
+            X, arms, y, weights = X[keep], arms[keep], y[keep], weights[keep]
+        self._posterior = self._current(X.shape[1]).update(X, arms, y, weights)
+        self._fitted_with = settings
+
+    def _predict(self, X: Data, arms: list[int]) -> tuple[Array, Array]:
+        """Return the mean and std of each arm at each row, in the rewards' unit."""
+        posterior = self._fitted()
+        mean, std = posterior.moments(check_features(self, X), arms)
+        scale = posterior.scale
+        return scale.offset + scale.unit * mean, scale.unit * std

@@ -1,0 +1,284 @@
+"""The contract of every policy."""
+
+from __future__ import annotations
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from .._candidates import Candidates, Group, check_slots, read_candidates
+from .._protocols import Game, Posterior, Seat, is_unmodified
+from .._typing import Array, Data
+from .._validation import (
+    check_features,
+    check_integer,
+    check_number,
+    check_vector,
+)
+from ..acquisition import Selector, check_beta, highest_bound
+from ..evaluation._dealing import dealt_score
+from ._agent import Agent, Recipe, atomic
+from ._seats import take_seat
+from ._settings import parameter_names, snapshot
+
+
+class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
+    """A regressor from an action's row to its reward, which also chooses actions.
+
+    A subclass declares its parameters and gives `_prior`.
+    """
+
+    beta: Any
+    delta: float
+    epsilon: float
+
+    _rule = staticmethod(highest_bound)
+    #: The parameters that may change between calls of `partial_fit`.
+    _adjustable = frozenset({"beta", "delta", "epsilon", "random_state"})
+
+    @abstractmethod
+    def _prior(
+        self, n_features: int, *, arms: bool, seed: Callable[[], int]
+    ) -> Posterior:
+        """Check the parameters of the model, and return it without data."""
+
+    def _selector(self) -> Selector:
+        epsilon = check_number(self.epsilon, "epsilon", high=1.0)
+        return Selector(self._rule, check_beta(self.beta, self.delta), epsilon)
+
+    def _settings(self) -> dict[str, Any]:
+        names = (n for n in parameter_names(type(self)) if n not in self._adjustable)
+        settings = {name: snapshot(getattr(self, name, None)) for name in names}
+        return {"policy": type(self).__name__, **settings}
+
+    def _recipe(self) -> Recipe:
+        return self
+
+    def _take_seat(self, game: Game) -> Seat | None:
+        if is_unmodified(self, "select", "partial_fit"):
+            return take_seat(self, game, [0])
+        return None
+
+    @atomic
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Forget everything, and learn the rewards of some actions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The row of each action that was taken.
+        y : array-like of shape (n_samples,)
+            Its reward.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A row of weight 2 counts as two, and has half the noise variance.
+
+        Returns
+        -------
+        self : object
+            The fitted policy.
+        """
+        self._forget()
+        return self._add(X, y, sample_weight)
+
+    @atomic
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Learn the rewards of some more actions.
+
+        They may come in any batches, late, or never. A call that raises changes
+        nothing.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The row of each action that was taken.
+        y : array-like of shape (n_samples,)
+            Its reward.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A row of weight 2 counts as two, and has half the noise variance.
+
+        Returns
+        -------
+        self : object
+            The updated policy.
+        """
+        return self._add(X, y, sample_weight)
+
+    def _add(self, X: Data, y: Data, sample_weight: Data) -> Self:
+        X = self._training_rows(X)
+        y = check_vector(y, "y", len(X))
+        weights = self._training_weights(sample_weight, len(X))
+        self._learn(X, np.zeros(len(X), dtype=np.intp), y, weights)
+        return self
+
+    def predict(self, X: Data, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """Predict the reward of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Actions.
+        return_std : bool, default=False
+            Whether to return the uncertainty too.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+            The expected reward.
+        std : ndarray of shape (n_samples,)
+            The standard deviation of that expectation, without the noise. Only
+            with `return_std`.
+        """
+        mean, std = self._predict(X, [0])
+        return (mean[:, 0], std[:, 0]) if return_std else mean[:, 0]
+
+    def acquisition(self, X: Data, *, n_arms: int | None = None) -> Array:
+        """Return the upper confidence bound, ``mean + sqrt(beta) * std``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Actions.
+        n_arms : int, default=None
+            The number of actions in a round, for a `beta` that depends on it. By
+            default the rows of `X` are one round.
+
+        Returns
+        -------
+        bounds : ndarray of shape (n_samples,)
+            In the rewards' unit; those of the prior before any data.
+        """
+        X = check_features(self, X)
+        n_arms = len(X) if n_arms is None else check_integer(n_arms, "n_arms")
+        posterior = self._current(X.shape[1])
+        root_beta = self._selector().root_beta(posterior.n_rows + 1, n_arms)
+        mean, std = posterior.moments(X, [0])
+        bounds = (mean + root_beta * std)[:, 0]
+        return posterior.scale.offset + posterior.scale.unit * bounds
+
+    def select(
+        self,
+        Z: Data,
+        *,
+        rounds: Data = None,
+        available: Data = None,
+        top_k: int | None = None,
+        return_proba: bool = False,
+    ) -> Any:
+        """Choose among candidates. This works before any data.
+
+        Ties are broken at random. Nothing is learned until `partial_fit`.
+
+        Parameters
+        ----------
+        Z : array-like of shape (n_arms, n_features) or \
+                (n_rounds, n_arms, n_features)
+            A row for each candidate of one round, or of several.
+        rounds : array-like of shape (n_rows,), default=None
+            An id for each row of a two-dimensional `Z`, which then holds rounds of
+            any size. Results are in the order in which the ids first appear.
+        available : array-like of bool, default=None
+            Which candidates may be chosen: the shape of `Z` less its last axis, or
+            (n_arms,) for all rounds alike.
+        top_k : int, default=None
+            Choose so many different candidates in each round, the best first. The
+            results get a last axis of this length.
+        return_proba : bool, default=False
+            Whether to return the probability of each choice too.
+
+        Returns
+        -------
+        choice : int or ndarray of shape (n_rounds,)
+            The index of the candidate in its round or, with `rounds`, the position
+            of its row in `Z`.
+        proba : float or ndarray of shape (n_rounds,)
+            Its probability; with `top_k`, given the earlier slots. Only with
+            `return_proba`.
+        """
+        candidates = read_candidates(Z, rounds, available)
+        selector = self._selector()
+        judged = list(self._judge(candidates, selector, top_k))
+        shape = candidates.n_rounds, top_k or 1
+        uniforms = self._stream().generator.random(shape)
+        choices, chances = np.empty(shape, dtype=np.intp), np.empty(shape)
+        for group, mean, bonus in judged:
+            actions, chances[group.rounds] = selector.draw(
+                mean, bonus, group.available, uniforms[group.rounds]
+            )
+            if candidates.is_long:
+                actions = np.take_along_axis(group.index, actions, axis=1)
+            choices[group.rounds] = actions
+        where = 0 if candidates.is_single else slice(None), slice(None) if top_k else 0
+        choice, chance = choices[where], chances[where]
+        if not np.ndim(choice):
+            return (int(choice), float(chance)) if return_proba else int(choice)
+        return (choice, chance) if return_proba else choice
+
+    def select_proba(
+        self, Z: Data, *, rounds: Data = None, available: Data = None
+    ) -> Array:
+        """Return the distribution that `select` draws from.
+
+        Parameters
+        ----------
+        Z : array-like of shape (n_arms, n_features) or \
+                (n_rounds, n_arms, n_features)
+            A row for each candidate of one round, or of several.
+        rounds : array-like of shape (n_rows,), default=None
+            An id for each row of a two-dimensional `Z`, as in `select`.
+        available : array-like of bool, default=None
+            Which candidates may be chosen, as in `select`.
+
+        Returns
+        -------
+        proba : ndarray of the shape of `Z` less its last axis
+            The probability of each candidate within its round.
+        """
+        candidates = read_candidates(Z, rounds, available)
+        selector = self._selector()
+        proba = np.empty(candidates.shape)
+        for group, mean, bonus in self._judge(candidates, selector):
+            proba.flat[group.index] = selector.probabilities(
+                mean, bonus, group.available
+            )
+        return proba
+
+    def _judge(
+        self, candidates: Candidates, selector: Selector, top_k: int | None = None
+    ) -> Iterator[tuple[Group, Array, Array]]:
+        """Yield each group of rounds with the mean and bonus of its candidates."""
+        X = check_features(self, candidates.table)
+        posterior = self._current(X.shape[1])
+        mean, std = posterior.moments(X, [0])
+        for group in candidates.groups:
+            index, available = group.index, group.available
+            check_slots(top_k, index.shape[1], available)
+            bonus = selector.bonus(std[index, 0], posterior.n_rows + 1, available)
+            yield group, mean[index, 0], bonus
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the share of the attainable gain that the policy earns online.
+
+        The rows are dealt into sets of 10 candidates, which a copy of the policy
+        plays, learning as it goes. There are five dealings, the same for every
+        model. Unlike R², which is ``scoring="r2"``, this depends on `beta`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Actions.
+        y : array-like of shape (n_samples,)
+            Their rewards.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A set counts by the mean weight of its rows; those of weight 0 are left
+            out.
+
+        Returns
+        -------
+        score : float
+            0 for random choice, or if there is nothing to gain; 1 for always
+            taking the best row.
+        """
+        return dealt_score(self, X, y, sample_weight)

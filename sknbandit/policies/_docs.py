@@ -1,0 +1,68 @@
+"""The documentation of parameters that several policies have, written once."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from typing import TypeVar
+
+T = TypeVar("T", bound=type)
+
+_PARAMETERS = {
+    "depth": "int\nNumber of hidden layers.",
+    "bias": """float
+        A constant feature that is appended to each row. With 0, as in the paper,
+        only the direction of a row counts.""",
+    "length_scale": """float or array-like of shape (n_features,)
+        What the features are divided by.""",
+    "kernel": """sklearn.gaussian_process.kernels.Kernel
+        The prior covariance of the rewards; ``NTK()`` by default. Its
+        hyperparameters are used as they are.""",
+    "beta": """float, "theory" or callable
+        The weight of exploration: the bonus is ``sqrt(beta) * std``. "theory" is
+        the paper's schedule, which explores far more than pays in practice. A
+        callable gets ``(t, n_arms)``, where `t` is the rows learned plus one. It
+        may change between calls.""",
+    "sigma": """float
+        The standard deviation of the noise; with `normalize_y`, relative to that of
+        the rewards.""",
+    "delta": """float
+        The probability with which the bounds of ``beta="theory"`` may fail.""",
+    "normalize_y": """bool
+        Whether to centre and scale the rewards by their running mean and standard
+        deviation, so that their unit does not matter.""",
+    "epsilon": """float
+        The share of uniformly random choices, which keeps a log usable for
+        off-policy evaluation.""",
+    "random_state": """int, RandomState instance or None
+        Seeds the choices, and the weights of a network.""",
+}
+
+_ATTRIBUTES = """\
+Attributes
+----------
+information_gain_ : float
+    ``1/2 log det(I + K / sigma²)`` of the rows learned.
+n_features_in_ : int
+    Number of features seen during `fit`.
+feature_names_in_ : ndarray of shape (`n_features_in_`,)
+    Their names, if `X` had names that are all strings."""
+
+
+def documented(cls: T) -> T:
+    """Fill in ``{parameters}``, from the signature, and ``{attributes}``.
+
+    Parameters that the docstring describes itself, above the gap, are left to it.
+    """
+    if cls.__doc__ is None:  # python -OO
+        return cls
+    text, entries = inspect.cleandoc(cls.__doc__), []
+    for name, parameter in inspect.signature(cls).parameters.items():
+        if not re.search(rf"^{name} : ", text, flags=re.MULTILINE):
+            kind, *lines = map(str.strip, _PARAMETERS[name].splitlines())
+            default = repr(parameter.default).replace("'", '"')
+            entries += [f"{name} : {kind}, default={default}"]
+            entries += [f"    {line}" for line in lines]
+    text = text.replace("{parameters}", "\n".join(entries))
+    cls.__doc__ = text.replace("{attributes}", _ATTRIBUTES)
+    return cls

@@ -1,0 +1,16 @@
+"""What the policies have learned, and the linear algebra of it. Not public."""
+
+from ._blocks import BlockPosterior
+from ._clones import ClonesPosterior
+from ._kernel import KernelBlock
+from ._linear import LinearBlock, LinearGeometry
+from ._scale import RewardScale
+
+__all__ = [
+    "BlockPosterior",
+    "ClonesPosterior",
+    "KernelBlock",
+    "LinearBlock",
+    "LinearGeometry",
+    "RewardScale",
+]

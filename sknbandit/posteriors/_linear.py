@@ -1,0 +1,82 @@
+"""Ridge regression in the primal, at a cost that does not grow with the rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._linalg import inner, product, squared_norms, whiten
+from .._typing import Array
+from ..kernels._base import check_magnitude
+from ..kernels._geometry import Geometry, Rows
+from ._regression import N_TARGETS, Projection
+
+
+@dataclass(slots=True)
+class LinearGeometry:
+    """The kernel ``x . x' + bias²``. Arms have nothing in common."""
+
+    bias: float
+
+    def embed(self, X: Array) -> Rows:
+        Z = np.empty((len(X), X.shape[1] + 1))
+        Z[:, :-1], Z[:, -1] = X, self.bias
+        check_magnitude(np.abs(Z))
+        return Rows(Z, np.ones(len(Z)))
+
+    def gram(self, a: Rows, b: Rows | None = None) -> Array:
+        return inner(a.vectors, (a if b is None else b).vectors)
+
+    def diag(self, a: Rows) -> Array:
+        return squared_norms(a.vectors)
+
+    def shared(self, a: Rows) -> Array:
+        return np.zeros(len(a))
+
+
+@dataclass(slots=True)
+class LinearBlock:
+    """Bayesian linear regression with standard normal weights.
+
+    `factor` is the transpose of the triangle in the QR decomposition of
+    ``[[I, 0], [Z, targets] / sqrt(noise)]``. Updating it never squares the features,
+    so they may have very different scales. It is None while there are no rows.
+    """
+
+    factor: Array | None = None
+
+    @property
+    def coupling(self) -> Array:
+        return np.zeros(N_TARGETS)
+
+    @property
+    def information_gain(self) -> float:
+        if self.factor is None:
+            return 0.0
+        return float(np.log(np.abs(self.factor.diagonal()[:-N_TARGETS])).sum())
+
+    def project(self, geometry: Geometry, rows: Rows, diag: Array) -> Projection:
+        if self.factor is None:
+            return Projection(np.zeros((len(rows), N_TARGETS)), diag, rows.vectors)
+        d = rows.vectors.shape[1]
+        V = whiten(self.factor[:d], rows.vectors.copy())
+        fits = product(V, self.factor[d:, :d].T.copy())
+        return Projection(fits, squared_norms(V), V)
+
+    def covariance(self, projection: Projection, prior: Array) -> Array:
+        return inner(projection.basis, projection.basis)
+
+    def noise(self, diag: Array, nominal: Array) -> Array:
+        return nominal
+
+    def extend(
+        self, geometry: Geometry, rows: Rows, targets: Array, noise: Array
+    ) -> LinearBlock:
+        factor = self.factor
+        if factor is None:
+            factor = np.diag([1.0] * rows.vectors.shape[1] + [0.0] * N_TARGETS)
+        new = np.hstack([rows.vectors, targets]) / np.sqrt(noise)[:, None]
+        upper = lapack.dtpqrt(0, min(16, len(factor)), factor.T, new)[0]
+        return LinearBlock(upper.T)

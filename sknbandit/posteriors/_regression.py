@@ -1,0 +1,74 @@
+"""One arm's regression, and how the arms' regressions make one posterior.
+
+The reward of arm ``a`` is ``f_a(x) + c * phi(x)``. The `f_a` are independent Gaussian
+processes and ``c ~ N(0, 1)`` is shared, which is what the NTK makes of the paper's
+block encoding. A `Block` regresses three targets on the rows of one arm::
+
+    reward - origin,    1,    phi(x)
+
+Posterior means are linear in the targets. So the first two give the fit to rewards
+of any centre and scale, and the third gives `c` (Rasmussen and Williams 2006, 2.7).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .._typing import Array
+from ..kernels._geometry import Geometry, Rows
+from ._scale import RewardScale
+
+N_TARGETS = 3
+
+
+@dataclass(slots=True)
+class Projection:
+    """A block's posterior at some rows."""
+
+    fits: Array  # (n_rows, N_TARGETS)
+    variance: Array  # (n_rows,)
+    basis: Array  # from which the block can tell the covariance
+
+
+class Block(Protocol):
+    """The Gaussian process regression of one arm. It never changes."""
+
+    @property
+    def coupling(self) -> Array:
+        """``phi' (K + noise)^-1 targets``."""
+
+    @property
+    def information_gain(self) -> float:
+        """``1/2 log det(I + K / noise)``."""
+
+    def project(self, geometry: Geometry, rows: Rows, diag: Array) -> Projection:
+        """Return the posterior at rows whose prior variance is `diag`."""
+
+    def covariance(self, projection: Projection, prior: Array) -> Array:
+        """Return the posterior covariance of rows that were projected."""
+
+    def noise(self, diag: Array, nominal: Array) -> Array:
+        """Return the noise variance that the block gives to new rows."""
+
+    def extend(
+        self, geometry: Geometry, rows: Rows, targets: Array, noise: Array
+    ) -> Block:
+        """Return the block after these rows too; `noise` is their variance."""
+
+
+def combine(
+    fits: Array, variance: Array, coupling: Array, scale: RewardScale
+) -> tuple[Array, Array]:
+    """Return the mean and std of the normalised reward.
+
+    The last axis of `fits` has the three targets, the last of them less ``phi(x)``.
+    `coupling` is the sum over all blocks.
+    """
+    reward, one, phi = coupling.tolist()
+    precision, unit = 1.0 + phi, scale.unit
+    c = (reward - scale.mean * one) / (unit * precision)
+    mean = fits.dot(np.array((1.0 / unit, -scale.mean / unit, -c)))
+    return mean, np.sqrt(np.maximum(variance, 0.0) + fits[..., 2] ** 2 / precision)

@@ -1,0 +1,92 @@
+"""Looking ahead: the posterior at the rows of the next rounds, kept up to date.
+
+A simulation knows its contexts in advance. One matrix product and one triangular
+solve give the joint posterior of many of them, and each reward is then a rank-one
+update of that small Gaussian.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._typing import Array
+from ._kernel import JITTER
+from ._regression import N_TARGETS, combine
+
+if TYPE_CHECKING:
+    from ._blocks import BlockPosterior
+
+
+class BlockWindow:
+    """A `Window` on a `BlockPosterior`."""
+
+    def __init__(self, posterior: BlockPosterior, X: Array, arms: Sequence[int]):
+        geometry = posterior.geometry
+        rows = geometry.embed(X)
+        diag = geometry.diag(rows)
+        self.scale, self.n_rows = posterior.scale, posterior.n_rows
+        self._coupling = posterior.coupling.copy()
+        self._own_gain = sum(b.information_gain for b in posterior.blocks.values())
+        self._blocks = [posterior.blocks.get(arm, posterior.prior) for arm in arms]
+        self._projections = [b.project(geometry, rows, diag) for b in self._blocks]
+        self._noise = posterior.prior.noise(diag, np.full(len(X), posterior.sigma**2))
+        # With two arguments, a kernel leaves out its white noise, as it must between
+        # a reward and a later one at the same row.
+        self._prior = geometry.gram(rows, rows)
+        # For each arm, the three fits and the variance at each row.
+        self._state = np.empty((len(arms), N_TARGETS + 1, len(X)))
+        for state, at in zip(self._state, self._projections, strict=True):
+            state[:N_TARGETS], state[N_TARGETS] = at.fits.T, at.variance
+        self._state[:, 2] -= geometry.shared(rows)
+        self._by_row = self._state.transpose(2, 0, 1)
+        self._covariances: dict[int, _Covariance] = {}
+
+    @property
+    def information_gain(self) -> float:
+        return self._own_gain + 0.5 * math.log1p(self._coupling[2])
+
+    def moments(self, rows: Array) -> tuple[Array, Array]:
+        state = self._by_row[rows]
+        fits, variance = state[..., :N_TARGETS], state[..., N_TARGETS]
+        return combine(fits, variance, self._coupling, self.scale)
+
+    def observe(self, row: int, arm: int, reward: float) -> bool:
+        state = self._state[arm]
+        fit, one, phi, variance = state[:, row].tolist()
+        noise = self._noise.item(row)
+        if variance * JITTER > 2 * noise or variance + noise <= 0:
+            return False  # the update would cancel too many digits
+        if arm not in self._covariances:
+            matrix = self._blocks[arm].covariance(self._projections[arm], self._prior)
+            self._covariances[arm] = _Covariance(matrix)
+        root = math.sqrt(variance + noise)
+        column = self._covariances[arm].eliminate(row, root)
+
+        self.scale = self.scale.merge(reward)
+        surprise = np.array((reward - self.scale.origin - fit, 1.0 - one, -phi)) / root
+        state[:N_TARGETS] += surprise[:, None] * column
+        state[N_TARGETS] -= column * column
+        self._coupling -= surprise * (phi / root)
+        self._own_gain += 0.5 * math.log1p(variance / noise)
+        self.n_rows += 1
+        return True
+
+
+class _Covariance:
+    """``matrix - U' U``, where `U` gains a row with each reward."""
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix, self.U, self.rank = matrix, np.empty((32, len(matrix))), 0
+
+    def eliminate(self, row: int, root: float) -> Array:
+        """Condition on a row whose reward has std `root`; return the new row of U."""
+        if self.rank == len(self.U):
+            self.U = np.concatenate([self.U, np.empty_like(self.U)])
+        U, column = self.U[: self.rank], self.U[self.rank]
+        np.divide(self.matrix[row] - U[:, row].dot(U), root, out=column)
+        self.rank += 1
+        return column

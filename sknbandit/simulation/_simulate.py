@@ -1,0 +1,177 @@
+"""One policy against one environment."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._optional import require
+from .._protocols import Game
+from .._random import as_seed, seeded_copy
+from .._typing import Array, Seed
+from .._validation import (
+    as_table,
+    check_integer,
+    check_labels,
+    check_matrix,
+    label_array,
+)
+from ..arms import ArmBandit
+from ..environments._base import Environment, Rounds
+from ..evaluation._play import play
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SimulationResult:
+    """What `simulate` returns.
+
+    Attributes
+    ----------
+    actions : ndarray of shape (n_rounds,)
+        The chosen arm, or the index of the chosen candidate.
+    rewards : ndarray of shape (n_rounds,)
+        What it earned.
+    regret : ndarray of shape (n_rounds,)
+        The expected reward lost against the best action, summed up to each round.
+    information_gain : ndarray of shape (n_rounds,)
+        That of the rewards learned by the end of each round; NaN for a policy that
+        does not report it.
+    policy : estimator
+        The copy that played, having learned every reward.
+    """
+
+    actions: Array
+    rewards: Array
+    regret: Array
+    information_gain: Array
+    policy: Any
+
+    def to_frame(self) -> Any:
+        """Return a pandas data frame with a row for each round, counted from 1."""
+        pandas = require("pandas", "to_frame")
+        columns = {
+            "action": self.actions,
+            "reward": self.rewards,
+            "regret": self.regret,
+            "information_gain": self.information_gain,
+        }
+        index = pandas.RangeIndex(1, len(self.regret) + 1, name="round")
+        return pandas.DataFrame(columns, index=index)
+
+    def __repr__(self) -> str:
+        n_rounds, regret = len(self.regret), self.regret[-1]
+        return f"<SimulationResult: regret {regret:.6g} in {n_rounds} rounds>"
+
+
+def simulate(
+    policy: Any,
+    env: Environment,
+    n_rounds: int,
+    *,
+    batch_size: int = 1,
+    delay: int = 0,
+    progress: bool = False,
+    random_state: Seed = None,
+) -> SimulationResult:
+    """Let a copy of a policy play an environment.
+
+    The choices are those of a loop of `select` and `partial_fit` over
+    ``env.sample(n_rounds, random_state=random_state)``, only faster.
+
+    Parameters
+    ----------
+    policy : estimator
+        Anything with `select` and `partial_fit`. A fitted one plays on from what it
+        knows. For an environment with arms, a bare policy is put in an `ArmBandit`.
+    env : environment
+        See :mod:`sknbandit.environments`.
+    n_rounds : int
+        The number of rounds.
+    batch_size : int, default=1
+        So many rounds are chosen before any is learned from.
+    delay : int, default=0
+        A reward comes so many rounds late. Those outstanding at the end come then.
+    progress : bool, default=False
+        Whether to show a progress bar.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the environment, and the policy if it has no seed of its own.
+
+    Returns
+    -------
+    result : SimulationResult
+        The actions, rewards, regret and information gain, and the trained policy.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sknbandit import NTKUCB, simulate
+    >>> from sknbandit.environments import ClassificationEnv
+    >>> X, y = load_digits(return_X_y=True)
+    >>> simulate(NTKUCB(), ClassificationEnv(X / 16, y), 1000, random_state=0)
+    <SimulationResult: regret ... in 1000 rounds>
+    """
+    n_rounds = check_integer(n_rounds, "n_rounds")
+    batch_size = check_integer(batch_size, "batch_size")
+    delay = check_integer(delay, "delay", low=0)
+    if not hasattr(env, "sample") or hasattr(env, "columns"):
+        raise TypeError(
+            "env must be an environment, such as ClassificationEnv(X, y); "
+            f"got a {type(env).__name__}."
+        )
+    seed = as_seed(random_state)
+    rounds = env.sample(n_rounds, random_state=seed)
+    player, game, columns = _set_up(policy, rounds, n_rounds, seed)
+    outcome = play(player, game, batch_size=batch_size, delay=delay, progress=progress)
+
+    expected = check_matrix(rounds.expected_rewards, "expected_rewards")
+    chosen = expected[np.arange(n_rounds), columns[outcome.actions]]
+    return SimulationResult(
+        actions=outcome.actions if game.arms is None else game.arms[outcome.actions],
+        rewards=outcome.rewards,
+        regret=np.cumsum(expected.max(axis=1) - chosen),
+        information_gain=outcome.information_gain,
+        policy=player,
+    )
+
+
+def _set_up(
+    policy: Any, rounds: Rounds, n_rounds: int, seed: int
+) -> tuple[Any, Game, Array]:
+    """Return the player, the game, and which of the rounds' actions it has."""
+    contexts = as_table(rounds.contexts, "contexts")
+    rewards = check_matrix(rounds.rewards, "rewards")
+    layout = contexts.shape[:-1]
+    if rounds.arms is not None:
+        layout = (*layout, len(rounds.arms))
+    if not layout == rewards.shape == np.shape(rounds.expected_rewards) or (
+        len(rewards) != n_rounds
+    ):
+        raise ValueError(
+            f"The environment's rounds do not fit together: for {n_rounds} rounds it "
+            f"gave contexts of shape {contexts.shape} and rewards of shape "
+            f"{rewards.shape}. See Rounds."
+        )
+    if rounds.arms is None:
+        index = np.arange(rewards.size).reshape(rewards.shape)
+        game = Game(contexts.reshape(rewards.size, -1), index, rewards)
+        return seeded_copy(policy, seed), game, index[0]
+
+    offered = check_labels(rounds.arms, "arms")
+    player = seeded_copy(policy if hasattr(policy, "arms") else ArmBandit(policy), seed)
+    if player.arms is None and not hasattr(player, "arms_"):
+        player.arms = offered
+    arms = check_labels(getattr(player, "arms_", player.arms), "arms")
+    if unknown := [arm for arm in arms if arm not in offered]:
+        raise ValueError(
+            f"The bandit has the arm {unknown[0]!r}, but the environment only has "
+            f"{offered}. Give it those arms, or none."
+        )
+    columns = np.array([offered.index(arm) for arm in arms], dtype=np.intp)
+    index = np.arange(n_rounds)[:, None]
+    return (
+        player,
+        Game(contexts, index, rewards[:, columns], label_array(arms)),
+        columns,
+    )
