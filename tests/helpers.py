@@ -1,0 +1,71 @@
+"""Finding the public estimators, and plain references to test them against."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, is_regressor
+
+import sknbandit
+
+# Parameters that make an estimator quick, for those that have them.
+SMALL = {"random_state": 0, "width": 16}
+
+
+def small(kind, **params):
+    estimator = kind()
+    known = estimator.get_params(deep=False)
+    return estimator.set_params(
+        **{k: v for k, v in SMALL.items() if k in known} | params
+    )
+
+
+PUBLIC = [getattr(sknbandit, name) for name in sknbandit.__all__]
+ESTIMATORS = [k for k in PUBLIC if isinstance(k, type) and issubclass(k, BaseEstimator)]
+POLICIES = [k for k in ESTIMATORS if hasattr(k, "acquisition") and is_regressor(k())]
+
+every_policy = pytest.mark.parametrize("kind", POLICIES, ids=lambda k: k.__name__)
+
+
+def state_of(estimator):
+    """Everything that an estimator holds, in a form that can be compared."""
+    return pickle.dumps(estimator)
+
+
+def reference_ntk(X, Y, depth, bias):
+    """The unnormalised NTK, by the recursion in its docstring."""
+    X, Y = (np.column_stack([A, np.full(len(A), bias)]) for A in (X, Y))
+    norms = np.outer(np.linalg.norm(X, axis=1), np.linalg.norm(Y, axis=1))
+    s = t = np.clip(X @ Y.T / norms, -1, 1)
+    for _ in range(depth):
+        a = np.pi - np.arccos(s)
+        s = np.minimum((s * a + np.sqrt(1 - s * s)) / np.pi, 1)
+        t = s + t * a / np.pi
+    return norms * t
+
+
+def block_vectors(X, arms, n_arms):
+    """The encoding of the paper's Appendix A.1."""
+    Z = np.zeros((len(X), n_arms, X.shape[1]))
+    Z[np.arange(len(X)), arms] = X
+    return Z.reshape(len(X), -1)
+
+
+def plain_loop(player, rounds, batch_size=1, delay=0):
+    """Play an environment's rounds through the public methods."""
+    n, n_paid, actions = len(rounds.rewards), 0, []
+    for start in range(0, n, batch_size):
+        stop = min(n, start + batch_size)
+        actions += player.select(rounds.contexts[start:stop]).tolist()
+        due = np.arange(n_paid, n if stop == n else stop - delay)
+        if not len(due):
+            continue
+        n_paid, chosen = due[-1] + 1, [actions[t] for t in due]
+        if rounds.arms is None:
+            X, y = rounds.contexts[due, chosen], rounds.rewards[due, chosen]
+        else:
+            columns = [list(rounds.arms).index(arm) for arm in chosen]
+            X = rounds.contexts[due]
+            y = sknbandit.make_log(chosen, rounds.rewards[due, columns])
+        player.partial_fit(X, y)
+    return actions

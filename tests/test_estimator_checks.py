@@ -1,0 +1,37 @@
+import numpy as np
+from helpers import ESTIMATORS, small
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from sknbandit import ArmBandit, make_log
+
+
+class PackedArmBandit(ArmBandit):
+    """Takes the plain `y` of sklearn's checks for a log: its parity is the arm."""
+
+    @staticmethod
+    def _pack(y):
+        if y is None:
+            return None
+        y = np.real(np.asarray(y)).astype(float).ravel()
+        return make_log(np.nan_to_num(y).round() % 2, y, np.ones(len(y)))
+
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, self._pack(y), sample_weight)
+
+    def partial_fit(self, X, y, sample_weight=None):
+        return super().partial_fit(X, self._pack(y), sample_weight)
+
+    def score(self, X, y, sample_weight=None):
+        return super().score(X, self._pack(y), sample_weight)
+
+
+INSTANCES = [small(PackedArmBandit if k is ArmBandit else k) for k in ESTIMATORS]
+
+
+def expected_failures(estimator):
+    return {}
+
+
+@parametrize_with_checks(INSTANCES, expected_failed_checks=expected_failures)
+def test_sklearns_checks(estimator, check):
+    check(estimator)

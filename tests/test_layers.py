@@ -1,0 +1,62 @@
+import ast
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sknbandit
+
+ROOT = Path(sknbandit.__file__).parent
+# Lowest first. A part may import itself, and the parts on earlier lines.
+LAYERS = [
+    {"_typing", "_optional"},
+    {"_validation", "_linalg", "_protocols"},
+    {"_random", "_candidates"},
+    {"networks"},
+    {"kernels", "acquisition"},
+    {"posteriors", "environments"},
+    {"evaluation", "theory"},
+    {"policies"},
+    {"pipeline"},
+    {"arms"},
+    {"simulation"},
+    {"plotting", "persistence"},
+    {"__init__"},
+]
+HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
+
+
+def imports_of(path):
+    package = ".".join(path.relative_to(ROOT.parent).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            name = "." * node.level + (node.module or "")
+            module = importlib.util.resolve_name(name, package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.rglob("*.py")), ids=lambda p: str(p.relative_to(ROOT))
+)
+def test_imports_point_downward(path):
+    part = path.relative_to(ROOT).parts[0].removesuffix(".py")
+    for name in imports_of(path):
+        top, *rest = name.split(".")
+        if top == "sknbandit" and rest[0] != part:
+            assert HEIGHT[rest[0]] < HEIGHT[part], name
+        if top == "torch":
+            assert part == "networks"
+        if top == "sklearn":  # _safe_indexing is public, in spite of its name
+            assert not any(n.startswith("_") and n != "_safe_indexing" for n in rest)
+
+
+def test_importing_loads_nothing_heavy():
+    code = (
+        "import sys, sknbandit;"
+        "assert not {'torch', 'jax', 'matplotlib', 'numba'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
