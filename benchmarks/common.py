@@ -1,0 +1,71 @@
+"""Data, timing and reporting for the benchmarks."""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+from sklearn.preprocessing import StandardScaler
+
+# Name and version at openml.org.
+OPENML = {
+    "mnist": ("mnist_784", 1),
+    "shuttle": ("shuttle", 1),
+    "mushroom": ("mushroom", 1),
+    "magic": ("MagicTelescope", 1),
+    "adult": ("adult", 2),
+    "covertype": ("covertype", 3),
+    "pendigits": ("pendigits", 1),
+}
+
+
+def parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--data",
+        type=Path,
+        help="a folder of NAME.npz files with X and y; by default OpenML is used",
+    )
+    return parser
+
+
+def load_raw(name, folder):
+    if folder is not None:
+        with np.load(folder / f"{name}.npz") as data:
+            return data["X"], data["y"]
+    import pandas as pd
+    from sklearn.datasets import fetch_openml
+
+    title, version = OPENML[name]
+    X, y = fetch_openml(title, version=version, return_X_y=True, as_frame=True)
+    return pd.get_dummies(X).to_numpy(np.float32), np.unique(y, return_inverse=True)[1]
+
+
+def rounds(name, folder, n_rounds, seed):
+    """Return the rows that a seed plays: images over 255, tables standardised."""
+    X, y = load_raw(name, folder)
+    order = np.random.default_rng(seed).permutation(len(y))[:n_rounds]
+    if name == "mnist":
+        return X[order].astype(float) / 255, y[order]
+    return StandardScaler().fit_transform(X.astype(float))[order], y[order]
+
+
+def best_times(tasks, repeats=5):
+    """Return the least time of each task, taking turns so that all meet one load."""
+    times = dict.fromkeys(tasks, np.inf)
+    for _ in range(repeats):
+        for name, task in tasks.items():
+            time.sleep(0.3)  # let the last task's BLAS threads stop spinning
+            start = time.perf_counter()
+            task()
+            times[name] = min(times[name], time.perf_counter() - start)
+    return times
+
+
+def report(what, value, *, at_most=None, at_least=None):
+    line = f"{what:<66}{value:10.4g}"
+    if at_most is not None:
+        line += f"   target <= {at_most:g}: {'met' if value <= at_most else 'MISSED'}"
+    if at_least is not None:
+        line += f"   target >= {at_least:g}: {'met' if value >= at_least else 'MISSED'}"
+    print(line, flush=True)

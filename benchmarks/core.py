@@ -1,0 +1,66 @@
+"""NTK-UCB on MNIST, and the NTK itself, against the matrix products they need."""
+
+import multiprocessing
+import resource
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+from common import best_times, parser, report, rounds
+
+from sknbandit import NTK, NTKUCB, BanditClassifier
+
+
+def numpy_ntk(X, Y, depth=2):
+    """The normalised kernel with bias 1, written plainly."""
+    X, Y = (np.column_stack([A, np.ones(len(A))]) for A in (X, Y))
+    X, Y = (A / np.linalg.norm(A, axis=1, keepdims=True) for A in (X, Y))
+    s = t = np.clip(X @ Y.T, -1, 1)
+    for _ in range(depth):
+        a = np.pi - np.arccos(s)
+        s = np.minimum((s * a + np.sqrt(1 - s * s)) / np.pi, 1)
+        t = s + t * a / np.pi
+    return t / (depth + 1)
+
+
+def mistakes(X, y, seed=0):
+    classifier = BanditClassifier(NTKUCB(), shuffle=False, random_state=seed)
+    return classifier.fit(X, y).regret_[-1]
+
+
+def peak_gigabytes(folder):
+    mistakes(*rounds("mnist", folder, 10_000, 0))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def bandit(folder):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        peak = fresh.submit(peak_gigabytes, folder).result()
+    counts = [mistakes(*rounds("mnist", folder, 5000, seed), seed) for seed in range(3)]
+    report("Mistakes in 5,000 MNIST rounds, 3 seeds", np.mean(counts), at_most=760)
+    X, y = rounds("mnist", folder, 10_000, 0)
+    Y = X.copy()  # numpy would notice X @ X.T, and do half the work
+    times = best_times({"play": lambda: mistakes(X, y), "product": lambda: X @ Y.T})
+    report("10,000 MNIST rounds, seconds", times["play"])
+    report("  over one product", times["play"] / times["product"], at_most=2.5)
+    report("  peak memory of the process, GB", peak, at_most=1)
+
+
+def kernel(d):
+    X, Y = np.random.default_rng(0).standard_normal((2, 4000, d))
+    np.testing.assert_allclose(NTK()(X, Y), numpy_ntk(X, Y), atol=1e-10)
+    tasks = {
+        "ours": lambda: NTK()(X, Y),
+        "product": lambda: X @ Y.T,
+        "numpy": lambda: numpy_ntk(X, Y),
+    }
+    times = best_times(tasks, repeats=9)
+    report(f"4,000 x 4,000 NTK at d = {d}, seconds", times["ours"])
+    over, under = times["ours"] / times["product"], times["numpy"] / times["ours"]
+    report("  over the bare product", over, at_most=1.25 if d == 784 else None)
+    report("  times as fast as numpy", under, at_least=5 if d == 16 else None)
+
+
+if __name__ == "__main__":
+    bandit(parser(__doc__).parse_args().data)
+    kernel(784)
+    kernel(16)
