@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from sklearn.utils import gen_batches
@@ -31,9 +30,9 @@ class BlockPosterior:
     blocks: dict[int, Block] = field(default_factory=dict)
     n_rows: int = 0
 
-    @cached_property
-    def coupling(self) -> Array:
-        return sum((b.coupling for b in self.blocks.values()), np.zeros(N_TARGETS))
+    def __post_init__(self) -> None:
+        couplings = (block.coupling for block in self.blocks.values())
+        self.coupling: Array = sum(couplings, np.zeros(N_TARGETS))
 
     @property
     def information_gain(self) -> float:
