@@ -58,3 +58,22 @@ def cholesky(A: Array) -> Array:
 def squared_norms(A: Array) -> Array:
     """Return the squared length of each row."""
     return np.einsum("ij,ij->i", A, A)
+
+
+def directions(X: Array, bias: float) -> tuple[Array, Array]:
+    """Split each ``z = [x, bias]`` into a unit vector and a length.
+
+    A zero `z` points along the bias, which is its limit as `bias` tends to 0.
+    """
+    Z = np.empty((len(X), X.shape[1] + 1))
+    Z[:, :-1], Z[:, -1] = X, bias
+    lengths = np.sqrt(squared_norms(Z))
+    if lengths.min() > 1e-100 and lengths.max() < 1e100:
+        Z /= lengths[:, None]
+        return Z, lengths
+    peaks = np.abs(Z).max(axis=1)  # the squares would overflow or vanish
+    Z /= np.where(peaks > 0, peaks, 1.0)[:, None]
+    Z[peaks == 0, -1] = 1.0
+    lengths = np.sqrt(squared_norms(Z))
+    Z /= lengths[:, None]
+    return Z, lengths * np.minimum(peaks, 1e300)

@@ -58,15 +58,27 @@ def integer_or_none(random_state: Seed) -> int | None:
 def seeded_copy(estimator: T, seed: int) -> T:
     """Copy an estimator with all that it has learned, and seed what has no seed."""
     twin: Any = copy.deepcopy(estimator)
-    params = twin.get_params() if hasattr(twin, "get_params") else {}
-    unseeded = [
-        name
-        for name, value in params.items()
-        if name.rpartition("__")[2] == "random_state"
-        and value is None
-        and params.get(name.removesuffix("random_state") + "policy__random_state")
-        is None  # a wrapper takes the seed of its policy
-    ]
-    if unseeded:
-        twin.set_params(**dict.fromkeys(unseeded, seed))
+    if names := unseeded(twin):
+        twin.set_params(**dict.fromkeys(names, seed))
     return twin
+
+
+def unseeded(estimator: Any) -> list[str]:
+    """Return the outermost `random_state` parameters that are None.
+
+    An estimator that has one seeds its own parts, and a wrapper that has none takes
+    the seed of its policy.
+    """
+    params = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    owners = [
+        name.removesuffix("random_state")
+        for name in params
+        if name.rpartition("__")[2] == "random_state"
+    ]
+    return [
+        f"{owner}random_state"
+        for owner in owners
+        if params[f"{owner}random_state"] is None
+        and params.get(f"{owner}policy__random_state") is None
+        and not any(owner.startswith(other) for other in owners if other != owner)
+    ]

@@ -11,9 +11,9 @@ import sknbandit
 ROOT = Path(sknbandit.__file__).parent
 # Lowest first. A part may import itself, and the parts on earlier lines.
 LAYERS = [
-    {"_typing", "_optional"},
+    {"_typing", "_optional", "_atomic"},
     {"_validation", "_linalg", "_protocols"},
-    {"_random", "_candidates"},
+    {"_random", "_candidates", "_shifts"},
     {"networks"},
     {"kernels", "acquisition"},
     {"posteriors", "environments"},

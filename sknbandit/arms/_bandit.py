@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._atomic import atomic
 from .._candidates import check_slots
 from .._protocols import Game, Seat, is_unmodified
 from .._typing import Array, Data, Seed
@@ -15,7 +16,7 @@ from ..acquisition import Selector
 from ..evaluation._estimates import snips_score
 from ..evaluation._log import check_log
 from ..policies import NTKUCB
-from ..policies._agent import Agent, Recipe, atomic
+from ..policies._agent import Agent, Recipe
 from ..policies._seats import take_seat
 from ..policies._settings import check_unchanged
 from ._foreign import recipe_of
@@ -163,7 +164,7 @@ class ArmBandit(Agent):
         """
         self._forget()
         self.__dict__.pop("_arms", None)
-        return self._add(X, y, sample_weight)
+        return self._add(X, y, sample_weight, converge=True)
 
     @atomic
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -183,9 +184,9 @@ class ArmBandit(Agent):
         self : object
             The updated bandit.
         """
-        return self._add(X, y, sample_weight)
+        return self._add(X, y, sample_weight, converge=False)
 
-    def _add(self, X: Data, y: Data, sample_weight: Data) -> Self:
+    def _add(self, X: Data, y: Data, sample_weight: Data, *, converge: bool) -> Self:
         X = self._training_rows(X)
         log = check_log(y, len(X))
         weights = self._training_weights(sample_weight, len(X))
@@ -199,7 +200,7 @@ class ArmBandit(Agent):
         self._arms = roster
         arms = np.zeros(len(X), dtype=np.intp)
         arms[weights > 0] = roster.number(actions)
-        self._learn(X, arms, log.rewards, weights)
+        self._learn(X, arms, log.rewards, weights, converge=converge)
         return self
 
     def _take_seat(self, game: Game) -> Seat | None:

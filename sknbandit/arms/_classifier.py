@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from .._atomic import atomic
 from .._protocols import Game
 from .._random import as_seed, seeded_copy, substream
 from .._typing import Array, Data, Seed
@@ -21,7 +22,6 @@ from .._validation import (
     check_weights,
 )
 from ..evaluation._play import play
-from ..policies._agent import atomic
 from ._bandit import ArmBandit, with_default_policy
 
 

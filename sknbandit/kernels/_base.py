@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
+from sklearn.utils import gen_batches
 
-from .._linalg import squared_norms
 from .._typing import Array, Data
 from .._validation import check_matrix
 from ._geometry import Geometry, Rows
@@ -53,17 +54,38 @@ class BaseKernel(Kernel):
         symmetric = Y is None or Y is X
         X = check_matrix(X)
         geometry = self._geometry(X.shape[1])
-        rows = geometry.embed(X)
-        if symmetric:
+        if eval_gradient:
+            rows = geometry.embed(X)
             K = geometry.gram(rows)
-            return (K, self._gradient(geometry, rows, K)) if eval_gradient else K
+            return K, self._gradient(geometry, rows, K)
+        if symmetric:
+            return self._in_blocks(geometry, X, None)
         Y = check_matrix(Y, "Y")
         if X.shape[1] != Y.shape[1]:
             raise ValueError(
                 f"X has {X.shape[1]} features but Y has {Y.shape[1]}. "
                 "Give both the same columns."
             )
-        return geometry.gram(rows, geometry.embed(Y))
+        return self._in_blocks(geometry, X, Y)
+
+    def _block_rows(self, geometry: Any) -> int:
+        """Return how many rows may be embedded at a time."""
+        return sys.maxsize
+
+    def _in_blocks(self, geometry: Geometry, X: Array, Y: Array | None) -> Array:
+        size, other = self._block_rows(geometry), X if Y is None else Y
+        if max(len(X), len(other)) <= size:
+            b = None if Y is None else geometry.embed(Y)
+            return geometry.gram(geometry.embed(X), b)
+        K = np.empty((len(X), len(other)))
+        for i in gen_batches(len(X), size):
+            a = geometry.embed(X[i])
+            for j in gen_batches(len(other), size):
+                if Y is not None or j.start > i.start:
+                    K[i, j] = geometry.gram(a, geometry.embed(other[j]))
+                else:
+                    K[i, j] = geometry.gram(a) if i == j else K[j, i].T
+        return K
 
     def diag(self, X: Data) -> Array:
         """Return the diagonal of ``self(X)`` without computing the rest.
@@ -80,7 +102,8 @@ class BaseKernel(Kernel):
         """
         X = check_matrix(X)
         geometry = self._geometry(X.shape[1])
-        return geometry.diag(geometry.embed(X))
+        blocks = gen_batches(len(X), self._block_rows(geometry))
+        return np.concatenate([geometry.diag(geometry.embed(X[i])) for i in blocks])
 
     def is_stationary(self) -> bool:
         """Return False: the kernel depends on where the origin is."""
@@ -98,31 +121,14 @@ class BaseKernel(Kernel):
 def _format(value: Any) -> str:
     if isinstance(value, list | np.ndarray):
         return f"[{', '.join(map(_format, np.ravel(value)))}]"
+    if callable(value):
+        return getattr(value, "__name__", type(value).__name__)
     return f"{value:.3g}" if isinstance(value, float | np.number) else repr(value)
 
 
 def bias_hyperparameter(bias: Any, bounds: Any) -> Hyperparameter:
     """Describe `bias` to sklearn. Zero has no logarithm, so it counts as fixed."""
     return Hyperparameter("bias", "numeric", "fixed" if bias == 0 else bounds)
-
-
-def directions(X: Array, bias: float) -> Rows:
-    """Split each ``z = [x, bias]`` into a unit vector and a length.
-
-    A zero `z` points along the bias, which is its limit as `bias` tends to 0.
-    """
-    Z = np.empty((len(X), X.shape[1] + 1))
-    Z[:, :-1], Z[:, -1] = X, bias
-    lengths = np.sqrt(squared_norms(Z))
-    if lengths.min() > 1e-100 and lengths.max() < 1e100:
-        Z /= lengths[:, None]
-        return Rows(Z, lengths)
-    peaks = np.abs(Z).max(axis=1)  # the squares would overflow or vanish
-    Z /= np.where(peaks > 0, peaks, 1.0)[:, None]
-    Z[peaks == 0, -1] = 1.0
-    lengths = np.sqrt(squared_norms(Z))
-    Z /= lengths[:, None]
-    return Rows(Z, lengths * np.minimum(peaks, 1e300))
 
 
 def check_magnitude(lengths: Array) -> Array:

@@ -39,6 +39,7 @@ _INT, _FLOAT = types.int64, types.float64
 _OUTPUT = types.float64[:, ::1]
 _MATRIX = types.Array(types.float64, 2, "C", readonly=True)
 _VECTOR = types.Array(types.float64, 1, "C", readonly=True)
+_INDEX = types.Array(types.int64, 2, "C", readonly=True)
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 
 _next_layer = numba.njit(**_OPTIONS)(next_layer)
@@ -148,3 +149,57 @@ def dense(
             amplitude = a[i]
             for j in range(len(u)):
                 u[j] = (t[j] - offset) * (amplitude * scale[j])
+
+
+@numba.njit(fastmath={"contract", "reassoc"})
+def _weighted_sum(values: Array, weights: Array) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k] * weights[k]
+    return total
+
+
+@numba.njit(**_OPTIONS)
+def _shifted(z: Array, shape: Array, shift: Array) -> Array:
+    """Return ``[image[p + shift], bias]`` for ``z = [image[p], bias]``."""
+    height, width, channels = shape[0], shape[1], shape[2]
+    line, moved = width * channels, z.copy()
+    for row in range(height):
+        source = (row + shift[0]) % height * line
+        for k in range(line):
+            moved[row * line + k] = z[source + (k + shift[1] * channels) % line]
+    return moved
+
+
+@_compiled(_OUTPUT, _MATRIX, _MATRIX, _MATRIX, _INDEX, _VECTOR, _INDEX, _INT, _VECTOR)
+def pooled(
+    K: Array,
+    U: Array,
+    A: Array,
+    B: Array,
+    shifts: Array,
+    weights: Array,
+    shape: Array,
+    depth: int,
+    series: Array,
+) -> None:
+    """Set each entry of `K` to the weighted sum of `t` over a row of `U`.
+
+    The row has the cosines between the shifts of ``A[i]`` and ``B[j]``. The entry is
+    ``K[j, i]``; or, if `K` is one row for several of `B`, ``i = j``.
+    """
+    t, n_shifts = np.empty(U.shape[1]), U.shape[1]
+    out, paired = K.reshape(-1), len(K) < len(B)
+    for pair in range(len(U)):
+        u = U[pair]
+        _all_layers(u, t, depth, series)
+        n_collinear = 0
+        for s in range(n_shifts):
+            n_collinear += abs(u[s]) > _COLLINEAR
+        if n_collinear:
+            j, i = (pair, pair) if paired else divmod(pair, len(A))
+            for s in range(n_shifts):
+                if abs(u[s]) > _COLLINEAR:
+                    moved = _shifted(A[i], shape[0], shifts[s])
+                    t[s] = _from_vectors(moved, B[j], depth)
+        out[pair] = _weighted_sum(t, weights)

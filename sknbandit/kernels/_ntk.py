@@ -10,10 +10,10 @@ import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter
 from sklearn.utils import gen_even_slices
 
-from .._linalg import inner
+from .._linalg import directions, inner
 from .._typing import Array
 from .._validation import check_flag, check_integer, check_number, check_vector
-from ._base import BaseKernel, bias_hyperparameter, check_magnitude, directions
+from ._base import BaseKernel, bias_hyperparameter, check_magnitude
 from ._geometry import Rows
 from ._recursion import fused, half_angle_series, orthogonal_value, value_and_slope
 from ._threads import in_threads, threads_for
@@ -145,7 +145,7 @@ class DenseGeometry:
                 X = X / self.length_scale
             if not np.isfinite(X).all():
                 raise ValueError("X / length_scale overflows. Scale the features.")
-        rows = directions(X, self.bias)
+        rows = Rows(*directions(X, self.bias))
         if self.normalize:
             rows.amplitudes.fill((self.depth + 1) ** -0.5)
         else:

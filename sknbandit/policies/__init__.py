@@ -1,6 +1,17 @@
 """Policies: regressors from the chosen action's row to its reward."""
 
-from ._kernel import NTKUCB, KernelUCB
+from ._kernel import CNTKUCB, NTKUCB, KernelTS, KernelUCB
 from ._linear import LinUCB
+from ._neural import CNNUCB, NNUCB, NeuralTS, NeuralUCB
 
-__all__ = ["NTKUCB", "KernelUCB", "LinUCB"]
+__all__ = [
+    "CNNUCB",
+    "CNTKUCB",
+    "NNUCB",
+    "NTKUCB",
+    "KernelTS",
+    "KernelUCB",
+    "LinUCB",
+    "NeuralTS",
+    "NeuralUCB",
+]

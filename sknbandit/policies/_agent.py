@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -17,26 +16,6 @@ from .._validation import check_features, check_weights
 from ..acquisition import Selector
 from ._settings import check_unchanged
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def atomic(method: Method) -> Method:
-    """Undo a method's assignments if it raises, or is interrupted.
-
-    That is enough, because nothing that an estimator has learned changes in place.
-    """
-
-    @functools.wraps(method)
-    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
-        before = vars(self).copy()
-        try:
-            return method(self, *args, **kwargs)
-        except BaseException:
-            self.__dict__ = before
-            raise
-
-    return cast(Method, guarded)
-
 
 class Recipe(Protocol):
     """A policy, seen as parameters alone."""
@@ -48,6 +27,9 @@ class Recipe(Protocol):
 
     def _selector(self) -> Selector:
         """Check the parameters of the choice, and return what makes it."""
+
+    def _train(self, posterior: Posterior, *, converge: bool) -> Posterior:
+        """Do the optimisation, if any, that follows an update."""
 
     def _settings(self) -> dict[str, Any]:
         """Return a snapshot of the parameters that the posterior depends on."""
@@ -127,14 +109,17 @@ class Agent(BaseEstimator):
         check_unchanged(vars(self).get("_fitted_with", settings), settings)
         return settings
 
-    def _learn(self, X: Array, arms: Array, y: Array, weights: Array) -> None:
+    def _learn(
+        self, X: Array, arms: Array, y: Array, weights: Array, *, converge: bool = False
+    ) -> None:
         settings = self._check_settings()
         if not weights.all():
             keep = np.flatnonzero(weights)
             if not len(keep):
                 return
             X, arms, y, weights = X[keep], arms[keep], y[keep], weights[keep]
-        self._posterior = self._current(X.shape[1]).update(X, arms, y, weights)
+        posterior = self._current(X.shape[1]).update(X, arms, y, weights)
+        self._posterior = self._recipe()._train(posterior, converge=converge)
         self._fitted_with = settings
 
     def _predict(self, X: Data, arms: list[int]) -> tuple[Array, Array]:

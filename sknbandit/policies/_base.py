@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from .._atomic import atomic
 from .._candidates import Candidates, Group, check_slots, read_candidates
 from .._protocols import Game, Posterior, Seat, is_unmodified
 from .._typing import Array, Data
@@ -20,7 +21,7 @@ from .._validation import (
 )
 from ..acquisition import Selector, check_beta, highest_bound
 from ..evaluation._dealing import dealt_score
-from ._agent import Agent, Recipe, atomic
+from ._agent import Agent, Recipe
 from ._seats import take_seat
 from ._settings import parameter_names, snapshot
 
@@ -48,6 +49,9 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
     def _selector(self) -> Selector:
         epsilon = check_number(self.epsilon, "epsilon", high=1.0)
         return Selector(self._rule, check_beta(self.beta, self.delta), epsilon)
+
+    def _train(self, posterior: Posterior, *, converge: bool) -> Posterior:
+        return posterior
 
     def _settings(self) -> dict[str, Any]:
         names = (n for n in parameter_names(type(self)) if n not in self._adjustable)
@@ -81,7 +85,7 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
             The fitted policy.
         """
         self._forget()
-        return self._add(X, y, sample_weight)
+        return self._add(X, y, sample_weight, converge=True)
 
     @atomic
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -104,13 +108,13 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
         self : object
             The updated policy.
         """
-        return self._add(X, y, sample_weight)
+        return self._add(X, y, sample_weight, converge=False)
 
-    def _add(self, X: Data, y: Data, sample_weight: Data) -> Self:
+    def _add(self, X: Data, y: Data, sample_weight: Data, *, converge: bool) -> Self:
         X = self._training_rows(X)
         y = check_vector(y, "y", len(X))
         weights = self._training_weights(sample_weight, len(X))
-        self._learn(X, np.zeros(len(X), dtype=np.intp), y, weights)
+        self._learn(X, np.zeros(len(X), dtype=np.intp), y, weights, converge=converge)
         return self
 
     def predict(self, X: Data, return_std: bool = False) -> Array | tuple[Array, Array]:

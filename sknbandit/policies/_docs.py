@@ -18,6 +18,33 @@ _PARAMETERS = {
     "kernel": """sklearn.gaussian_process.kernels.Kernel
         The prior covariance of the rewards; ``NTK()`` by default. Its
         hyperparameters are used as they are.""",
+    "image_shape": """tuple of int
+        What a row is the flat form of: ``(height, width)`` or ``(height, width,
+        channels)``. By default it is a signal with one channel.""",
+    "pool_size": """int
+        Average over so many shifts along each axis; by default over all.""",
+    "width": "int\nUnits in each hidden layer; even, for two mirrored halves.",
+    "network": """torch.nn.Module
+        Your own network from a batch of rows to one output each, in place of the
+        paper's. It is copied, once for each arm, and used in evaluation mode.""",
+    "covariance": """{"exact", "diag"}
+        The variance of Algorithm 3, at O(n²) a round, or that of its diagonal
+        alone (Appendix A.1), at a constant cost.""",
+    "solver": """{"adam", "gd", "sgd"}
+        "adam" takes a few minibatch steps for each new row. "gd" is Algorithm 4:
+        gradient descent from the initial weights. "sgd" is the schedule of Appendix
+        A.1. It and the next four parameters may change between calls.""",
+    "learning_rate": """float
+        By default one that suits the solver and the network's size.""",
+    "max_iter": """int
+        Steps for each new row with "adam" (4 by default), and for each training
+        otherwise (1000). With 0 the network is frozen while the variance learns.""",
+    "batch_size": """int
+        Rows in a step: by default 64 with "adam" and 1 with "sgd".""",
+    "tol": """float
+        "sgd" stops at this mean loss. With "adam", `fit` stops when the loss falls
+        by less than this share of its first value.""",
+    "device": "str or torch.device\nWhere the network runs.",
     "beta": """float, "theory" or callable
         The weight of exploration: the bonus is ``sqrt(beta) * std``. "theory" is
         the paper's schedule, which explores far more than pays in practice. A

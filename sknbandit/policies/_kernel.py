@@ -9,9 +9,11 @@ from typing import Any
 
 from sklearn.gaussian_process.kernels import Kernel
 
+from .._random import seeded_copy, unseeded
 from .._typing import Seed
 from .._validation import check_flag, check_sigma
-from ..kernels import NTK
+from ..acquisition import thompson
+from ..kernels import CNTK, NTK
 from ..kernels._geometry import geometry_of
 from ..posteriors import BlockPosterior, KernelBlock, RewardScale
 from ._base import BasePolicy
@@ -31,8 +33,11 @@ class KernelPolicy(BasePolicy):
     def _prior(
         self, n_features: int, *, arms: bool, seed: Callable[[], int]
     ) -> BlockPosterior:
+        kernel = self._kernel()
+        if unseeded(kernel):
+            kernel = seeded_copy(kernel, seed())
         return BlockPosterior(
-            geometry=geometry_of(self._kernel(), n_features, arms=arms),
+            geometry=geometry_of(kernel, n_features, arms=arms),
             prior=KernelBlock(),
             sigma=check_sigma(self.sigma),
             scale=RewardScale(check_flag(self.normalize_y, "normalize_y")),
@@ -92,8 +97,11 @@ class NTKUCB(KernelPolicy):
 
 
 @documented
-class KernelUCB(KernelPolicy):
-    """Upper confidence bounds from a Gaussian process with any sklearn kernel.
+class CNTKUCB(KernelPolicy):
+    """CNTK-UCB: upper confidence bounds from an infinitely wide convolutional network.
+
+    The kernel is `CNTK` (Kassraie and Krause 2022, Section 5), for rewards that
+    change little or not at all when a signal or an image is shifted.
 
     Parameters
     ----------
@@ -103,12 +111,44 @@ class KernelUCB(KernelPolicy):
 
     Examples
     --------
-    >>> from sklearn.gaussian_process.kernels import RBF
-    >>> from sknbandit import KernelUCB
-    >>> policy = KernelUCB(RBF(1.0)).fit([[0.0], [1.0], [2.0]], [0.0, 1.0, 0.0])
-    >>> policy.select([[0.0], [1.1], [2.0]])
+    >>> from sknbandit import CNTKUCB
+    >>> policy = CNTKUCB().fit([[1, 1, 0, 0], [1, 0, 1, 0]], [1.0, 0.0])
+    >>> policy.select([[0, 1, 0, 1], [0, 0, 1, 1]])
     1
     """
+
+    def __init__(
+        self,
+        depth: int = 1,
+        *,
+        bias: float = 1.0,
+        image_shape: tuple[int, ...] | None = None,
+        pool_size: int | None = None,
+        beta: Any = 1.0,
+        sigma: float = 0.2,
+        delta: float = 0.05,
+        normalize_y: bool = True,
+        epsilon: float = 0.0,
+        random_state: Seed = None,
+    ) -> None:
+        self.depth = depth
+        self.bias = bias
+        self.image_shape = image_shape
+        self.pool_size = pool_size
+        self.beta = beta
+        self.sigma = sigma
+        self.delta = delta
+        self.normalize_y = normalize_y
+        self.epsilon = epsilon
+        self.random_state = random_state
+
+    def _kernel(self) -> Kernel:
+        pooling: Any = {"image_shape": self.image_shape, "pool_size": self.pool_size}
+        return CNTK(self.depth, bias=self.bias, **pooling)
+
+
+class AnyKernelPolicy(KernelPolicy):
+    """A policy whose kernel is a parameter."""
 
     def __init__(
         self,
@@ -131,3 +171,47 @@ class KernelUCB(KernelPolicy):
 
     def _kernel(self) -> Kernel:
         return NTK() if self.kernel is None else copy.deepcopy(self.kernel)
+
+
+@documented
+class KernelUCB(AnyKernelPolicy):
+    """Upper confidence bounds from a Gaussian process with any sklearn kernel.
+
+    Parameters
+    ----------
+    {parameters}
+
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.gaussian_process.kernels import RBF
+    >>> from sknbandit import KernelUCB
+    >>> policy = KernelUCB(RBF(1.0)).fit([[0.0], [1.0], [2.0]], [0.0, 1.0, 0.0])
+    >>> policy.select([[0.0], [1.1], [2.0]])
+    1
+    """
+
+
+@documented
+class KernelTS(AnyKernelPolicy):
+    """Thompson sampling from a Gaussian process with any sklearn kernel.
+
+    Each candidate's reward is drawn, independently of the others, from a normal
+    distribution with the posterior's mean and `beta` times its variance.
+
+    Parameters
+    ----------
+    {parameters}
+
+    {attributes}
+
+    Examples
+    --------
+    >>> from sknbandit import KernelTS
+    >>> policy = KernelTS().fit([[-1.0], [1.0]], [0.0, 1.0])
+    >>> policy.select_proba([[0.0], [0.0]])
+    array([0.5, 0.5])
+    """
+
+    _rule = staticmethod(thompson)

@@ -28,7 +28,7 @@ def snapshot(value: Any) -> Any:
         return [snapshot(item) for item in value]
     if hasattr(value, "get_params") and not isinstance(value, type):
         kind: Any = type(value)
-        names = parameter_names(kind)
+        names = (name for name in parameter_names(kind) if name != "random_state")
         return [kind.__name__, [snapshot(getattr(value, n, 0)) for n in names]]
     if type(value).__repr__ is object.__repr__ or inspect.isroutine(value):
         return getattr(value, "__qualname__", type(value).__name__)

@@ -1,0 +1,183 @@
+"""The tangent kernel of a finite network, and its features."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils.validation import check_is_fitted
+
+from .._atomic import atomic
+from .._random import as_seed, integer_or_none
+from .._typing import Array, Data, Seed
+from .._validation import check_features, check_flag
+from ..networks import build_network
+from ._base import BaseKernel
+from ._factored import GradientGeometry
+
+
+class NetworkParameters:
+    """The parameters that the kernel and the transformer share."""
+
+    def __init__(
+        self,
+        network: Any = None,
+        *,
+        depth: int = 2,
+        width: int = 128,
+        bias: float = 1.0,
+        image_shape: tuple[int, ...] | None = None,
+        pool_size: int | None = None,
+        normalize: bool = True,
+        random_state: Seed = None,
+    ) -> None:
+        self.network = network
+        self.depth = depth
+        self.width = width
+        self.bias = bias
+        self.image_shape = image_shape
+        self.pool_size = pool_size
+        self.normalize = normalize
+        self.random_state = random_state
+
+    def _build(self, n_features: int, seed: int) -> GradientGeometry:
+        convolves = self.image_shape is not None or self.pool_size is not None
+        network = build_network(self, n_features, seed, convolves=convolves)
+        normalize = check_flag(self.normalize, "normalize")
+        return GradientGeometry(network.layout, network, normalize)
+
+
+_PARAMETERS = """network : torch.nn.Module, default=None
+        Your own network from a batch of rows to one output each, at the weights that
+        it has. `m` is then 1. By default the paper's network is used.
+    depth : int, default=2
+        Number of hidden layers of the paper's network.
+    width : int, default=128
+        `m`, the units in each: an even number, for two mirrored halves.
+    bias : float, default=1.0
+        A constant feature that is appended to its input.
+    image_shape : tuple of int, default=None
+        As in `CNTK`; ``(n_features,)`` for a signal. With this or `pool_size` the
+        paper's network is convolutional. Your own gets (n, channels, height, width).
+    pool_size : int, default=None
+        As in `CNTK`.
+    normalize : bool, default=True
+        Whether to scale each row's gradient to unit length.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the weights of the paper's network."""
+
+
+class EmpiricalNTK(NetworkParameters, BaseKernel):
+    """``g(x) . g(x') / m``, where `g` is the gradient of a network by its weights.
+
+    As the width grows, it tends to `NTK` or `CNTK`. Without an integer seed, the
+    weights are drawn once, and are those of every clone of this kernel.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Examples
+    --------
+    >>> from sknbandit import NTK, EmpiricalNTK
+    >>> X = [[1.0, 0.0], [0.0, 1.0]]
+    >>> wide = EmpiricalNTK(width=2048, random_state=0)
+    >>> print(abs(wide(X) - NTK()(X)).max() < 0.05)
+    True
+    """
+
+    def _seed(self) -> int:
+        if integer_or_none(self.random_state) is not None:
+            return as_seed(self.random_state)
+        if "_drawn" not in vars(self):
+            self.__dict__.setdefault("_drawn", as_seed(self.random_state))
+        return vars(self)["_drawn"]
+
+    def __sklearn_clone__(self) -> Self:
+        self._seed()
+        return copy.deepcopy(self)
+
+    def _geometry(self, n_features: int, *, arms: bool = False) -> GradientGeometry:
+        return self._build(n_features, self._seed())
+
+    def _block_rows(self, geometry: GradientGeometry) -> int:
+        return max(16, 2**24 // sum(p + q for p, q, _ in geometry.layout))
+
+
+class GradientFeatures(
+    NetworkParameters, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
+    """Map each row to ``g(x) / sqrt(m)``, whose inner products are `EmpiricalNTK`.
+
+    There is a column for each weight of the network.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        Number of features seen during `fit`.
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
+        Their names, if `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from sknbandit import GradientFeatures
+    >>> GradientFeatures(depth=1, width=8).fit_transform([[1.0, 2.0]]).shape
+    (1, 32)
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @atomic
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Draw the network's weights.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Only its width is used.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted transformer.
+        """
+        n_features = check_features(self, X, reset=True).shape[1]
+        self._geometry = self._build(n_features, as_seed(self.random_state))
+        self._n_features_out = sum(p * q for p, q, _ in self._geometry.layout)
+        return self
+
+    def transform(self, X: Data) -> Array:
+        """Return the gradients.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Inputs of the network.
+
+        Returns
+        -------
+        G : ndarray of shape (n_samples, n_weights)
+            The scaled gradient at each.
+        """
+        check_is_fitted(self)
+        gradients = self._geometry.gradients(check_features(self, X))
+        return np.hstack([layer.explicit() for layer in gradients.layers])
+
+
+for _class in (EmpiricalNTK, GradientFeatures):
+    _class.__doc__ = (_class.__doc__ or "").replace("{parameters}", _PARAMETERS)

@@ -1,0 +1,17 @@
+"""Finite networks. Not public. torch is imported when the first one is built."""
+
+from ._build import build_network
+from ._gradients import Gradients, Layer, Layout
+from ._interface import Examples, Network, Solver, Training, Weights
+
+__all__ = [
+    "Examples",
+    "Gradients",
+    "Layer",
+    "Layout",
+    "Network",
+    "Solver",
+    "Training",
+    "Weights",
+    "build_network",
+]

@@ -1,0 +1,41 @@
+"""From an estimator's parameters to a network."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._shifts import Pooling
+from .._validation import check_integer, check_number
+from ._interface import Network
+
+
+def build_network(
+    owner: Any, n_features: int, seed: int, *, convolves: bool
+) -> Network:
+    """Check the parameters of `owner` that describe a network, and build it."""
+    from ._module import ModuleNetwork
+    from ._paper import PaperNetwork
+    from ._torch import check_device
+
+    device = check_device(getattr(owner, "device", "cpu"))
+    pooling = None
+    if convolves:
+        pooling = Pooling.of(owner.image_shape, owner.pool_size, n_features)
+    if owner.network is not None:
+        shape: tuple[int, ...] = (n_features,)
+        if pooling is not None and len(owner.image_shape or ()) > 1:
+            shape = pooling.shape
+        return ModuleNetwork.of(owner.network, shape, seed, device)
+    width = check_integer(owner.width, "width", low=2)
+    if width % 2:
+        raise ValueError(f"width must be even, for two mirrored halves; got {width}.")
+    return PaperNetwork(
+        seed=seed,
+        device=device,
+        initial={},
+        n_features=n_features,
+        depth=check_integer(owner.depth, "depth"),
+        width=width,
+        bias=check_number(owner.bias, "bias"),
+        pooling=pooling,
+    )

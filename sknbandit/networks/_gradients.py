@@ -1,0 +1,81 @@
+"""Gradients by a network's weights, without building them.
+
+That of a dense layer is the outer product of its input and of the derivative by its
+output, so ``g . g' = (a . a') (delta . delta')``.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from .._linalg import squared_norms
+from .._typing import Array
+
+#: For each layer, the widths of its two factors, and whether each arm has its own.
+Layout: TypeAlias = tuple[tuple[int, int, bool], ...]
+
+
+@dataclass(slots=True)
+class Layer:
+    """For each row, the gradient ``outer(left, right)``.
+
+    One that does not factor is all in `left`, with a single 1 in `right`.
+    """
+
+    left: Array
+    right: Array
+    per_arm: bool
+
+    def explicit(self) -> Array:
+        outer = self.left[:, :, None] * self.right[:, None, :]
+        return outer.reshape(len(outer), -1)
+
+
+@dataclass(slots=True)
+class Gradients:
+    """The gradient of each row's output, at its arm."""
+
+    arms: Array
+    layers: list[Layer]
+
+    def squared_norms(self) -> Array:
+        parts = (squared_norms(k.left) * squared_norms(k.right) for k in self.layers)
+        return sum(parts, np.zeros(len(self.arms)))
+
+    def inverse_lengths(self) -> Array:
+        """Return what scales each to unit length; 1 where no unit is active."""
+        squares = self.squared_norms()
+        if not np.isfinite(squares).all():
+            raise ValueError("The network's gradients overflow. Scale the features.")
+        return np.where(squares > 0, squares, 1.0) ** -0.5
+
+    def scaled(self, factors: Array) -> Gradients:
+        layers = [replace(k, right=k.right * factors[:, None]) for k in self.layers]
+        return Gradients(self.arms, layers)
+
+    def gram(self, other: Gradients) -> Array:
+        K = np.zeros((len(self.arms), len(other.arms)))
+        for a, b in zip(self.layers, other.layers, strict=True):
+            term = a.left @ b.left.T
+            term *= a.right @ b.right.T
+            if a.per_arm:
+                term *= self.arms[:, None] == other.arms
+            K += term
+        return K
+
+    def pack(self) -> Array:
+        """Return one matrix, with a row for each gradient."""
+        factors = [factor for k in self.layers for factor in (k.left, k.right)]
+        return np.concatenate([self.arms[:, None], *factors], axis=1)
+
+    @classmethod
+    def unpack(cls, packed: Array, layout: Layout) -> Gradients:
+        layers, start = [], 1
+        for p, q, per_arm in layout:
+            left, right = packed[:, start : start + p], packed[:, start + p :][:, :q]
+            layers.append(Layer(left, right, per_arm))
+            start += p + q
+        return cls(packed[:, 0], layers)

@@ -1,0 +1,83 @@
+"""What the rest of the package knows of a network: numpy arrays in and out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
+
+from .._typing import Array
+from ._gradients import Gradients, Layout
+
+#: Those that have been trained, by name. The rest are at their initial values.
+Weights: TypeAlias = dict[str, Array]
+
+
+@dataclass(slots=True)
+class Examples:
+    """Training data: ``scale * output(input, arm)`` is to be `target`."""
+
+    inputs: Array
+    arms: Array
+    scales: Array
+    targets: Array
+    weights: Array
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, i: Any) -> Examples:
+        return Examples(
+            self.inputs[i],
+            self.arms[i],
+            self.scales[i],
+            self.targets[i],
+            self.weights[i],
+        )
+
+
+@dataclass(slots=True)
+class Solver:
+    """A policy's parameters of training, checked. None is the solver's default."""
+
+    name: str
+    learning_rate: float | None
+    max_iter: int | None
+    batch_size: int | None
+    tol: float
+
+
+@dataclass(slots=True)
+class Training:
+    """The weights, and Adam's two moments and count of steps for each."""
+
+    weights: Weights = field(default_factory=dict)
+    moments: dict[str, tuple[Array, Array, Array]] = field(default_factory=dict)
+
+
+class Network(Protocol):
+    """An architecture with its initial weights, at which its output is 0."""
+
+    @property
+    def layout(self) -> Layout: ...
+
+    def prepare(self, X: Array) -> tuple[Array, Array]:
+        """Return the inputs, and the factors that were taken out of their outputs."""
+
+    def predict(self, weights: Weights, inputs: Array, arms: Array) -> Array:
+        """Return the output for each input, at its arm."""
+
+    def gradients(self, weights: Weights, inputs: Array, arms: Array) -> Gradients:
+        """Return ``g / sqrt(m)`` for each input, at its arm."""
+
+    def train(
+        self,
+        training: Training,
+        examples: Examples,
+        solver: Solver,
+        *,
+        sigma: float,
+        n_rows: int,
+        n_new: int,
+        converge: bool,
+    ) -> Training:
+        """Minimise Equation 7, of whose `n_rows` the last `n_new` are new."""

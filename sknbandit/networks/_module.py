@@ -1,0 +1,132 @@
+"""A user's own torch module."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.func import functional_call
+
+from .._typing import Array
+from ._gradients import Layout
+from ._torch import Factors, Runs, Tensors, TorchNetwork
+
+# functional_call swaps a module's weights while it runs.
+_swap = threading.RLock()
+
+
+@dataclass
+class ModuleNetwork(TorchNetwork):
+    """The module's output less that at its initial weights; each arm has a copy."""
+
+    module: Any
+    shape: tuple[int, ...]  # of a row: flat, or height, width and channels
+    takes_doubles: bool = True
+
+    @classmethod
+    def of(
+        cls, module: Any, shape: tuple[int, ...], seed: int, device: str
+    ) -> ModuleNetwork:
+        """Copy a module, and check that it gives one output for each row."""
+        if not isinstance(module, torch.nn.Module):
+            raise TypeError(f"network must be a torch.nn.Module; got {module!r}.")
+        module = copy.deepcopy(module).cpu().eval()
+        initial = {
+            name: weight.detach().float().numpy().copy()
+            for name, weight in module.named_parameters()
+            if weight.requires_grad
+        }
+        if not initial:
+            raise ValueError("network has no parameters that require a gradient.")
+        probe = np.zeros((2, np.prod(shape))), np.zeros(2, dtype=np.intp)
+        for takes_doubles in (True, False):  # it may cast its input to float32
+            network = cls(seed, device, initial, module, shape, takes_doubles)
+            try:
+                network.predict({"": np.zeros(0)}, *probe)
+                return network
+            except RuntimeError as error:
+                cause = error
+        raise ValueError(
+            f"network cannot take rows of {np.prod(shape)} features: {cause}"
+        ) from cause
+
+    @property
+    def layout(self) -> Layout:
+        return ((sum(weight.size for weight in self.initial.values()), 1, True),)
+
+    @property
+    def m(self) -> int:
+        return 1
+
+    @property
+    def n_layers(self) -> int:
+        return 1
+
+    @property
+    def adam_rate(self) -> float:
+        return 3e-3
+
+    @property
+    def row_size(self) -> int:
+        return 16 * int(np.prod(self.shape))
+
+    @property
+    def precise(self) -> torch.dtype:
+        return torch.float64 if self.takes_doubles else torch.float32
+
+    def prepare(self, X: Array) -> tuple[Array, Array]:
+        return X, np.ones(len(X))
+
+    def names(self, runs: Runs) -> list[str]:
+        return [f"{name}@{arm}" for arm, _ in runs for name in self.initial]
+
+    def start(self, name: str) -> Array:
+        return self.initial[name.rpartition("@")[0]]
+
+    def _call(self, weights: Tensors, inputs: Tensor) -> Tensor:
+        if len(self.shape) == 3:
+            inputs = inputs.reshape(-1, *self.shape).permute(0, 3, 1, 2).contiguous()
+        with _swap:
+            fixed = {
+                name: value.to(inputs if value.is_floating_point() else inputs.device)
+                for name, value in (
+                    *self.module.named_parameters(),
+                    *self.module.named_buffers(),
+                )
+                if name not in weights
+            }
+            outputs = functional_call(self.module, fixed | weights, (inputs.clone(),))
+        if not isinstance(outputs, Tensor) or outputs.numel() != len(inputs):
+            found = getattr(outputs, "shape", type(outputs).__name__)
+            raise ValueError(
+                f"network must return one number for each row; for {len(inputs)} rows "
+                f"it returned {found}. Under ArmBandit, each arm gets a copy of it."
+            )
+        return outputs.reshape(-1)
+
+    def _by_arm(
+        self, weights: Tensors, inputs: Tensor, runs: Runs
+    ) -> list[tuple[Tensors, Tensor]]:
+        own = [{n: weights[f"{n}@{arm}"] for n in self.initial} for arm, _ in runs]
+        return list(zip(own, inputs.split([count for _, count in runs]), strict=True))
+
+    def forward(self, weights: Tensors, inputs: Tensor, runs: Runs) -> Tensor:
+        start = {n: self.tensor(w, inputs.dtype) for n, w in self.initial.items()}
+        outputs = [self._call(*part) for part in self._by_arm(weights, inputs, runs)]
+        return torch.cat(outputs) - self._call(start, inputs)
+
+    def factors(self, weights: Tensors, inputs: Tensor, runs: Runs) -> Factors:
+        # A pass for each row works with every module, which torch.vmap does not.
+        rows = []
+        for own, part in self._by_arm(weights, inputs, runs):
+            leaves = [weight.requires_grad_() for weight in own.values()]
+            for row in part.split(1):
+                output = self._call(own, row)
+                parts = torch.autograd.grad(output, leaves, materialize_grads=True)
+                rows.append(torch.cat([part.ravel() for part in parts]))
+        return [(torch.stack(rows), torch.ones_like(inputs[:, :1]))]

@@ -1,0 +1,154 @@
+"""The paper's loss, and steps on it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from .._typing import Array
+from ._interface import Examples, Training
+from ._torch import Tensors, TorchNetwork
+
+
+class Objective:
+    """Equation 7 over the sum of the rows' weights, on working copies of the weights.
+
+    That is the mean of ``(f(x) - y)²``, plus ``ridge * |theta - theta_0|²``.
+    """
+
+    def __init__(
+        self,
+        network: TorchNetwork,
+        training: Training,
+        examples: Examples,
+        *,
+        sigma: float,
+        n_rows: int,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        self.network, self.training, self.examples = network, training, examples
+        self.dtype = dtype
+        self.mean_weight = float(examples.weights.mean())
+        self.total_weight = self.mean_weight * n_rows
+        self.ridge = network.m * sigma**2 / self.total_weight
+        self.arm_shares = np.bincount(examples.arms) / len(examples)
+        self.at_start = float(np.average(examples.targets**2, weights=examples.weights))
+        self.weights: Tensors = {}
+        self.moments: dict[str, list[Tensor]] = {}
+
+    def _start(self, name: str) -> Tensor:
+        return self.network.tensor(self.network.start(name), self.dtype)
+
+    def _weight(self, name: str) -> Tensor:
+        if name not in self.weights:
+            values = self.training.weights.get(name)
+            values = self.network.start(name) if values is None else values
+            self.weights[name] = self._copy(values).requires_grad_()
+        return self.weights[name]
+
+    def _copy(self, values: Array) -> Tensor:
+        return self.network.tensor(values, self.dtype).clone()
+
+    def misfit(self, batch: Examples, gradients: Tensors | None = None) -> float:
+        """Return the mean squared error; add its gradient to `gradients`."""
+        network, total = self.network, 0.0
+        shares = batch.weights / (self.mean_weight * len(batch))
+        columns = np.stack([batch.scales, batch.targets, shares])
+        for rows, runs in network.chunks(batch.arms, network.row_size):
+            weights = {name: self._weight(name) for name in network.names(runs)}
+            inputs = network.tensor(batch.inputs[rows], self.dtype)
+            scales, targets, share = network.tensor(columns[:, rows], self.dtype)
+            with torch.set_grad_enabled(gradients is not None):
+                errors = scales * network.forward(weights, inputs, runs) - targets
+                loss = share @ errors.square()
+            total += loss.item()
+            if gradients is not None:
+                leaves = list(weights.values())
+                parts = torch.autograd.grad(loss, leaves, materialize_grads=True)
+                for name, part in zip(weights, parts, strict=True):
+                    gradients[name] = (
+                        gradients[name] + part if name in gradients else part
+                    )
+        return total
+
+    def penalty(self) -> float:
+        """Return the second term of the loss."""
+        names = self.weights.keys() | self.training.weights.keys()
+        moved = (
+            self._weight(name).detach() - self._start(name) for name in sorted(names)
+        )
+        return self.ridge * sum(change.square().sum().item() for change in moved)
+
+    def gradient(self, batch: Examples) -> tuple[float, Tensors]:
+        """Return the misfit, and an unbiased estimate of the loss's gradient.
+
+        An arm's weights are penalised as often as it occurs, so those of the arms
+        that a batch lacks are not touched.
+        """
+        gradients: Tensors = {}
+        misfit = self.misfit(batch, gradients)
+        counts = np.bincount(batch.arms) / len(batch)
+        for name, gradient in gradients.items():
+            _, is_own, arm = name.rpartition("@")
+            often = counts[int(arm)] / self.arm_shares[int(arm)] if is_own else 1.0
+            moved = self.weights[name].detach() - self._start(name)
+            moved.mul_(2 * self.ridge * often)
+            gradients[name] = moved.add_(gradient)
+        return misfit, gradients
+
+    def descend(self, batch: Examples, rate: float) -> float:
+        """Take a plain step, and return the misfit before it."""
+        misfit, gradients = self.gradient(batch)
+        for name, gradient in gradients.items():
+            self.weights[name].detach().sub_(gradient.mul_(rate))
+        return misfit
+
+    def adam(self, batch: Examples, rate: float) -> float:
+        """Take a step of Adam, and return the misfit before it."""
+        misfit, gradients = self.gradient(batch)
+        for name in gradients.keys() - self.moments.keys():
+            blank = np.zeros(self.weights[name].shape, dtype=np.float32)
+            stored = self.training.moments.get(name, (blank, blank, np.zeros(())))
+            self.moments[name] = [self._copy(values) for values in stored]
+        first, second, steps = zip(*map(self.moments.get, gradients), strict=True)
+        with torch.no_grad():
+            adam(
+                [self.weights[name] for name in gradients],
+                list(gradients.values()),
+                list(first),
+                list(second),
+                [],
+                list(steps),
+                fused=True,
+                lr=rate,
+                beta1=0.9,
+                beta2=0.999,
+                eps=1e-8 * (self.at_start or 1.0),
+                weight_decay=0.0,
+                amsgrad=False,
+                maximize=False,
+            )
+        return misfit
+
+    def has_diverged(self, misfit: float) -> bool:
+        """Tell a misfit that is far worse than that of predicting 0."""
+        return not math.isfinite(misfit) or misfit > 1e4 * max(1.0, self.at_start)
+
+    def result(self) -> Training:
+        """Return the state that the steps have led to; they end here."""
+        weights = {name: _array(weight) for name, weight in self.weights.items()}
+        moments = {
+            name: (_array(first), _array(second), _array(steps))
+            for name, (first, second, steps) in self.moments.items()
+        }
+        return Training(
+            self.training.weights | weights, self.training.moments | moments
+        )
+
+
+def _array(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().numpy()

@@ -1,0 +1,148 @@
+"""What all networks share: moving arrays to torch and back, a chunk at a time."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._typing import Array
+from ._gradients import Gradients, Layer, Layout
+from ._interface import Examples, Solver, Training, Weights
+
+Tensors: TypeAlias = dict[str, Tensor]
+#: Each arm in a chunk with its number of rows, which are in this order.
+Runs: TypeAlias = list[tuple[int, int]]
+Factors: TypeAlias = list[tuple[Tensor, Tensor]]
+
+# The numbers that the largest tensor of a chunk may hold.
+_CHUNK = 2**22
+
+
+def check_device(device: Any) -> str:
+    """Return the name of a device that works."""
+    try:
+        torch.empty(1, dtype=torch.float64, device=device)
+        return str(torch.device(device))
+    except (RuntimeError, TypeError, AssertionError, ImportError) as error:
+        raise ValueError(
+            f"device={device!r} cannot be used: {str(error).splitlines()[0]}. "
+            "Give 'cpu', or a GPU with float64 that this build of torch supports."
+        ) from None
+
+
+@dataclass
+class TorchNetwork(ABC):
+    """A `Network`. It trains in float32, and predicts in float64.
+
+    A weight that belongs to one arm is named ``name@arm``.
+    """
+
+    seed: int
+    device: str
+    initial: Weights
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout:
+        """The shape of the gradients."""
+
+    @property
+    @abstractmethod
+    def m(self) -> int:
+        """The width, as it appears in the loss and the kernel."""
+
+    @property
+    @abstractmethod
+    def n_layers(self) -> int:
+        """`L`, as it appears in the theorem's step size."""
+
+    @property
+    @abstractmethod
+    def adam_rate(self) -> float:
+        """The default learning rate of Adam."""
+
+    @property
+    @abstractmethod
+    def row_size(self) -> int:
+        """Roughly how many numbers it takes to process a row."""
+
+    @abstractmethod
+    def names(self, runs: Runs) -> list[str]:
+        """Return the weights that these arms use."""
+
+    @abstractmethod
+    def start(self, name: str) -> Array:
+        """Return the initial value of a weight."""
+
+    @abstractmethod
+    def forward(self, weights: Tensors, inputs: Tensor, runs: Runs) -> Tensor:
+        """Return the outputs."""
+
+    @abstractmethod
+    def factors(self, weights: Tensors, inputs: Tensor, runs: Runs) -> Factors:
+        """Return the factors of each `Layer` of ``g / sqrt(m)``."""
+
+    @property
+    def precise(self) -> torch.dtype:
+        return torch.float64
+
+    def tensor(self, values: Array, dtype: torch.dtype) -> Tensor:
+        """Return a tensor that may share the array's memory."""
+        values = values if values.flags.writeable else values.copy()
+        return torch.from_numpy(values).to(self.device, dtype)
+
+    def chunks(self, arms: Array, row_size: int) -> Iterator[tuple[Array, Runs]]:
+        """Yield the positions of some rows, sorted by arm, and their runs."""
+        order, size = np.argsort(arms, kind="stable"), max(1, _CHUNK // row_size)
+        for start in range(0, len(order), size):
+            rows = order[start : start + size]
+            distinct, counts = np.unique(arms[rows], return_counts=True)
+            yield rows, list(zip(distinct.tolist(), counts.tolist(), strict=True))
+
+    def _arguments(
+        self, weights: Weights, inputs: Array, runs: Runs
+    ) -> tuple[Tensors, Tensor, Runs]:
+        tensors = {
+            name: self.tensor(
+                weights[name] if name in weights else self.start(name), self.precise
+            )
+            for name in self.names(runs)
+        }
+        return tensors, self.tensor(inputs, self.precise), runs
+
+    def predict(self, weights: Weights, inputs: Array, arms: Array) -> Array:
+        outputs = np.zeros(len(inputs))
+        if weights:  # at the initial weights, anything else would be rounding error
+            with torch.no_grad():
+                for rows, runs in self.chunks(arms, self.row_size):
+                    arguments = self._arguments(weights, inputs[rows], runs)
+                    outputs[rows] = self.forward(*arguments).cpu().numpy()
+        return outputs
+
+    def gradients(self, weights: Weights, inputs: Array, arms: Array) -> Gradients:
+        layers = [
+            Layer(np.empty((len(arms), p)), np.empty((len(arms), q)), per_arm)
+            for p, q, per_arm in self.layout
+        ]
+        size = self.row_size + sum(p + q for p, q, _ in self.layout)
+        for rows, runs in self.chunks(arms, size):
+            with torch.inference_mode(False), torch.enable_grad():
+                factors = self.factors(*self._arguments(weights, inputs[rows], runs))
+            for layer, (left, right) in zip(layers, factors, strict=True):
+                layer.left[rows] = left.detach().cpu().numpy()
+                layer.right[rows] = right.detach().cpu().numpy()
+        return Gradients(arms, layers)
+
+    def train(
+        self, training: Training, examples: Examples, solver: Solver, **task: Any
+    ) -> Training:
+        from ._solvers import solve
+
+        with torch.inference_mode(False), torch.enable_grad():
+            return solve(self, training, examples, solver, **task)

@@ -1,0 +1,95 @@
+"""The uncertainty of a network: that of a linear model on its gradients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from .._typing import Array
+from ..networks import Gradients, Layer
+from ._blocks import BlockPosterior, rows_by_arm
+
+
+class Covariance(Protocol):
+    """``sigma² g' Z^-1 g``, where ``Z = sigma² I + sum of g g'``. It never changes."""
+
+    @property
+    def sigma(self) -> float: ...
+
+    @property
+    def information_gain(self) -> float: ...
+
+    def std(self, gradients: Gradients) -> Array: ...
+
+    def update(self, gradients: Gradients, y: Array, weights: Array) -> Covariance: ...
+
+
+@dataclass(slots=True)
+class ExactCovariance:
+    """Algorithm 3 in dual form: a Gaussian process with one factor for all arms."""
+
+    process: BlockPosterior
+
+    @property
+    def sigma(self) -> float:
+        return self.process.sigma
+
+    @property
+    def information_gain(self) -> float:
+        return self.process.information_gain
+
+    def std(self, gradients: Gradients) -> Array:
+        return self.process.moments(gradients.pack(), [0])[1][:, 0]
+
+    def update(self, gradients: Gradients, y: Array, weights: Array) -> ExactCovariance:
+        block = np.zeros(len(y), dtype=np.intp)
+        return ExactCovariance(self.process.update(gradients.pack(), block, y, weights))
+
+
+@dataclass(slots=True)
+class DiagonalCovariance:
+    """The diagonal of `Z` alone (Appendix A.1).
+
+    Its information gain is that of the diagonal, an upper bound on the true one.
+    """
+
+    sigma: float
+    squares: dict[str, Array] = field(default_factory=dict)  # the sums of g²
+    gains: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def information_gain(self) -> float:
+        return sum(self.gains.values())
+
+    def std(self, gradients: Gradients) -> Array:
+        variance = np.zeros(len(gradients.arms))
+        for key, rows, layer in _parts(gradients):
+            left, right = layer.left[rows] ** 2, layer.right[rows] ** 2
+            if key in self.squares:
+                left = left @ (self.sigma**2 / (self.sigma**2 + self.squares[key]))
+                variance[rows] += np.einsum("ij,ij->i", left, right)
+            else:
+                variance[rows] += left.sum(axis=1) * right.sum(axis=1)
+        return np.sqrt(variance)
+
+    def update(
+        self, gradients: Gradients, y: Array, weights: Array
+    ) -> DiagonalCovariance:
+        squares, gains = dict(self.squares), dict(self.gains)
+        for key, rows, layer in _parts(gradients):
+            right = weights[rows, None] * layer.right[rows] ** 2
+            squares[key] = squares.get(key, 0.0) + (layer.left[rows] ** 2).T @ right
+            gains[key] = 0.5 * float(np.log1p(squares[key] / self.sigma**2).sum())
+        return replace(self, squares=squares, gains=gains)
+
+
+def _parts(gradients: Gradients) -> list[tuple[str, Array | slice, Layer]]:
+    """Return a key for each matrix of weights, with the rows that reach it."""
+    by_arm = rows_by_arm(gradients.arms)
+    return [
+        (f"{k}@{arm}", rows, layer)
+        for k, layer in enumerate(gradients.layers)
+        for arm, rows in (by_arm if layer.per_arm else [("all", slice(None))])
+    ]

@@ -1,0 +1,92 @@
+"""A trained network for the mean, and its gradients for the uncertainty."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from .._typing import Array
+from ..networks import Examples, Gradients, Network, Solver, Training
+from ._covariance import Covariance
+from ._replay import ReplayMemory
+from ._scale import RewardScale
+
+
+@dataclass(slots=True)
+class NeuralPosterior:
+    """Algorithm 3. `update` takes the rows, and `trained` fits the network to them.
+
+    The proofs take ``k(x, x) = 1``. So each row's output and gradient are divided by
+    the length of ``g(x) / sqrt(m)`` at the initial weights.
+    """
+
+    network: Network
+    covariance: Covariance
+    scale: RewardScale
+    moving_gradients: bool  # at the current weights, as in Zhou et al. (2020)
+    memory: ReplayMemory = field(default_factory=ReplayMemory)
+    training: Training = field(default_factory=Training)
+    n_rows: int = 0
+    n_untrained: int = 0
+
+    @property
+    def information_gain(self) -> float:
+        return self.covariance.information_gain
+
+    def _batches(self, n_rows: int, n_arms: int = 1) -> Iterable[slice]:
+        size = n_arms * sum(p + q for p, q, _ in self.network.layout)
+        return gen_batches(n_rows, max(1, 2**22 // size))
+
+    def _features(self, inputs: Array, arms: Array) -> tuple[Gradients, Array]:
+        """Return the scaled gradients, and their scales."""
+        gradients = self.network.gradients({}, inputs, arms)
+        scales = gradients.inverse_lengths()
+        if self.moving_gradients and self.training.weights:
+            gradients = self.network.gradients(self.training.weights, inputs, arms)
+        return gradients.scaled(scales), scales
+
+    def moments(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
+        mean, std = np.empty((2, len(X), len(arms)))
+        for i in self._batches(len(X), len(arms)):
+            inputs = self.network.prepare(X[i])[0]
+            pairs = inputs.repeat(len(arms), axis=0), np.tile(arms, len(inputs))
+            gradients, scales = self._features(*pairs)
+            outputs = scales * self.network.predict(self.training.weights, *pairs)
+            mean[i] = outputs.reshape(-1, len(arms))
+            std[i] = self.covariance.std(gradients).reshape(-1, len(arms))
+        return mean, std
+
+    def update(
+        self, X: Array, arms: Array, y: Array, weights: Array
+    ) -> NeuralPosterior:
+        scale, covariance = self.scale.update(y, weights), self.covariance
+        inputs, scales = self.network.prepare(X)[0], np.empty(len(X))
+        for i in self._batches(len(X)):
+            gradients, scales[i] = self._features(inputs[i], arms[i])
+            covariance = covariance.update(gradients, y[i], weights[i])
+        return replace(
+            self,
+            covariance=covariance,
+            scale=scale,
+            memory=self.memory.extend(Examples(inputs, arms, scales, y, weights)),
+            n_rows=self.n_rows + len(X),
+            n_untrained=self.n_untrained + len(X),
+        )
+
+    def trained(self, solver: Solver, *, converge: bool) -> NeuralPosterior:
+        """Return the posterior after the training that its new rows are due."""
+        training = self.training
+        if self.n_untrained and solver.max_iter != 0:
+            training = self.network.train(
+                training,
+                self.memory.examples(self.scale),
+                solver,
+                sigma=self.covariance.sigma,
+                n_rows=self.n_rows,
+                n_new=self.n_untrained,
+                converge=converge,
+            )
+        return replace(self, training=training, n_untrained=0)
