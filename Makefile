@@ -3,8 +3,9 @@ PYTHON ?= python3
 
 EXTRAS_demo = plot
 EXTRAS_test = test,lint
+EXTRAS_neural-tangents = test,neural-tangents
 
-.PHONY: demo test lint
+.PHONY: demo test test-neural-tangents lint
 .PRECIOUS: .venv-%/installed
 
 demo: .venv-demo/installed
@@ -12,6 +13,10 @@ demo: .venv-demo/installed
 
 test: .venv-test/installed
 	.venv-test/bin/python -m pytest -q -n 2
+
+test-neural-tangents: .venv-neural-tangents/installed
+	REQUIRE_NEURAL_TANGENTS=1 .venv-neural-tangents/bin/python -m pytest -q \
+		tests/test_neural_tangents.py
 
 lint: .venv-test/installed
 	.venv-test/bin/ruff check

@@ -1,11 +1,15 @@
-import matplotlib
-import matplotlib.pyplot as plt
+import os
+
 import pytest
 
-matplotlib.use("agg")
+os.environ["MPLBACKEND"] = "agg"
+# Tests run in several processes, whose idle threads would spin against each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)
 def _close_figures():
+    import matplotlib.pyplot as plt
+
     yield
     plt.close("all")

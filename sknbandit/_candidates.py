@@ -37,6 +37,11 @@ class Candidates:
 
 def read_candidates(Z: Data, rounds: Data = None, available: Data = None) -> Candidates:
     """Sort out the arguments of `select`. The values in `Z` are left as they are."""
+    if isinstance(Z, list | tuple) and any(hasattr(z, "columns") for z in Z):
+        raise TypeError(
+            "Z is a list of data frames. Concatenate them, and say which round each "
+            "row belongs to with `rounds`."
+        )
     table = as_table(Z, "Z")
     n_axes = len(table.shape)
     if rounds is not None and n_axes != 2:

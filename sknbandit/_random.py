@@ -51,8 +51,11 @@ class Stream:
 
 
 def integer_or_none(random_state: Seed) -> int | None:
-    """Return `random_state` if it is an integer."""
-    return int(random_state) if isinstance(random_state, int | np.integer) else None
+    """Check `random_state`, and return it if it is an integer."""
+    generators = np.random.RandomState, np.random.Generator
+    if random_state is None or isinstance(random_state, generators):
+        return None
+    return as_seed(random_state)
 
 
 def seeded_copy(estimator: T, seed: int) -> T:

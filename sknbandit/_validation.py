@@ -64,7 +64,30 @@ def check_option(value: Any, name: str, options: Collection[str]) -> str:
     raise ValueError(f"{name} must be one of {list(options)}; got {value!r}.")
 
 
+def _check_kinds(values: Data, name: str) -> None:
+    """Refuse what numpy would turn into numbers that nobody meant."""
+    if isinstance(values, list | tuple) and values:
+        dtypes = [getattr(values[0], "dtype", None)]
+    elif hasattr(values, "columns"):
+        dtypes = list(getattr(values, "dtypes", ()))
+    else:
+        dtypes = [getattr(values, "dtype", None)]
+    for dtype in dtypes:
+        if fields := getattr(dtype, "names", None):
+            raise TypeError(
+                f"{name} has the fields {fields}, but must be plain numbers. "
+                "Of a log, give a policy log['reward']; ArmBandit takes all of it."
+            )
+        is_time = getattr(dtype, "is_temporal", bool)()  # in polars
+        if is_time or getattr(dtype, "kind", "") in ("m", "M"):
+            raise TypeError(
+                f"{name} holds dates or durations. Turn them into numbers first, "
+                "with .dt.total_seconds() for example."
+            )
+
+
 def _as_floats(values: Data, name: str, *, ensure_2d: bool) -> Array:
+    _check_kinds(values, name)
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float), np.nan)
     try:

@@ -7,9 +7,10 @@ from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.linear_model import SGDRegressor
 
-from sknbandit import NTKUCB, ArmBandit, BanditClassifier, LinUCB, make_log
+from sknbandit import NTKUCB, ArmBandit, BanditClassifier, KernelUCB, LinUCB, make_log
 
 ARMS = ["sms", "email", "push"]
+MISSPELT = {"SMS": [True], "email": [False], "push": [False]}
 
 
 @pytest.fixture
@@ -51,6 +52,11 @@ def test_select_takes_the_highest_bound(bandit, data):
     [
         ["push", "sms"],
         {"push", "sms"},
+        {"email": False, "push": True, "sms": True},
+        [{"email": 0, "push": 1, "sms": 1}] * 2,
+        pd.Series({"email": False, "push": True, "sms": True}),
+        pd.Series([True, False, True]),
+        pd.Series(["push", "sms"]),
         [True, False, True],
         np.array([[True, False, True]] * 2),
         [["sms", "push"], ("push", "sms")],
@@ -87,6 +93,16 @@ def test_bad_calls_are_named_and_change_nothing(bandit, logged):
         ("'fax'", lambda: bandit.select(X, available=["fax"])),
         ("'fax'", lambda: bandit.remove_arm("fax")),
         ("'fax'", lambda: bandit.score(X[:1], make_log(["fax"], [0], [1]))),
+        ("'sms'", lambda: bandit.select(X[:1], available=pd.DataFrame(MISSPELT))),
+        ("durations", lambda: make_log([0, 1], pd.Series(pd.to_timedelta([1, None])))),
+        (
+            "dates",
+            lambda: bandit.select(
+                pd.DataFrame(X).assign(t=pd.NaT).iloc[:, 1:].set_axis(range(4), axis=1)
+            ),
+        ),
+        ("missing", lambda: BanditClassifier().fit(X[:2], ["a", np.nan])),
+        ("ArmBandit", lambda: NTKUCB().fit(X, log)),
         ("already", lambda: bandit.add_arm("sms")),
         ("no available", lambda: bandit.select(X, available=[])),
         ("make_log", lambda: bandit.partial_fit(X, log["reward"])),
@@ -127,6 +143,7 @@ def test_score_is_snips(bandit, logged):
 
 def test_the_default_policy_can_be_tuned():
     assert ArmBandit().set_params(policy__beta=3).policy.beta == 3
+    assert KernelUCB().set_params(kernel__depth=3).kernel.depth == 3
     assert BanditClassifier().set_params(policy__beta=3).policy.beta == 3
 
 
@@ -168,3 +185,9 @@ def test_classifier_is_told_only_whether_it_was_right():
     with pytest.raises(ValueError, match="unknown class 'w'"):
         classifier.partial_fit(X[:1], ["w"])
     assert len(classifier.regret_) == 150
+
+
+def test_arms_cannot_be_set_under_a_fitted_bandit(bandit, logged):
+    with pytest.raises(ValueError, match="add_arm"):
+        bandit.set_params(arms=[*ARMS, "fax"]).select(logged[0])
+    assert len(bandit.fit(*logged).arms_) == 4

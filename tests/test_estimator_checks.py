@@ -29,7 +29,13 @@ INSTANCES = [small(PackedArmBandit if k is ArmBandit else k) for k in ESTIMATORS
 
 
 def expected_failures(estimator):
-    return {}
+    if not hasattr(estimator, "solver"):
+        return {}
+    reason = "Training is by minibatches, in float32: equal only to about 1e-6."
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason
+        for kind in ("dense", "sparse")
+    }
 
 
 @parametrize_with_checks(INSTANCES, expected_failed_checks=expected_failures)

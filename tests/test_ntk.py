@@ -23,7 +23,7 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from sknbandit import NTK
-from sknbandit.kernels._threads import threads_for
+from sknbandit._threads import threads_for
 
 
 @pytest.mark.parametrize("depth", [1, 2, 5, 6, 12])
@@ -148,7 +148,7 @@ def test_kernel_methods_equal_their_precomputed_forms(data):
     assert_allclose(features @ features.T, K, atol=1e-8)
 
 
-def test_large_matrices_from_several_threads(rng):
+def test_large_matrices_from_several_threads(rng, two_threads):
     X, Y = rng.standard_normal((2, 1100, 5))
     expected = reference_ntk(X, Y, 2, 1)
     with ThreadPoolExecutor(3) as pool:

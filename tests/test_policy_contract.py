@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
 
 from sknbandit import ArmBandit, BanditClassifier, simulate
 from sknbandit.environments import FunctionEnv
@@ -175,6 +176,7 @@ BAD_CALLS = [
     ("Encode text", lambda p: p.select([[1, 2, 3, "red"]])),
     ("negative", lambda p: p.partial_fit(ROWS, [0, 1], [1, -1])),
     ("shape", lambda p: p.select(ROWS[0])),
+    ("rounds", lambda p: p.select([pd.DataFrame(ROWS)] * 2)),
     ("length", lambda p: p.select([ROWS, ROWS[:1]])),
     ("infinity", lambda p: p.select(ROWS * np.inf)),
     ("no available", lambda p: p.select(ROWS, available=[False, False])),
@@ -200,7 +202,14 @@ def test_bad_input_is_named_and_changes_nothing(kind, fitted):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("beta", -1), ("beta", "big"), ("sigma", -1), ("sigma", 0), ("epsilon", 2)],
+    [
+        ("random_state", -1),
+        ("beta", -1),
+        ("beta", "big"),
+        ("sigma", -1),
+        ("sigma", 0),
+        ("epsilon", 2),
+    ],
 )
 def test_bad_parameters_are_named(kind, name, value):
     policy = small(kind, **{name: value})
@@ -237,3 +246,12 @@ def test_learns_to_classify(kind, rng):
     y = rng.integers(2, size=200)
     X = np.where(y[:, None], [2, 2, 2], [-2, -2, -2]) + rng.standard_normal((200, 3))
     assert (BanditClassifier(small(kind)).fit(X, y).predict(X) == y).mean() > 0.9
+
+
+def test_grid_search_gives_the_same_scores_in_two_processes(kind, data):
+    search = GridSearchCV(small(kind), {"beta": [0.1, 10]}, cv=2, refit=False)
+    serial, parallel = (
+        search.set_params(n_jobs=n_jobs).fit(*data).cv_results_["mean_test_score"]
+        for n_jobs in (1, 2)
+    )
+    assert_array_equal(serial, parallel)

@@ -103,6 +103,8 @@ def test_a_bandit_keeps_its_own_arms():
     assert result.regret[-1] == 100 - result.rewards.sum()
     with pytest.raises(ValueError, match="'a'"):
         simulate(ArmBandit(arms=["a"]), DIGITS, 10)
+    with pytest.raises(ValueError, match="fitted ArmBandit"):
+        simulate(NTKUCB().fit(X[:5], y[:5]), DIGITS, 10)
     with pytest.raises(TypeError, match="bare policy"):
         simulate(ArmBandit(arms=range(4)), SADDLE, 10)
 

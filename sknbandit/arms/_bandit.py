@@ -18,7 +18,7 @@ from ..evaluation._log import check_log
 from ..policies import NTKUCB
 from ..policies._agent import Agent, Recipe
 from ..policies._seats import take_seat
-from ..policies._settings import check_unchanged
+from ..policies._settings import with_default
 from ._foreign import recipe_of
 from ._roster import Roster, distinct
 
@@ -78,7 +78,7 @@ class ArmBandit(Agent):
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters; ``policy__beta`` works with the default policy too."""
-        return super().set_params(**with_default_policy(self.policy, params))
+        return super().set_params(**with_default(self, "policy", NTKUCB, params))
 
     def _recipe(self) -> Recipe:
         return NTKUCB() if self.policy is None else recipe_of(self.policy)
@@ -91,10 +91,15 @@ class ArmBandit(Agent):
     def _roster(self) -> Roster:
         """Return the arms: the parameter, with all changes since."""
         roster = vars(self).get("_arms")
-        if roster is not None and self.__sklearn_is_fitted__():
+        given = None if self.arms is None else check_labels(self.arms, "arms")
+        if roster is not None and roster.given == given:
             return roster
-        fresh = Roster.of(self.arms)
-        return roster if roster is not None and roster.given == fresh.given else fresh
+        if self.__sklearn_is_fitted__():
+            raise ValueError(
+                "arms changed since the bandit was fitted. Set it back and use "
+                "add_arm and remove_arm, or call fit to start again."
+            )
+        return Roster.of(self.arms)
 
     def _on_offer(self) -> Roster:
         roster = self._roster()
@@ -107,7 +112,7 @@ class ArmBandit(Agent):
     @property
     def arms_(self) -> Array:
         """The arms on offer."""
-        roster = self._roster()
+        roster = self._arms if self.__sklearn_is_fitted__() else self._roster()
         if not roster.labels:
             raise AttributeError("There are no arms yet: give `arms`, or call fit.")
         return roster.columns.copy()
@@ -191,8 +196,6 @@ class ArmBandit(Agent):
         log = check_log(y, len(X))
         weights = self._training_weights(sample_weight, len(X))
         roster = self._roster()
-        given = None if self.arms is None else check_labels(self.arms, "arms")
-        check_unchanged({"arms": roster.given}, {"arms": given})
         actions = list(compress(log.actions, weights))
         if not roster.labels:
             labels = distinct(actions)
@@ -231,7 +234,8 @@ class ArmBandit(Agent):
             The context of each round.
         available : array-like, default=None
             The arms that may be chosen: a list of labels, or a boolean for each of
-            `arms_`; either one for all rounds, or one for each.
+            `arms_`, in their order or by label; either one for all rounds, or one
+            for each.
         top_k : int, default=None
             Choose so many different arms in each round, the best first. The results
             get a last axis of this length.
@@ -365,11 +369,3 @@ class ArmBandit(Agent):
             roster.number(actions)
         places = {label: k for k, label in enumerate(roster.columns.tolist())}
         return np.array([places.get(action, -1) for action in actions])
-
-
-def with_default_policy(policy: Any, params: dict[str, Any]) -> dict[str, Any]:
-    """Spell out the default policy, if `params` set some of its parameters."""
-    nested = any(name.startswith("policy__") for name in params)
-    if nested and params.get("policy", policy) is None:
-        return {**params, "policy": NTKUCB()}
-    return params

@@ -14,6 +14,7 @@ from .._protocols import Game
 from .._random import as_seed, seeded_copy, substream
 from .._typing import Array, Data, Seed
 from .._validation import (
+    as_array,
     check_features,
     check_flag,
     check_labels,
@@ -22,7 +23,9 @@ from .._validation import (
     check_weights,
 )
 from ..evaluation._play import play
-from ._bandit import ArmBandit, with_default_policy
+from ..policies import NTKUCB
+from ..policies._settings import with_default
+from ._bandit import ArmBandit
 
 
 class BanditClassifier(ClassifierMixin, BaseEstimator):
@@ -72,7 +75,7 @@ class BanditClassifier(ClassifierMixin, BaseEstimator):
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters; ``policy__beta`` works with the default policy too."""
-        return super().set_params(**with_default_policy(self.policy, params))
+        return super().set_params(**with_default(self, "policy", NTKUCB, params))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -211,6 +214,8 @@ class BanditClassifier(ClassifierMixin, BaseEstimator):
 def _check_classes(y: Data, n_rows: int) -> Array:
     if y is None or np.asarray(y).dtype.kind == "f":
         check_vector(np.ravel(y) if y is not None else y, "y")
+    if isinstance(y, list | tuple):  # before numpy turns NaN among text into "nan"
+        check_labels(as_array(y, "y").ravel(), "y")
     y = column_or_1d(y, warn=True)
     check_length(check_labels(y, "y"), "y", n_rows)
     check_classification_targets(y)

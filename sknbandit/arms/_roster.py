@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,13 @@ def distinct(labels: list[Any]) -> list[Any]:
         return sorted(once)
     except TypeError:
         return once
+
+
+def _is_keyed(flags: Data) -> bool:
+    """Tell a dict, or a pandas series of booleans, which has labels of its own."""
+    if isinstance(flags, Mapping):
+        return True
+    return hasattr(flags, "keys") and all(isinstance(v, bool | np.bool_) for v in flags)
 
 
 @dataclass
@@ -75,10 +83,8 @@ class Roster:
         if available is None:
             return None
         shape = n_rounds, len(self.offered)
-        if hasattr(available, "columns"):  # a column for each arm, in any order
-            if set(self.columns.tolist()) <= set(available.columns):
-                available = available[self.columns.tolist()]
-            return check_mask(available, shape)
+        if hasattr(available, "columns") or _is_keyed(available):
+            return check_mask(np.transpose(self._by_label(available)), shape)
         if getattr(available, "dtype", None) == np.dtype(bool):
             return check_mask(available, shape)
         entries = self._entries(available)
@@ -88,7 +94,7 @@ class Roster:
                     f"available has {len(entries)} entries for {n_rounds} rounds. "
                     "Give one for each, or one list of arms for all."
                 )
-            return np.array([self._mask_row(self._entries(e)) for e in entries])
+            return np.array([self._mask_row(entry) for entry in entries])
         return np.broadcast_to(self._mask_row(entries), shape)
 
     def _is_collection(self, entry: Any) -> bool:
@@ -103,7 +109,24 @@ class Roster:
             )
         return list(available)
 
-    def _mask_row(self, entries: list[Any]) -> Array:
+    def _by_label(self, flags: Data) -> list[Any]:
+        """Return the flags of a dict, a series or a frame, in the order on offer."""
+        names = flags.columns if hasattr(flags, "columns") else flags.keys()
+        names, labels = list(names), self.columns.tolist()
+        if set(labels) <= set(names):
+            return [np.asarray(flags[label]) for label in labels]
+        if names == list(range(len(labels))) and not isinstance(flags, Mapping):
+            return [np.asarray(flags[name]) for name in names]  # pandas's default
+        missing = next(label for label in labels if label not in names)
+        raise ValueError(
+            f"available has no entry for the arm {missing!r}, only for "
+            f"{reprlib.repr(names)}. Give True or False for every arm."
+        )
+
+    def _mask_row(self, available: Data) -> Array:
+        if _is_keyed(available):
+            return check_mask(self._by_label(available), (len(self.offered),))
+        entries = self._entries(available)
         if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
             return check_mask(entries, (len(self.offered),))
         labels = check_labels(entries, "available")

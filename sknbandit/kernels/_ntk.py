@@ -11,12 +11,12 @@ from sklearn.gaussian_process.kernels import Hyperparameter
 from sklearn.utils import gen_even_slices
 
 from .._linalg import directions, inner
+from .._threads import in_threads, threads_for
 from .._typing import Array
 from .._validation import check_flag, check_integer, check_number, check_vector
 from ._base import BaseKernel, bias_hyperparameter, check_magnitude
 from ._geometry import Rows
 from ._recursion import fused, half_angle_series, orthogonal_value, value_and_slope
-from ._threads import in_threads, threads_for
 
 
 class NTK(BaseKernel):

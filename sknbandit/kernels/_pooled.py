@@ -12,11 +12,11 @@ from sklearn.utils import gen_batches
 
 from .._linalg import directions
 from .._shifts import Pooling
+from .._threads import in_threads, threads_for
 from .._typing import Array
 from ._base import check_magnitude
 from ._geometry import Rows
 from ._recursion import fused, half_angle_series, value_and_slope
-from ._threads import in_threads, threads_for
 
 # The numbers in a tile of cosines, and in a block of rows that is prepared at once.
 _TILE, _BLOCK = 2**17, 2**20

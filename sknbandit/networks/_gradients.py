@@ -10,8 +10,10 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from .._linalg import squared_norms
+from .._threads import in_threads, threads_for
 from .._typing import Array
 
 #: For each layer, the widths of its two factors, and whether each arm has its own.
@@ -58,12 +60,17 @@ class Gradients:
 
     def gram(self, other: Gradients) -> Array:
         K = np.zeros((len(self.arms), len(other.arms)))
-        for a, b in zip(self.layers, other.layers, strict=True):
-            term = a.left @ b.left.T
-            term *= a.right @ b.right.T
-            if a.per_arm:
-                term *= self.arms[:, None] == other.arms
-            K += term
+
+        def fill(j: slice) -> None:
+            for a, b in zip(self.layers, other.layers, strict=True):
+                term = a.left @ b.left[j].T
+                term *= a.right @ b.right[j].T
+                if a.per_arm:
+                    term *= self.arms[:, None] == other.arms[j]
+                K[:, j] += term
+
+        tiles = gen_batches(K.shape[1], max(128, 2**16 // len(K)))
+        in_threads(fill, tiles, threads_for(K.size))
         return K
 
     def pack(self) -> Array:

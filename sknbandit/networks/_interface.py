@@ -52,6 +52,7 @@ class Training:
 
     weights: Weights = field(default_factory=dict)
     moments: dict[str, tuple[Array, Array, Array]] = field(default_factory=dict)
+    n_steps: int = 0  # since the initial weights
 
 
 class Network(Protocol):

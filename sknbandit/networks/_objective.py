@@ -37,6 +37,7 @@ class Objective:
         self.ridge = network.m * sigma**2 / self.total_weight
         self.arm_shares = np.bincount(examples.arms) / len(examples)
         self.at_start = float(np.average(examples.targets**2, weights=examples.weights))
+        self.n_steps = training.n_steps
         self.weights: Tensors = {}
         self.moments: dict[str, list[Tensor]] = {}
 
@@ -89,6 +90,7 @@ class Objective:
         An arm's weights are penalised as often as it occurs, so those of the arms
         that a batch lacks are not touched.
         """
+        self.n_steps += 1
         gradients: Tensors = {}
         misfit = self.misfit(batch, gradients)
         counts = np.bincount(batch.arms) / len(batch)
@@ -96,8 +98,8 @@ class Objective:
             _, is_own, arm = name.rpartition("@")
             often = counts[int(arm)] / self.arm_shares[int(arm)] if is_own else 1.0
             moved = self.weights[name].detach() - self._start(name)
-            moved.mul_(2 * self.ridge * often)
-            gradients[name] = moved.add_(gradient)
+            pull = 2 * self.ridge * often
+            gradients[name] = torch.add(gradient, moved, alpha=pull, out=moved)
         return misfit, gradients
 
     def descend(self, batch: Examples, rate: float) -> float:
@@ -146,7 +148,9 @@ class Objective:
             for name, (first, second, steps) in self.moments.items()
         }
         return Training(
-            self.training.weights | weights, self.training.moments | moments
+            self.training.weights | weights,
+            self.training.moments | moments,
+            self.n_steps,
         )
 
 

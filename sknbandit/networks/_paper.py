@@ -58,7 +58,7 @@ class PaperNetwork(TorchNetwork):
 
     @property
     def adam_rate(self) -> float:
-        return 1.0 / self.width
+        return 0.2 / self.width
 
     @property
     def row_size(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,6 +35,23 @@ def check_device(device: Any) -> str:
             f"device={device!r} cannot be used: {str(error).splitlines()[0]}. "
             "Give 'cpu', or a GPU with float64 that this build of torch supports."
         ) from None
+
+
+@contextlib.contextmanager
+def _mode(*, gradients: bool) -> Iterator[None]:
+    """Run torch in the same way, whatever the caller has set.
+
+    That includes one thread. With more, sums are rounded differently, and training
+    amplifies this until results depend on `n_jobs`. A round is too small to gain
+    from threads anyway, and torch's would spin against those of BLAS.
+    """
+    n_threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.inference_mode(False), torch.set_grad_enabled(gradients):
+            yield
+    finally:
+        torch.set_num_threads(n_threads)
 
 
 @dataclass
@@ -119,7 +137,7 @@ class TorchNetwork(ABC):
     def predict(self, weights: Weights, inputs: Array, arms: Array) -> Array:
         outputs = np.zeros(len(inputs))
         if weights:  # at the initial weights, anything else would be rounding error
-            with torch.no_grad():
+            with _mode(gradients=False):
                 for rows, runs in self.chunks(arms, self.row_size):
                     arguments = self._arguments(weights, inputs[rows], runs)
                     outputs[rows] = self.forward(*arguments).cpu().numpy()
@@ -132,7 +150,7 @@ class TorchNetwork(ABC):
         ]
         size = self.row_size + sum(p + q for p, q, _ in self.layout)
         for rows, runs in self.chunks(arms, size):
-            with torch.inference_mode(False), torch.enable_grad():
+            with _mode(gradients=True):
                 factors = self.factors(*self._arguments(weights, inputs[rows], runs))
             for layer, (left, right) in zip(layers, factors, strict=True):
                 layer.left[rows] = left.detach().cpu().numpy()
@@ -144,5 +162,5 @@ class TorchNetwork(ABC):
     ) -> Training:
         from ._solvers import solve
 
-        with torch.inference_mode(False), torch.enable_grad():
+        with _mode(gradients=True):
             return solve(self, training, examples, solver, **task)

@@ -105,6 +105,7 @@ class Agent(BaseEstimator):
     def _check_settings(self) -> dict[str, Any]:
         recipe = self._recipe()
         recipe._selector()
+        integer_or_none(self._given_seed())
         settings = recipe._settings()
         check_unchanged(vars(self).get("_fitted_with", settings), settings)
         return settings

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from sklearn.gaussian_process.kernels import Kernel
 
@@ -18,6 +18,7 @@ from ..kernels._geometry import geometry_of
 from ..posteriors import BlockPosterior, KernelBlock, RewardScale
 from ._base import BasePolicy
 from ._docs import documented
+from ._settings import with_default
 
 
 class KernelPolicy(BasePolicy):
@@ -168,6 +169,10 @@ class AnyKernelPolicy(KernelPolicy):
         self.normalize_y = normalize_y
         self.epsilon = epsilon
         self.random_state = random_state
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters; ``kernel__depth`` works with the default kernel too."""
+        return super().set_params(**with_default(self, "kernel", NTK, params))
 
     def _kernel(self) -> Kernel:
         return NTK() if self.kernel is None else copy.deepcopy(self.kernel)

@@ -80,6 +80,12 @@ class NeuralPolicy(BasePolicy):
         self.epsilon = epsilon
         self.random_state = random_state
 
+    @property
+    def n_iter_(self) -> int:
+        """The steps that have led from the initial weights to the current ones."""
+        posterior: Any = self._fitted()
+        return posterior.training.n_steps
+
     def _prior(
         self, n_features: int, *, arms: bool, seed: Callable[[], int]
     ) -> NeuralPosterior:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from .._linalg import product
 from .._typing import Array
 from ..networks import Gradients, Layer
 from ._blocks import BlockPosterior, rows_by_arm
@@ -68,7 +69,9 @@ class DiagonalCovariance:
         for key, rows, layer in _parts(gradients):
             left, right = layer.left[rows] ** 2, layer.right[rows] ** 2
             if key in self.squares:
-                left = left @ (self.sigma**2 / (self.sigma**2 + self.squares[key]))
+                left = product(
+                    left, self.sigma**2 / (self.sigma**2 + self.squares[key])
+                )
                 variance[rows] += np.einsum("ij,ij->i", left, right)
             else:
                 variance[rows] += left.sum(axis=1) * right.sum(axis=1)
@@ -80,7 +83,9 @@ class DiagonalCovariance:
         squares, gains = dict(self.squares), dict(self.gains)
         for key, rows, layer in _parts(gradients):
             right = weights[rows, None] * layer.right[rows] ** 2
-            squares[key] = squares.get(key, 0.0) + (layer.left[rows] ** 2).T @ right
+            squares[key] = squares.get(key, 0.0) + product(
+                (layer.left[rows] ** 2).T, right
+            )
             gains[key] = 0.5 * float(np.log1p(squares[key] / self.sigma**2).sum())
         return replace(self, squares=squares, gains=gains)
 

@@ -84,7 +84,8 @@ def simulate(
     ----------
     policy : estimator
         Anything with `select` and `partial_fit`. A fitted one plays on from what it
-        knows. For an environment with arms, a bare policy is put in an `ArmBandit`.
+        knows. For an environment with arms, a bare, unfitted policy is put in an
+        `ArmBandit`.
     env : environment
         See :mod:`sknbandit.environments`.
     n_rounds : int
@@ -120,10 +121,19 @@ def simulate(
             "env must be an environment, such as ClassificationEnv(X, y); "
             f"got a {type(env).__name__}."
         )
+    if isinstance(policy, type):
+        raise TypeError(f"policy must be an instance: write {policy.__name__}().")
     seed = as_seed(random_state)
     rounds = env.sample(n_rounds, random_state=seed)
     player, game, columns = _set_up(policy, rounds, n_rounds, seed)
-    outcome = play(player, game, batch_size=batch_size, delay=delay, progress=progress)
+    try:
+        outcome = play(
+            player, game, batch_size=batch_size, delay=delay, progress=progress
+        )
+    except ValueError as error:
+        if "first in row" in str(error):
+            error.add_note("Rows are counted in the order in which they are played.")
+        raise
 
     expected = check_matrix(rounds.expected_rewards, "expected_rewards")
     chosen = expected[np.arange(n_rounds), columns[outcome.actions]]
@@ -158,6 +168,11 @@ def _set_up(
         game = Game(contexts.reshape(rewards.size, -1), index, rewards)
         return seeded_copy(policy, seed), game, index[0]
 
+    if not hasattr(policy, "arms") and hasattr(policy, "information_gain_"):
+        raise ValueError(
+            "The policy is fitted to rows without arms, which is of no use in an "
+            "environment with arms. Give a fitted ArmBandit, or clone(policy)."
+        )
     offered = check_labels(rounds.arms, "arms")
     player = seeded_copy(policy if hasattr(policy, "arms") else ArmBandit(policy), seed)
     if player.arms is None and not hasattr(player, "arms_"):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -16,8 +17,6 @@ T = TypeVar("T")
 
 # Fewer entries than this are done before a thread has started.
 _ENTRIES_PER_THREAD = 500_000
-
-_cores = threading.Lock()
 
 
 @functools.cache
@@ -40,19 +39,42 @@ def threads_for(n_entries: int) -> int:
     return max(1, min(limit, n_entries // _ENTRIES_PER_THREAD))
 
 
+class _OneBlasThread:
+    """Holds BLAS to one thread. That limit is global, so its holders are counted."""
+
+    def __init__(self) -> None:
+        self.lock, self.n_holders = threading.Lock(), 0
+        self.limit: Any = None
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        with self.lock:
+            if not self.n_holders:
+                self.limit = _blas().limit(limits=1)
+            self.n_holders += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.n_holders -= 1
+                if not self.n_holders:
+                    self.limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread().held
+
+
 def in_threads(task: Callable[[T], None], tiles: Iterable[T], n_threads: int) -> None:
     """Call `task` on each tile.
 
     Each thread does its own matrix products, with BLAS held to one thread: idle BLAS
-    threads spin, and would halve the speed of the work between the products. That
-    limit is global, so only one caller at a time fans out; the others work alone.
+    threads spin, and would halve the speed of the work between the products. Callers
+    that come meanwhile see that limit in `threads_for`, and work alone.
     """
-    if n_threads == 1 or not _cores.acquire(blocking=False):
-        for tile in tiles:
-            task(tile)
-        return
-    try:
-        with _blas().limit(limits=1), ThreadPoolExecutor(n_threads) as pool:
-            list(pool.map(task, tiles))
-    finally:
-        _cores.release()
+    with one_blas_thread():
+        if n_threads == 1:
+            for tile in tiles:
+                task(tile)
+        else:
+            with ThreadPoolExecutor(n_threads) as pool:
+                list(pool.map(task, tiles))
