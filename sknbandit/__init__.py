@@ -2,9 +2,16 @@
 
 from . import environments
 from .arms import ArmBandit, BanditClassifier
-from .evaluation import make_log
+from .evaluation import (
+    OffPolicyEstimate,
+    make_log,
+    off_policy_scorer,
+    off_policy_value,
+    online_scorer,
+)
 from .kernels import CNTK, NTK, EmpiricalNTK, GradientFeatures, NeuralTangentsKernel
-from .plotting import RegretDisplay
+from .pipeline import Pipeline, make_pipeline
+from .plotting import CandidatesDisplay, OffPolicyDisplay, RegretDisplay
 from .policies import (
     CNNUCB,
     CNTKUCB,
@@ -16,7 +23,14 @@ from .policies import (
     NeuralTS,
     NeuralUCB,
 )
-from .simulation import Comparison, SimulationResult, compare, simulate
+from .simulation import (
+    Comparison,
+    ReplayResult,
+    SimulationResult,
+    compare,
+    replay,
+    simulate,
+)
 
 __version__ = "0.1.0"
 
@@ -29,6 +43,7 @@ __all__ = [
     "NTKUCB",
     "ArmBandit",
     "BanditClassifier",
+    "CandidatesDisplay",
     "Comparison",
     "EmpiricalNTK",
     "GradientFeatures",
@@ -38,10 +53,19 @@ __all__ = [
     "NeuralTS",
     "NeuralTangentsKernel",
     "NeuralUCB",
+    "OffPolicyDisplay",
+    "OffPolicyEstimate",
+    "Pipeline",
     "RegretDisplay",
+    "ReplayResult",
     "SimulationResult",
     "compare",
     "environments",
     "make_log",
+    "make_pipeline",
+    "off_policy_scorer",
+    "off_policy_value",
+    "online_scorer",
+    "replay",
     "simulate",
 ]

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils import check_random_state
 
+from ._steps import unwrap
 from ._typing import Seed
 from ._validation import check_integer
 
@@ -82,6 +83,7 @@ def unseeded(estimator: Any) -> list[str]:
         f"{owner}random_state"
         for owner in owners
         if params[f"{owner}random_state"] is None
-        and params.get(f"{owner}policy__random_state") is None
+        and getattr(unwrap(params.get(f"{owner}policy"))[1], "random_state", None)
+        is None
         and not any(owner.startswith(other) for other in owners if other != owner)
     ]

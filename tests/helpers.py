@@ -4,7 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.preprocessing import Normalizer
 
 import sknbandit
 
@@ -13,6 +14,8 @@ SMALL = {"random_state": 0, "width": 16}
 
 
 def small(kind, **params):
+    if kind is sknbandit.Pipeline:
+        return sknbandit.make_pipeline(Normalizer(), small(sknbandit.NTKUCB))
     estimator = kind()
     known = estimator.get_params(deep=False)
     return estimator.set_params(
@@ -22,7 +25,7 @@ def small(kind, **params):
 
 PUBLIC = [getattr(sknbandit, name) for name in sknbandit.__all__]
 ESTIMATORS = [k for k in PUBLIC if isinstance(k, type) and issubclass(k, BaseEstimator)]
-POLICIES = [k for k in ESTIMATORS if hasattr(k, "acquisition") and is_regressor(k())]
+POLICIES = [k for k in ESTIMATORS if issubclass(k, RegressorMixin)]
 
 every_policy = pytest.mark.parametrize("kind", POLICIES, ids=lambda k: k.__name__)
 

@@ -29,6 +29,10 @@ INSTANCES = [small(PackedArmBandit if k is ArmBandit else k) for k in ESTIMATORS
 
 
 def expected_failures(estimator):
+    if hasattr(estimator, "steps"):
+        reason = "Like sklearn's Pipeline, it fits its steps in place."
+        names = "check_estimators_overwrite_params", "check_dont_overwrite_parameters"
+        return dict.fromkeys(names, reason)
     if not hasattr(estimator, "solver"):
         return {}
     reason = "Training is by minibatches, in float32: equal only to about 1e-6."

@@ -13,6 +13,7 @@ ROOT = Path(sknbandit.__file__).parent
 LAYERS = [
     {"_typing", "_optional", "_atomic", "_threads"},
     {"_validation", "_linalg", "_protocols"},
+    {"_steps"},
     {"_random", "_candidates", "_shifts"},
     {"networks"},
     {"kernels", "acquisition"},

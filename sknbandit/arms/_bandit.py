@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import validate_data
 
 from .._atomic import atomic
 from .._candidates import check_slots
 from .._protocols import Game, Seat, is_unmodified
+from .._steps import Steps, fit_missing, transform, unwrap
 from .._typing import Array, Data, Seed
-from .._validation import check_features, check_labels, check_weights
+from .._validation import as_table, check_labels, check_matrix
 from ..acquisition import Selector
-from ..evaluation._estimates import snips_score
 from ..evaluation._log import check_log
+from ..evaluation._off_policy import OffPolicyScorer
 from ..policies import NTKUCB
 from ..policies._agent import Agent, Recipe
 from ..policies._seats import take_seat
@@ -35,7 +38,8 @@ class ArmBandit(Agent):
     policy : estimator, default=None
         The policy, ``NTKUCB()`` by default. Only its parameters are used. Any other
         regressor with `partial_fit` gets a clone for each arm, and the arm with the
-        highest `acquisition`, or else `predict`, is chosen.
+        highest `acquisition`, or else `predict`, is chosen. In a pipeline, the
+        transformers serve all arms; unfitted ones are fitted to the first rows.
     arms : array-like of labels, default=None
         The arms: strings, integers or other hashable values. By default they are
         those of the first log.
@@ -68,6 +72,7 @@ class ArmBandit(Agent):
 
     _has_arms = True
     _arms: Roster
+    _steps: Steps  # the fitted transformers, if the policy is a pipeline
 
     def __init__(
         self, policy: Any = None, *, arms: Data = None, random_state: Seed = None
@@ -81,12 +86,26 @@ class ArmBandit(Agent):
         return super().set_params(**with_default(self, "policy", NTKUCB, params))
 
     def _recipe(self) -> Recipe:
-        return NTKUCB() if self.policy is None else recipe_of(self.policy)
+        return NTKUCB() if self.policy is None else recipe_of(unwrap(self.policy)[1])
 
     def _given_seed(self) -> Seed:
         if self.random_state is None:
-            return getattr(self.policy, "random_state", None)
+            return getattr(unwrap(self.policy)[1], "random_state", None)
         return self.random_state
+
+    def _rows(self, X: Data) -> Array:
+        if not (steps := vars(self).get("_steps") or unwrap(self.policy)[0]):
+            return super()._rows(X)
+        return check_matrix(transform(steps, X))
+
+    def _training_rows(self, X: Data, *, warn: bool = True) -> Array:
+        if "_steps" in vars(self):
+            return self._rows(X)
+        if not (steps := unwrap(self.policy)[0]):
+            return super()._training_rows(X)
+        validate_data(self, as_table(X), skip_check_array=True)
+        self._steps, X = fit_missing(copy.deepcopy(steps), X, None, warn=warn)
+        return check_matrix(X)
 
     def _roster(self) -> Roster:
         """Return the arms: the parameter, with all changes since."""
@@ -169,6 +188,7 @@ class ArmBandit(Agent):
         """
         self._forget()
         self.__dict__.pop("_arms", None)
+        self.__dict__.pop("_steps", None)
         return self._add(X, y, sample_weight, converge=True)
 
     @atomic
@@ -192,7 +212,7 @@ class ArmBandit(Agent):
         return self._add(X, y, sample_weight, converge=False)
 
     def _add(self, X: Data, y: Data, sample_weight: Data, *, converge: bool) -> Self:
-        X = self._training_rows(X)
+        X = self._training_rows(X, warn=not converge)
         log = check_log(y, len(X))
         weights = self._training_weights(sample_weight, len(X))
         roster = self._roster()
@@ -286,12 +306,28 @@ class ArmBandit(Agent):
         top_k: int | None = None,
     ) -> tuple[Array, Array, Array | None]:
         """Return the mean and bonus of each arm in each round, and the mask."""
-        X = check_features(self, X)
+        X = self._rows(X)
         mask = roster.mask(available, len(X))
         check_slots(top_k, len(roster.offered), mask)
         posterior = self._current(X.shape[1])
         mean, std = posterior.moments(X, roster.offered)
         return mean, selector.bonus(std, posterior.n_rows + 1, mask), mask
+
+    def acquisition(self, X: Data) -> Array:
+        """Return the upper confidence bound of every arm.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rounds, n_features)
+            Contexts.
+
+        Returns
+        -------
+        bounds : ndarray of shape (n_rounds, n_arms)
+            For each of `arms_`, in the rewards' unit.
+        """
+        arms = self._on_offer().offered
+        return self._bounds(self._rows(X), arms, len(arms))
 
     def predict(self, X: Data) -> Array:
         """Return the arm with the highest expected reward, without exploring.
@@ -352,20 +388,13 @@ class ArmBandit(Agent):
             The self-normalised importance-weighted reward.
         """
         self._fitted()
-        proba = self.select_proba(X)
-        log = check_log(y, len(proba))
-        columns = self._columns_of(log.actions)
-        weights = np.where(columns < 0, 0.0, proba[np.arange(len(proba)), columns])
-        weights *= check_weights(sample_weight, len(proba))
-        return snips_score(weights / log.required_propensities(), log.rewards)
+        return OffPolicyScorer("snips")(self, X, y, sample_weight)
 
-    def _columns_of(self, actions: list[Any]) -> Array:
-        """Return the place of logged arms in `arms_`; -1 for those not on offer.
+    def _check_logged(self, actions: list[Any]) -> None:
+        """Raise for an arm that must be a typo.
 
-        If the arms came from a log, another may have some more. Else that is a typo.
+        If the arms came from one log, another may well have some more.
         """
         roster = self._on_offer()
         if roster.given is not None or roster.numbers.keys().isdisjoint(actions):
             roster.number(actions)
-        places = {label: k for k, label in enumerate(roster.columns.tolist())}
-        return np.array([places.get(action, -1) for action in actions])

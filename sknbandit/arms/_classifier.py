@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._atomic import atomic
 from .._protocols import Game
-from .._random import as_seed, seeded_copy, substream
+from .._random import as_seed, substream
+from .._steps import unwrap
 from .._typing import Array, Data, Seed
 from .._validation import (
     as_array,
@@ -141,7 +144,9 @@ class BanditClassifier(ClassifierMixin, BaseEstimator):
     def _start(self, classes: Array) -> None:
         given = self.random_state
         seed = as_seed(
-            getattr(self.policy, "random_state", None) if given is None else given
+            getattr(unwrap(self.policy)[1], "random_state", None)
+            if given is None
+            else given
         )
         self.classes_, self.regret_ = classes, np.zeros(0, dtype=int)
         self.bandit_ = ArmBandit(arms=list(range(len(classes))), random_state=seed)
@@ -154,17 +159,34 @@ class BanditClassifier(ClassifierMixin, BaseEstimator):
 
     def _play(self, X: Array, y: Array) -> tuple[ArmBandit, Array, Array]:
         """Let a copy play on; return it, the order of the rows, and its hits."""
-        seed, order = as_seed(self.bandit_.random_state), np.arange(len(X))
+        bandit, game = self._game(X, y)
+        order = np.arange(len(X))
         if check_flag(self.shuffle, "shuffle"):
-            substream(seed + len(self.regret_), "order").shuffle(order)
-        bandit = seeded_copy(self.bandit_, seed)
-        bandit.policy = clone(self.policy, safe=False)
+            seed = as_seed(bandit.random_state) + len(self.regret_)
+            substream(seed, "order").shuffle(order)
+        game = replace(game, index=order[:, None], rewards=game.rewards[order])
+        return bandit, order, play(bandit, game).rewards == 1
+
+    def _game(self, X: Array, y: Array) -> tuple[ArmBandit, Game]:
+        """Return a copy of the bandit, and the rows as its rounds."""
+        bandit = copy.deepcopy(self.bandit_)
+        bandit.policy = copy.deepcopy(self.policy)
         places = {label: k for k, label in enumerate(self.classes_.tolist())}
-        truth = np.array([places.get(label, -1) for label in y[order].tolist()])
+        truth = np.array([places.get(label, -1) for label in y.tolist()])
         arms = np.arange(len(places))
         rewards = (truth[:, None] == arms).astype(float)
-        outcome = play(bandit, Game(X, order[:, None], rewards, arms))
-        return bandit, order, outcome.rewards == 1
+        return bandit, Game(X, np.arange(len(X))[:, None], rewards, arms)
+
+    def _test_rows(self, X: Data, y: Data) -> tuple[Array, Array]:
+        check_is_fitted(self)
+        X = check_features(self, X)
+        y = _check_classes(y, len(X))
+        unique_labels(y, self.classes_)  # raises for numbers against strings
+        return X, y
+
+    def _labelled_game(self, X: Data, y: Data) -> tuple[ArmBandit, Game]:
+        """Serve the scorers."""
+        return self._game(*self._test_rows(X, y))
 
     def predict(self, X: Data) -> Array:
         """Return the class with the highest expected reward, without exploring.
@@ -202,10 +224,7 @@ class BanditClassifier(ClassifierMixin, BaseEstimator):
         score : float
             The share of right guesses.
         """
-        check_is_fitted(self)
-        X = check_features(self, X)
-        y = _check_classes(y, len(X))
-        unique_labels(y, self.classes_)  # raises for numbers against strings
+        X, y = self._test_rows(X, y)
         weights = check_weights(sample_weight, len(X))
         _, order, right = self._play(X, y)
         return float(np.average(right, weights=weights[order]))

@@ -1,44 +1,38 @@
-"""Scoring a policy on rows and their rewards, by dealing them into rounds."""
+"""Dealing rows with known rewards into rounds, and the gain that a policy makes."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from .._protocols import Game
-from .._random import seeded_copy, substream
-from .._typing import Array, Data
-from .._validation import as_table, check_vector, check_weights
-from ._play import play
+from .._typing import Array
 
 
 def deal(
-    rows: Array, n_candidates: int, n_rounds: int | None, rng: np.random.Generator
-) -> Array:
-    """Return sets of different `rows`; by default as many as one shuffle gives."""
-    size = min(n_candidates, len(rows))
-    per_shuffle = len(rows) // size
-    n_rounds = n_rounds or per_shuffle
-    n_shuffles = -(-n_rounds // per_shuffle)
-    hands = [rng.permutation(rows)[: per_shuffle * size] for _ in range(n_shuffles)]
-    return np.reshape(hands, (-1, size))[:n_rounds]
+    groups: list[Array],
+    n_candidates: int,
+    n_rounds: int | None,
+    rng: np.random.Generator,
+) -> tuple[Array, Array]:
+    """Return sets of rows, each from one group, padded, and which of them count.
+
+    By default there are as many sets as one shuffle of the rows gives.
+    """
+    size = min(n_candidates, max(map(len, groups)))
+    hands: list[Array] = []
+    while len(hands) < (n_rounds or 1):
+        shuffle = []
+        for rows in map(rng.permutation, groups):
+            stops = range(size, max(size, len(rows)) + 1, size)
+            shuffle += [rows[stop - size : stop] for stop in stops]
+        hands += [shuffle[k] for k in rng.permutation(len(shuffle))]
+    hands = hands[:n_rounds]
+    available = np.arange(size) < np.array([len(hand) for hand in hands])[:, None]
+    return np.array([np.resize(hand, size) for hand in hands]), available
 
 
-def dealt_score(policy: Any, X: Data, y: Data, sample_weight: Data = None) -> float:
-    """Return the share of the attainable gain that copies of `policy` earn."""
-    X = as_table(X)
-    y = check_vector(y, "y", X.shape[0])
-    weights = check_weights(sample_weight, len(y))
-    rng = substream(0, "dealing")
-    earned = attainable = 0.0
-    for repeat in range(5):
-        index = deal(np.flatnonzero(weights), 10, None, rng)
-        rewards = y[index]
-        outcome = play(seeded_copy(policy, repeat), Game(X, index, rewards))
-        best = rewards.max(axis=1)
-        gap = (best[:, None] - rewards).mean(axis=1)  # exactly 0 for equal rewards
-        weight = weights[index].mean(axis=1)
-        attainable += weight @ gap
-        earned += weight @ (gap - (best - outcome.rewards))
-    return float(earned / attainable) if attainable else 0.0
+def gains(rewards: Array, available: Array, earned: Array) -> tuple[Array, Array]:
+    """Return how far each round's reward, and its best, are above random choice."""
+    best = rewards.max(axis=1)
+    # Differences first, so that equal rewards leave exactly nothing to gain.
+    attainable = (best[:, None] - rewards).mean(axis=1, where=available)
+    return attainable - (best - earned), attainable

@@ -1,5 +1,7 @@
 """Displays, in the style of sklearn's. They need the extra ``plot``."""
 
+from ._candidates import CandidatesDisplay
 from ._curves import RegretDisplay
+from ._off_policy import OffPolicyDisplay
 
-__all__ = ["RegretDisplay"]
+__all__ = ["CandidatesDisplay", "OffPolicyDisplay", "RegretDisplay"]

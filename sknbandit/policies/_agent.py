@@ -95,7 +95,10 @@ class Agent(BaseEstimator):
         for name in ("_posterior", "_fitted_with", "_random"):
             self.__dict__.pop(name, None)
 
-    def _training_rows(self, X: Data) -> Array:
+    def _rows(self, X: Data) -> Array:
+        return check_features(self, X)
+
+    def _training_rows(self, X: Data, *, warn: bool = True) -> Array:
         return check_features(self, X, reset="_posterior" not in vars(self))
 
     def _training_weights(self, sample_weight: Data, n_rows: int) -> Array:
@@ -123,9 +126,16 @@ class Agent(BaseEstimator):
         self._posterior = self._recipe()._train(posterior, converge=converge)
         self._fitted_with = settings
 
+    def _bounds(self, X: Array, arms: list[int], n_arms: int) -> Array:
+        """Return the upper confidence bounds, in the rewards' unit."""
+        posterior = self._current(X.shape[1])
+        root_beta = self._recipe()._selector().root_beta(posterior.n_rows + 1, n_arms)
+        mean, std = posterior.moments(X, arms)
+        return posterior.scale.offset + posterior.scale.unit * (mean + root_beta * std)
+
     def _predict(self, X: Data, arms: list[int]) -> tuple[Array, Array]:
         """Return the mean and std of each arm at each row, in the rewards' unit."""
         posterior = self._fitted()
-        mean, std = posterior.moments(check_features(self, X), arms)
+        mean, std = posterior.moments(self._rows(X), arms)
         scale = posterior.scale
         return scale.offset + scale.unit * mean, scale.unit * std

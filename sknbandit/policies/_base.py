@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -20,7 +20,8 @@ from .._validation import (
     check_vector,
 )
 from ..acquisition import Selector, check_beta, highest_bound
-from ..evaluation._dealing import dealt_score
+from ..evaluation._logged import chosen_rows
+from ..evaluation._online import OnlineScorer
 from ._agent import Agent, Recipe
 from ._seats import take_seat
 from ._settings import parameter_names, snapshot
@@ -36,6 +37,7 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
     delta: float
     epsilon: float
 
+    __metadata_request__predict: ClassVar = {"return_std": True}
     _rule = staticmethod(highest_bound)
     #: The parameters that may change between calls of `partial_fit`.
     _adjustable = frozenset({"beta", "delta", "epsilon", "random_state"})
@@ -73,9 +75,10 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The row of each action that was taken.
-        y : array-like of shape (n_samples,)
-            Its reward.
+            The row of each action that was taken. With a log, the candidates, of
+            shape (n_rounds, n_arms, n_features).
+        y : array-like or log of shape (n_samples,)
+            Its reward, or a log.
         sample_weight : array-like of shape (n_samples,), default=None
             A row of weight 2 counts as two, and has half the noise variance.
 
@@ -97,9 +100,10 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The row of each action that was taken.
-        y : array-like of shape (n_samples,)
-            Its reward.
+            The row of each action that was taken. With a log, the candidates, of
+            shape (n_rounds, n_arms, n_features).
+        y : array-like or log of shape (n_samples,)
+            Its reward, or a log.
         sample_weight : array-like of shape (n_samples,), default=None
             A row of weight 2 counts as two, and has half the noise variance.
 
@@ -111,6 +115,7 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
         return self._add(X, y, sample_weight, converge=False)
 
     def _add(self, X: Data, y: Data, sample_weight: Data, *, converge: bool) -> Self:
+        X, y = chosen_rows(X, y)
         X = self._training_rows(X)
         y = check_vector(y, "y", len(X))
         weights = self._training_weights(sample_weight, len(X))
@@ -156,11 +161,7 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
         """
         X = check_features(self, X)
         n_arms = len(X) if n_arms is None else check_integer(n_arms, "n_arms")
-        posterior = self._current(X.shape[1])
-        root_beta = self._selector().root_beta(posterior.n_rows + 1, n_arms)
-        mean, std = posterior.moments(X, [0])
-        bounds = (mean + root_beta * std)[:, 0]
-        return posterior.scale.offset + posterior.scale.unit * bounds
+        return self._bounds(X, [0], n_arms)[:, 0]
 
     def select(
         self,
@@ -268,6 +269,7 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
         The rows are dealt into sets of 10 candidates, which a copy of the policy
         plays, learning as it goes. There are five dealings, the same for every
         model. Unlike R², which is ``scoring="r2"``, this depends on `beta`.
+        Candidates with a log are replayed instead. See `online_scorer`.
 
         Parameters
         ----------
@@ -285,4 +287,4 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
             0 for random choice, or if there is nothing to gain; 1 for always
             taking the best row.
         """
-        return dealt_score(self, X, y, sample_weight)
+        return OnlineScorer()(self, X, y, sample_weight)

@@ -115,7 +115,7 @@ class LookAheadSeat(DirectSeat):
 def take_seat(agent: Agent, game: Game, arms: list[int]) -> DirectSeat:
     """Return the fastest seat that the agent's posterior allows."""
     agent._check_settings()
-    X = agent._training_rows(game.table)
+    X = agent._training_rows(game.table, warn=False)
     if isinstance(agent._current(X.shape[1]), Foresight):
         return LookAheadSeat(agent, game, X, arms)
     return DirectSeat(agent, game, X, arms)

@@ -1,6 +1,14 @@
 """Playing policies against environments."""
 
 from ._compare import Comparison, compare
+from ._replay import ReplayResult, replay
 from ._simulate import SimulationResult, simulate
 
-__all__ = ["Comparison", "SimulationResult", "compare", "simulate"]
+__all__ = [
+    "Comparison",
+    "ReplayResult",
+    "SimulationResult",
+    "compare",
+    "replay",
+    "simulate",
+]

@@ -128,7 +128,7 @@ def compare(
     >>> print(regret["NTK"][:, -1].mean() < regret["linear"][:, -1].mean())
     True
     """
-    named = _by_name(policies)
+    named = by_name(policies)
     n_repeats, seed = check_integer(n_repeats, "n_repeats"), as_seed(random_state)
     options = {"batch_size": batch_size, "delay": delay}
     jobs = [
@@ -149,9 +149,10 @@ def compare(
     )
 
 
-def _by_name(policies: Any) -> dict[str, Any]:
+def by_name(policies: Any) -> dict[str, Any]:
+    """Return a dict or a list of policies as a dict."""
     if hasattr(policies, "partial_fit") or not isinstance(policies, Iterable):
-        raise TypeError("policies must be a dict or a list; for one, use simulate.")
+        raise TypeError("policies must be a dict or a list, even for one.")
     if isinstance(policies, Mapping):
         named = dict(policies)
     else:

@@ -9,7 +9,8 @@ import numpy as np
 
 from .._optional import require
 from .._protocols import Game
-from .._random import as_seed, seeded_copy
+from .._random import as_seed
+from .._steps import unwrap
 from .._typing import Array, Seed
 from .._validation import (
     as_table,
@@ -18,9 +19,9 @@ from .._validation import (
     check_matrix,
     label_array,
 )
-from ..arms import ArmBandit
 from ..environments._base import Environment, Rounds
 from ..evaluation._play import play
+from ._players import player_for
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -85,7 +86,8 @@ def simulate(
     policy : estimator
         Anything with `select` and `partial_fit`. A fitted one plays on from what it
         knows. For an environment with arms, a bare, unfitted policy is put in an
-        `ArmBandit`.
+        `ArmBandit`. A pipeline's unfitted transformers are first fitted to all the
+        contexts, without rewards.
     env : environment
         See :mod:`sknbandit.environments`.
     n_rounds : int
@@ -121,8 +123,6 @@ def simulate(
             "env must be an environment, such as ClassificationEnv(X, y); "
             f"got a {type(env).__name__}."
         )
-    if isinstance(policy, type):
-        raise TypeError(f"policy must be an instance: write {policy.__name__}().")
     seed = as_seed(random_state)
     rounds = env.sample(n_rounds, random_state=seed)
     player, game, columns = _set_up(policy, rounds, n_rounds, seed)
@@ -166,18 +166,12 @@ def _set_up(
     if rounds.arms is None:
         index = np.arange(rewards.size).reshape(rewards.shape)
         game = Game(contexts.reshape(rewards.size, -1), index, rewards)
-        return seeded_copy(policy, seed), game, index[0]
+        return player_for(policy, None, seed), game, index[0]
 
-    if not hasattr(policy, "arms") and hasattr(policy, "information_gain_"):
-        raise ValueError(
-            "The policy is fitted to rows without arms, which is of no use in an "
-            "environment with arms. Give a fitted ArmBandit, or clone(policy)."
-        )
     offered = check_labels(rounds.arms, "arms")
-    player = seeded_copy(policy if hasattr(policy, "arms") else ArmBandit(policy), seed)
-    if player.arms is None and not hasattr(player, "arms_"):
-        player.arms = offered
-    arms = check_labels(getattr(player, "arms_", player.arms), "arms")
+    player = player_for(policy, offered, seed)
+    bandit = unwrap(player)[1]
+    arms = check_labels(getattr(bandit, "arms_", bandit.arms), "arms")
     if unknown := [arm for arm in arms if arm not in offered]:
         raise ValueError(
             f"The bandit has the arm {unknown[0]!r}, but the environment only has "

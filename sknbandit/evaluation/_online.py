@@ -1,0 +1,202 @@
+"""Scoring a policy by what it earns while it learns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .._candidates import number_rounds
+from .._protocols import Game
+from .._random import as_seed, seeded_copy, substream
+from .._steps import has_arms, transform, unwrap
+from .._typing import Array, Data, Seed
+from .._validation import (
+    as_table,
+    check_flag,
+    check_integer,
+    check_vector,
+    check_weights,
+)
+from ._dealing import deal, gains
+from ._estimates import snips_score
+from ._log import column_names
+from ._logged import read_logged
+from ._play import play
+from ._replay import replayed_rows
+
+
+@dataclass(frozen=True)
+class OnlineScorer:
+    """See `online_scorer`."""
+
+    cold_start: bool = False
+    n_candidates: int = 10
+    n_rounds: int | None = None
+    n_repeats: int = 5
+    rounds: Any = None
+    random_state: int = 0
+
+    def __call__(
+        self, estimator: Any, X: Data, y: Data, sample_weight: Data = None
+    ) -> float:
+        steps, last = unwrap(estimator)
+        rng = substream(self.random_state, "dealing")
+        is_classifier = hasattr(last, "_labelled_game")
+        is_log = has_arms(last) or "action" in column_names(y)
+        if self.rounds is not None and (is_classifier or is_log):
+            raise ValueError(
+                "`rounds` is for rows with rewards. Logs and labelled rows are rounds "
+                "already: leave it out."
+            )
+        if is_classifier:
+            bandit, game = last._labelled_game(transform(steps, X), y)
+            weights = check_weights(sample_weight, len(game.index))
+            return self._accuracy(bandit, game, weights, rng)
+        if is_log:
+            logged = read_logged(last if has_arms(last) else None, X, y)
+            table = as_table(transform(steps, logged.game.table))
+            logged = replace(logged, game=replace(logged.game, table=table))
+            counts = np.zeros(len(logged.columns))
+            weights = check_weights(sample_weight, len(counts))
+            for player in self._players(last):
+                counts[replayed_rows(player, logged, rng)[: self.n_rounds]] += 1
+            return snips_score(counts * weights, logged.log.rewards)
+        table = as_table(transform(steps, X))
+        y = check_vector(y, "y", table.shape[0])
+        weights = check_weights(sample_weight, len(y))
+        return self._gain(last, table, y, weights, self._groups(X, weights), rng)
+
+    def _players(self, estimator: Any) -> Iterator[Any]:
+        """Yield a copy for each repeat."""
+        if self.cold_start:
+            arms = getattr(estimator, "arms_", None)
+            estimator = clone(estimator, safe=False)
+            if arms is not None:
+                estimator.arms = arms
+        for repeat in range(self.n_repeats):
+            yield seeded_copy(estimator, self.random_state + repeat)
+
+    def _groups(self, X: Data, weights: Array) -> list[Array]:
+        """Return the sets of rows within which they compete."""
+        rows = np.flatnonzero(weights)
+        if self.rounds is None:
+            return [rows]
+        numbers = number_rounds(_column(X, self.rounds), len(weights))[rows]
+        order = np.argsort(numbers, kind="stable")
+        groups = np.split(rows[order], np.flatnonzero(np.diff(numbers[order])) + 1)
+        return [group for group in groups if len(group) > 1] or groups[:1]
+
+    def _gain(
+        self,
+        policy: Any,
+        X: Data,
+        y: Array,
+        weights: Array,
+        groups: list[Array],
+        rng: np.random.Generator,
+    ) -> float:
+        n_rounds = self.n_rounds or (len(y) if self.cold_start else None)
+        totals = np.zeros(2)
+        for player in self._players(policy):
+            index, available = deal(groups, self.n_candidates, n_rounds, rng)
+            mask = None if available.all() else available
+            earned = play(player, Game(X, index, y[index], available=mask)).rewards
+            weight = weights[index].mean(axis=1, where=available)
+            totals += np.dot(gains(y[index], available, earned), weight)
+        return float(totals[0] / totals[1]) if totals[1] else 0.0
+
+    def _accuracy(
+        self, bandit: Any, game: Game, weights: Array, rng: np.random.Generator
+    ) -> float:
+        totals = np.zeros(2)
+        for player in self._players(bandit):
+            order = deal([np.flatnonzero(weights)], 1, self.n_rounds, rng)[0]
+            dealt = replace(game, index=order, rewards=game.rewards[order[:, 0]])
+            weight = weights[order[:, 0]]
+            totals += weight @ play(player, dealt).rewards, weight.sum()
+        return float(totals[0] / totals[1])
+
+
+def _column(X: Data, key: Any) -> Data:
+    names, table = column_names(X), as_table(X)
+    if key not in names and isinstance(key, int) and abs(key + 0.5) < table.shape[1]:
+        if not names:
+            column = table[:, [key]]
+            return np.ravel(column.toarray() if hasattr(column, "toarray") else column)
+        key = names[key]
+    if key not in names:
+        raise ValueError(
+            f"rounds={key!r} is not a column of X. Give the name or the position of "
+            "the column that has the id of the request or the user."
+        )
+    return X[key]
+
+
+def online_scorer(
+    cold_start: bool = False,
+    *,
+    n_candidates: int = 10,
+    n_rounds: int | None = None,
+    n_repeats: int = 5,
+    rounds: str | int | None = None,
+    random_state: Seed = 0,
+) -> OnlineScorer:
+    """Make a scorer that lets a copy of the estimator play, and learn as it goes.
+
+    For a policy with rewards, the rows are dealt into sets of candidates, and the
+    score is the share of the attainable gain: 0 for random choice, 1 for the best.
+    For a log it is the mean reward of a `replay`, and for a `BanditClassifier` the
+    online accuracy. The transformers of a pipeline are used as they were fitted.
+
+    Parameters
+    ----------
+    cold_start : bool, default=False
+        Play a fresh clone. **Tune beta this way**: a trained model has little left
+        to explore.
+    n_candidates : int, default=10
+        The number of rows in a set; fewer if there are not so many.
+    n_rounds : int, default=None
+        The rounds in a run, for which rows are dealt again if need be; of a log, the
+        most that count. By default each row is dealt once, or with `cold_start`
+        there are as many sets as rows.
+    n_repeats : int, default=5
+        The number of runs.
+    rounds : str or int, default=None
+        The column of `X` with a request's or a user's id. Rows then compete only
+        within an id. Without it, the score also rewards picking good *users*.
+    random_state : int, RandomState instance or None, default=0
+        Seeds the dealings, which are the same for every model that is scored.
+
+    Returns
+    -------
+    scorer : callable
+        For the `scoring` of sklearn's searches and cross-validation.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sknbandit import NTKUCB, online_scorer
+    >>> X, y = make_friedman1(200, n_features=5, random_state=0)
+    >>> scorer = online_scorer(cold_start=True)
+    >>> search = GridSearchCV(NTKUCB(), {"beta": [1, 1000]}, scoring=scorer, cv=2)
+    >>> search.fit(X - 0.5, y).best_params_
+    {'beta': 1}
+    """
+    if not isinstance(rounds, str | int | None):
+        raise TypeError(
+            "rounds must be the name or the position of a column of X, so that "
+            "splitters slice it with the rows."
+        )
+    return OnlineScorer(
+        cold_start=check_flag(cold_start, "cold_start"),
+        n_candidates=check_integer(n_candidates, "n_candidates", low=2),
+        n_rounds=None if n_rounds is None else check_integer(n_rounds, "n_rounds"),
+        n_repeats=check_integer(n_repeats, "n_repeats"),
+        rounds=rounds,
+        random_state=as_seed(random_state),
+    )

@@ -1,0 +1,53 @@
+"""Predicting the rewards that a log does not have."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from .._random import seeded_copy, substream
+from .._typing import Array, Data
+from .._validation import check_matrix, check_vector, take_rows
+from ._logged import LoggedRounds
+
+_N_FOLDS = 5
+# With fewer rows than this, an arm is predicted by the mean reward of all arms.
+_FEWEST = 10
+
+
+def cross_fitted(model: Any, table: Data, logged: LoggedRounds, seed: int) -> Array:
+    """Predict each action of each round, by a model that has not seen the round.
+
+    With arms, each has a model of its own.
+    """
+    if model is None:
+        table = check_matrix(table)
+        model = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-2, 6, 9)))
+    elif isinstance(model, type) or not hasattr(model, "predict"):
+        raise TypeError(f"reward_model must be an sklearn regressor; got {model!r}.")
+    model = seeded_copy(clone(model, safe=False), seed)
+    game, rewards = logged.game, logged.log.rewards
+    folds = substream(seed, "folds").permutation(len(rewards)) % _N_FOLDS
+    predictions = np.zeros(game.rewards.shape)
+
+    def predict(train: Array, rows: Array) -> Array:
+        X = take_rows(table, game.rows_of(train, logged.columns[train]))
+        fitted = clone(model, safe=False).fit(X, rewards[train])
+        values = fitted.predict(take_rows(table, rows.ravel()))
+        return check_vector(values, "The reward model's prediction").reshape(rows.shape)
+
+    for fold in range(min(_N_FOLDS, len(rewards))):
+        test, others = folds == fold, folds != fold
+        predictions[test] = rewards[others].mean() if others.any() else 0.0
+        if game.arms is None and others.sum() >= _FEWEST:
+            predictions[test] = predict(np.flatnonzero(others), game.index[test])
+        for arm in range(0 if game.arms is None else len(game.arms)):
+            train = np.flatnonzero(others & (logged.columns == arm))
+            if len(train) >= _FEWEST:
+                predictions[test, arm] = predict(train, game.index[test, 0])
+    return predictions

@@ -1,0 +1,339 @@
+"""sklearn's Pipeline, with the methods of a policy."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn import pipeline
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+
+from ._candidates import check_mask
+from ._protocols import Game, Seat, is_unmodified
+from ._steps import fit_missing, is_active, is_fitted, transform
+from ._typing import Array, Data
+from ._validation import as_table, check_matrix
+from .evaluation._logged import chosen_rows, is_stack
+from .evaluation._online import OnlineScorer
+from .evaluation._play import seat_for
+
+__all__ = ["Pipeline", "make_pipeline"]
+
+
+def _last_has(name: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(self.steps[-1][1], name)
+
+
+class Pipeline(pipeline.Pipeline):
+    """Transformers and a policy, which together are a policy.
+
+    This is :class:`sklearn.pipeline.Pipeline`, plus `partial_fit`, `select` and
+    their kin. The transformers are fitted once: by `fit`, by `fit_transformers`, or
+    by the first `partial_fit`. They are never updated, since the rows that the policy
+    has stored would go stale.
+
+    Parameters
+    ----------
+    steps : list of (str, estimator)
+        The transformers, then a policy, an `ArmBandit` or a `BanditClassifier`.
+    transform_input : list of str, default=None
+        As in sklearn.
+    memory : str or joblib.Memory, default=None
+        As in sklearn; only `fit` uses it.
+    verbose : bool, default=False
+        As in sklearn.
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from sknbandit import NTKUCB, Pipeline
+    >>> pipe = Pipeline([("scale", StandardScaler()), ("policy", NTKUCB())])
+    >>> Z = [[100.0], [200.0], [300.0]]
+    >>> pipe.fit_transformers(Z).partial_fit(Z, [0.0, 1.0, 0.0]).select(Z)
+    1
+    """
+
+    steps: list[tuple[str, Any]]
+
+    @property
+    def _last(self) -> Any:
+        return self.steps[-1][1]
+
+    @property
+    def arms_(self) -> Array:
+        """The arms that the last step offers."""
+        return self._last.arms_
+
+    @property
+    def information_gain_(self) -> float:
+        """That of the last step."""
+        return self._last.information_gain_
+
+    def fit(self, X: Data, y: Data = None, **params: Any) -> Self:
+        """Fit the transformers and the policy afresh; or raise, and change nothing.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or \
+                (n_rounds, n_arms, n_features)
+            What the first step takes, or the candidates of a log.
+        y : array-like or log of shape (n_samples,), default=None
+            What the last step takes.
+        **params : dict
+            As in sklearn.
+
+        Returns
+        -------
+        self : object
+            The fitted pipeline.
+        """
+        before = [*copy.deepcopy(self.steps[:-1]), self.steps[-1]]
+        try:
+            return super().fit(*chosen_rows(X, y), **params)
+        except BaseException:
+            self.steps = before
+            raise
+
+    def score(
+        self, X: Data, y: Data = None, sample_weight: Data = None, **params: Any
+    ) -> float:
+        """Return the last step's `score` on the transformed rows.
+
+        Parameters
+        ----------
+        X : array-like
+            As in `fit`.
+        y : array-like or log, default=None
+            As in `fit`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Passed to the last step.
+        **params : dict
+            As in sklearn.
+
+        Returns
+        -------
+        score : float
+            That of the last step.
+        """
+        if is_stack(X, y):
+            return OnlineScorer()(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight, **params)
+
+    def fit_transformers(self, X: Data, y: Data = None) -> Self:
+        """Fit the transformers alone, so that the pipeline can start to choose.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or \
+                (n_rounds, n_arms, n_features)
+            Typical rows: of many users and many actions.
+        y : array-like of shape (n_samples,), default=None
+            For a transformer that needs it.
+
+        Returns
+        -------
+        self : object
+            The pipeline.
+        """
+        if is_fitted(self._last):
+            raise ValueError(
+                "The policy has learned from the transformers as they are, so they "
+                "cannot be fitted again. Call fit to start again."
+            )
+        steps = [
+            (name, clone(step, safe=False) if is_active(step) else step)
+            for name, step in self.steps[:-1]
+        ]
+        self.steps = [*fit_missing(steps, _flat(X), y, warn=False)[0], self.steps[-1]]
+        return self
+
+    @available_if(_last_has("partial_fit"))
+    def partial_fit(self, X: Data, y: Data, *args: Any, **params: Any) -> Self:
+        """Transform some rows, and let the policy learn from them.
+
+        The first call fits the transformers that are not fitted. A call that raises
+        changes nothing.
+
+        Parameters
+        ----------
+        X : array-like
+            As in `fit`.
+        y : array-like or log
+            As in `fit`.
+        *args, **params
+            Passed to the last step, such as `sample_weight`.
+
+        Returns
+        -------
+        self : object
+            The updated pipeline.
+        """
+        X, y = chosen_rows(X, y)
+        steps, X = self._ready(X, y, warn=True)
+        self._last.partial_fit(X, y, *args, **params)
+        self.steps = steps
+        return self
+
+    def _ready(self, X: Data, y: Data, *, warn: bool) -> tuple[Any, Data]:
+        """Return the steps, fitted, and the transformed rows."""
+        if is_fitted(self._last):
+            return self.steps, transform(self.steps[:-1], X)
+        steps, X = fit_missing(self.steps[:-1], X, y, warn=warn)
+        return [*steps, self.steps[-1]], X
+
+    def _take_seat(self, game: Game) -> Seat | None:
+        if not is_unmodified(self, "select", "partial_fit"):
+            return None
+        self.steps, table = self._ready(game.table, None, warn=False)
+        return seat_for(self._last, replace(game, table=as_table(table)))
+
+    @available_if(_last_has("select"))
+    def select(self, Z: Data, **options: Any) -> Any:
+        """Transform the candidates or contexts, and choose. Nothing is fitted.
+
+        Parameters
+        ----------
+        Z : array-like
+            As for the last step, before the transformers.
+        **options : dict
+            Those of the last step's `select`.
+
+        Returns
+        -------
+        choice : int, ndarray or tuple
+            What the last step's `select` returns.
+        """
+        Z, shape = self._candidates(Z, options)
+        result = self._last.select(Z, **options)
+        if shape is None:
+            return result
+        if isinstance(result, tuple):
+            return result[0] % shape[1], result[1]
+        return result % shape[1]
+
+    @available_if(_last_has("select_proba"))
+    def select_proba(self, Z: Data, **options: Any) -> Array:
+        """Return the distribution that `select` draws from.
+
+        Parameters
+        ----------
+        Z : array-like
+            As for the last step, before the transformers.
+        **options : dict
+            Those of the last step's `select_proba`.
+
+        Returns
+        -------
+        proba : ndarray
+            The probability of each action.
+        """
+        Z, shape = self._candidates(Z, options)
+        proba = self._last.select_proba(Z, **options)
+        return proba if shape is None else proba.reshape(shape)
+
+    def _candidates(self, Z: Data, options: dict[str, Any]) -> tuple[Data, Any]:
+        """Transform `Z`. If that makes a stack a data frame, put it in long form.
+
+        The stack's shape is then returned too, and the options are adapted.
+        """
+        shape: Any = as_table(Z, "Z").shape if _is_nested(Z) else ()
+        Z = transform(self.steps[:-1], _flat(Z))
+        if len(shape) != 3:
+            return Z, None
+        if not hasattr(Z, "columns") or options.get("rounds") is not None:
+            return check_matrix(Z, "Z").reshape(*shape[:2], -1), None
+        options["rounds"] = np.arange(shape[0]).repeat(shape[1])
+        if options.get("available") is not None:
+            options["available"] = check_mask(options["available"], shape[:2]).ravel()
+        return Z, shape[:2]
+
+    @available_if(_last_has("acquisition"))
+    def acquisition(self, X: Data, **options: Any) -> Array:
+        """Return the last step's upper confidence bounds.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows, before the transformers.
+        **options : dict
+            Those of the last step's `acquisition`.
+
+        Returns
+        -------
+        bounds : ndarray
+            In the rewards' unit.
+        """
+        return self._last.acquisition(transform(self.steps[:-1], X), **options)
+
+    @available_if(_last_has("predict_rewards"))
+    def predict_rewards(self, X: Data, return_std: bool = False) -> Any:
+        """Return the last step's prediction for every arm.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rounds, n_features)
+            Contexts, before the transformers.
+        return_std : bool, default=False
+            Whether to return the uncertainty too.
+
+        Returns
+        -------
+        rewards : ndarray of shape (n_rounds, n_arms), or a pair of them
+            See `ArmBandit.predict_rewards`.
+        """
+        return self._last.predict_rewards(transform(self.steps[:-1], X), return_std)
+
+    @available_if(_last_has("add_arm"))
+    def add_arm(self, arm: Any) -> Self:
+        """Offer a new arm; see `ArmBandit.add_arm`."""
+        self._last.add_arm(arm)
+        return self
+
+    @available_if(_last_has("remove_arm"))
+    def remove_arm(self, arm: Any) -> Self:
+        """Stop offering an arm; see `ArmBandit.remove_arm`."""
+        self._last.remove_arm(arm)
+        return self
+
+
+def _is_nested(Z: Data) -> bool:
+    """Tell what may be a stack of rounds from tables and from lists of documents."""
+    if isinstance(Z, list | tuple):
+        return bool(Z) and isinstance(Z[0], list | tuple | np.ndarray)
+    return len(getattr(Z, "shape", ())) == 3
+
+
+def _flat(Z: Data) -> Data:
+    """Return a stack of rounds as one table, and anything else as it is."""
+    if _is_nested(Z) and (stack := as_table(Z, "Z")).ndim == 3:
+        return stack.reshape(-1, stack.shape[2])
+    return Z
+
+
+def make_pipeline(*steps: Any, **options: Any) -> Pipeline:
+    """Make a `Pipeline`, whose steps are named after their classes.
+
+    Parameters
+    ----------
+    *steps : estimators
+        The transformers, then the policy.
+    **options : dict
+        The other parameters of `Pipeline`.
+
+    Returns
+    -------
+    pipeline : Pipeline
+        With names such as "standardscaler" and "ntkucb".
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from sknbandit import NTKUCB, make_pipeline
+    >>> list(make_pipeline(StandardScaler(), NTKUCB()).named_steps)
+    ['standardscaler', 'ntkucb']
+    """
+    return Pipeline(pipeline.make_pipeline(*steps).steps, **options)

@@ -1,0 +1,111 @@
+"""A learning policy against a log."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._random import as_seed, substream
+from .._steps import has_arms, unwrap
+from .._typing import Array, Data, Seed
+from .._validation import as_table
+from ..arms._roster import distinct
+from ..evaluation._log import check_log
+from ..evaluation._logged import read_logged
+from ..evaluation._replay import replayed_rows
+from ._players import player_for
+
+_FEWEST = 10
+
+
+@dataclass(frozen=True, eq=False)
+class ReplayResult:
+    """What `replay` returns.
+
+    Attributes
+    ----------
+    value : float
+        The mean reward of the rounds that counted.
+    n_used : int
+        Their number: the length of the online run that they stand for.
+    rows : ndarray of shape (n_used,)
+        Their positions in the log.
+    rewards : ndarray of shape (n_used,)
+        Their rewards.
+    policy : estimator
+        The copy that played, having learned from them.
+    """
+
+    value: float
+    n_used: int
+    rows: Array = field(repr=False)
+    rewards: Array = field(repr=False)
+    policy: Any = field(repr=False)
+
+
+def replay(
+    policy: Any, X: Data, log: Data, *, rounds: Data = None, random_state: Seed = None
+) -> ReplayResult:
+    """Let a copy of a policy learn from a log as if it were online.
+
+    A round counts if the policy takes the logged action, and then with probability
+    ``p_min / p``, where `p` is its propensity and `p_min` the log's least. That is
+    unbiased for any logging policy, but keeps only about `p_min` of the rounds.
+    Fewer than 10 are an error.
+
+    Parameters
+    ----------
+    policy : estimator
+        As in `simulate`. With one context a round, a bare policy gets the log's arms.
+    X : array-like of shape (n_rounds, n_features) or \
+            (n_rounds, n_arms, n_features)
+        The context of each round, or its candidates.
+    log : log of shape (n_rounds,)
+        Actions, rewards and propensities, from `make_log` or in a data frame.
+    rounds : array-like of shape (n_rows,), default=None
+        For a long table of candidates, as in `off_policy_value`.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the sampling, and the policy if it has no seed of its own.
+
+    Returns
+    -------
+    result : ReplayResult
+        The mean reward, the rounds that counted, and the trained policy.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sknbandit import NTKUCB, make_log, replay
+    >>> rng = np.random.default_rng(0)
+    >>> X, actions = rng.standard_normal((1000, 1)), rng.integers(2, size=1000)
+    >>> log = make_log(actions, actions == (X[:, 0] > 0), np.full(1000, 0.5))
+    >>> replay(NTKUCB(), X, log, random_state=0)
+    ReplayResult(value=0.9..., n_used=...)
+    """
+    seed = as_seed(random_state)
+    has_contexts = rounds is None and len(as_table(X).shape) < 3
+    arms = distinct(check_log(log).actions) if has_contexts else None
+    player = player_for(policy, arms, seed)
+    logged = read_logged(
+        unwrap(player)[1] if has_arms(player) else None, X, log, rounds
+    )
+    rows = replayed_rows(player, logged, substream(seed, "rejection"))
+
+    n_rounds, least = len(logged.columns), logged.log.required_propensities().min()
+    found = f"Only {len(rows)} of the log's {n_rounds} rounds survived the replay"
+    if len(rows) < _FEWEST:
+        raise ValueError(
+            f"{found}: it keeps a share of about the least propensity, {least:.3g}. "
+            "Use a longer or more uniform log, or off_policy_value."
+        )
+    expected = n_rounds * least
+    if len(rows) < expected - 4 * math.sqrt(expected):
+        warnings.warn(
+            f"{found}, not about {expected:.0f}. The policy takes actions that the log "
+            "never tried, or the propensities are wrong; the result is biased.",
+            stacklevel=2,
+        )
+    rewards = logged.log.rewards[rows]
+    return ReplayResult(float(rewards.mean()), len(rows), rows, rewards, player)
