@@ -1,6 +1,6 @@
 """Neural contextual bandits and neural tangent kernels for scikit-learn."""
 
-from . import environments
+from . import environments, theory
 from .arms import ArmBandit, BanditClassifier
 from .evaluation import (
     OffPolicyEstimate,
@@ -11,7 +11,12 @@ from .evaluation import (
 )
 from .kernels import CNTK, NTK, EmpiricalNTK, GradientFeatures, NeuralTangentsKernel
 from .pipeline import Pipeline, make_pipeline
-from .plotting import CandidatesDisplay, OffPolicyDisplay, RegretDisplay
+from .plotting import (
+    CandidatesDisplay,
+    InformationGainDisplay,
+    OffPolicyDisplay,
+    RegretDisplay,
+)
 from .policies import (
     CNNUCB,
     CNTKUCB,
@@ -22,6 +27,10 @@ from .policies import (
     LinUCB,
     NeuralTS,
     NeuralUCB,
+    SupCNNUCB,
+    SupCNTKUCB,
+    SupNNUCB,
+    SupNTKUCB,
 )
 from .simulation import (
     Comparison,
@@ -47,6 +56,7 @@ __all__ = [
     "Comparison",
     "EmpiricalNTK",
     "GradientFeatures",
+    "InformationGainDisplay",
     "KernelTS",
     "KernelUCB",
     "LinUCB",
@@ -59,6 +69,10 @@ __all__ = [
     "RegretDisplay",
     "ReplayResult",
     "SimulationResult",
+    "SupCNNUCB",
+    "SupCNTKUCB",
+    "SupNNUCB",
+    "SupNTKUCB",
     "compare",
     "environments",
     "make_log",
@@ -68,4 +82,5 @@ __all__ = [
     "online_scorer",
     "replay",
     "simulate",
+    "theory",
 ]

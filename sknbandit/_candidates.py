@@ -105,10 +105,13 @@ def check_mask(available: Data, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(mask.astype(bool), shape)
 
 
-def check_slots(top_k: int | None, n_actions: int, available: Array | None) -> int:
+def check_slots(top_k: int | None, groups: list[Group]) -> int:
     """Return how many actions are to be chosen, if every round has so many."""
     n_slots = 1 if top_k is None else check_integer(top_k, "top_k")
-    fewest = n_actions if available is None else int(available.sum(axis=1).min())
+    fewest = min(
+        g.index.shape[1] if g.available is None else int(g.available.sum(axis=1).min())
+        for g in groups
+    )
     if not fewest:
         raise ValueError(
             "A round has no available arm. Offer at least one in every round."

@@ -18,6 +18,11 @@ def gp_beta(t: int, n_arms: int, delta: float) -> float:
     return 2.0 * math.log(n_arms * t**2 * math.pi**2 / (6.0 * delta))
 
 
+def sup_beta(horizon: int, n_arms: int, delta: float) -> float:
+    """Return the constant of Theorems 3.3, 4.2 and 5.4."""
+    return 2.0 * math.log(2.0 * horizon * n_arms / delta)
+
+
 def check_beta(beta: Any, delta: Any, theory: Callable[..., float] = gp_beta) -> Beta:
     """Resolve a policy's `beta`; `theory` is the schedule that its theorem uses."""
     delta = check_number(delta, "delta", high=1.0, exclusive=True)

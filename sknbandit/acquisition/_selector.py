@@ -35,10 +35,10 @@ class Selector:
     def bonus(self, std: Array, t: int, available: Array | None) -> Array:
         """Return ``sqrt(beta) * std``."""
         if available is None:
-            return self.root_beta(t, std.shape[-1]) * std
+            return self.root_beta(t, std.shape[1]) * std
         counts, which = np.unique(available.sum(axis=1), return_inverse=True)
         roots = np.array([self.root_beta(t, n_arms) for n_arms in counts.tolist()])
-        return roots[which, None] * std
+        return (roots[which] * std.T).T
 
     def probabilities(
         self, mean: Array, bonus: Array, available: Array | None

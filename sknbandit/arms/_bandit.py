@@ -10,16 +10,16 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from .._atomic import atomic
-from .._candidates import check_slots
+from .._candidates import Group
 from .._protocols import Game, Seat, is_unmodified
 from .._steps import Steps, fit_missing, transform, unwrap
 from .._typing import Array, Data, Seed
 from .._validation import as_table, check_labels, check_matrix
-from ..acquisition import Selector
 from ..evaluation._log import check_log
 from ..evaluation._off_policy import OffPolicyScorer
 from ..policies import NTKUCB
-from ..policies._agent import Agent, Recipe
+from ..policies._agent import Agent
+from ..policies._recipe import Recipe
 from ..policies._seats import take_seat
 from ..policies._settings import with_default
 from ._foreign import recipe_of
@@ -270,10 +270,10 @@ class ArmBandit(Agent):
             Their probabilities; with `top_k`, given the earlier slots. Only with
             `return_proba`.
         """
-        roster, selector = self._on_offer(), self._recipe()._selector()
-        mean, bonus, mask = self._judge(X, roster, selector, available, top_k)
-        uniforms = self._stream().generator.random((len(mean), top_k or 1))
-        columns, chances = selector.draw(mean, bonus, mask, uniforms)
+        roster, X = self._on_offer(), self._rows(X)
+        group = _rounds_of(roster, len(X), available)
+        columns, chances = self._choose(X, roster.offered, [group], top_k)
+        columns %= len(roster.offered)
         if top_k is None:
             columns, chances = columns[:, 0], chances[:, 0]
         actions = roster.columns[columns]
@@ -294,24 +294,9 @@ class ArmBandit(Agent):
         proba : ndarray of shape (n_rounds, n_arms)
             The probability of each of `arms_`.
         """
-        roster, selector = self._on_offer(), self._recipe()._selector()
-        return selector.probabilities(*self._judge(X, roster, selector, available))
-
-    def _judge(
-        self,
-        X: Data,
-        roster: Roster,
-        selector: Selector,
-        available: Data,
-        top_k: int | None = None,
-    ) -> tuple[Array, Array, Array | None]:
-        """Return the mean and bonus of each arm in each round, and the mask."""
-        X = self._rows(X)
-        mask = roster.mask(available, len(X))
-        check_slots(top_k, len(roster.offered), mask)
-        posterior = self._current(X.shape[1])
-        mean, std = posterior.moments(X, roster.offered)
-        return mean, selector.bonus(std, posterior.n_rows + 1, mask), mask
+        roster, X = self._on_offer(), self._rows(X)
+        group = _rounds_of(roster, len(X), available)
+        return self._distribution(X, roster.offered, [group]).reshape(len(X), -1)
 
     def acquisition(self, X: Data) -> Array:
         """Return the upper confidence bound of every arm.
@@ -398,3 +383,8 @@ class ArmBandit(Agent):
         roster = self._on_offer()
         if roster.given is not None or roster.numbers.keys().isdisjoint(actions):
             roster.number(actions)
+
+
+def _rounds_of(roster: Roster, n_rounds: int, available: Data) -> Group:
+    index = np.arange(n_rounds * len(roster.offered)).reshape(n_rounds, -1)
+    return Group(slice(None), index, roster.mask(available, n_rounds))

@@ -8,19 +8,19 @@ from typing import Any
 
 from sklearn.base import clone
 
-from .._protocols import Posterior, is_unmodified
+from .._protocols import is_unmodified
 from .._random import seeded_copy
 from .._validation import check_number
 from ..acquisition import Selector, highest_bound
-from ..policies._agent import Recipe
 from ..policies._base import BasePolicy
+from ..policies._recipe import Recipe
 from ..policies._settings import snapshot
 from ..posteriors import ClonesPosterior
 
 
 @dataclass(slots=True)
-class OneClonePerArm:
-    """A `Recipe` that needs `partial_fit` and `predict`, and uses `acquisition`."""
+class OneClonePerArm(Recipe):
+    """It needs `partial_fit` and `predict`, and uses `acquisition`."""
 
     policy: Any
 
@@ -34,9 +34,6 @@ class OneClonePerArm:
         chooses = hasattr(self.policy, "select")
         epsilon = getattr(self.policy, "epsilon", 0.0) if chooses else 0.0
         return Selector(highest_bound, 1.0, check_number(epsilon, "epsilon", high=1.0))
-
-    def _train(self, posterior: Posterior, *, converge: bool) -> Posterior:
-        return posterior
 
     def _settings(self) -> dict[str, Any]:
         return {"policy": snapshot(self.policy)}

@@ -3,5 +3,6 @@
 from ._base import Rounds
 from ._classification import ClassificationEnv
 from ._function import FunctionEnv
+from ._kernel import GPEnv, RKHSEnv
 
-__all__ = ["ClassificationEnv", "FunctionEnv", "Rounds"]
+__all__ = ["ClassificationEnv", "FunctionEnv", "GPEnv", "RKHSEnv", "Rounds"]

@@ -75,13 +75,18 @@ class OpaqueGeometry:
         return values
 
 
-def geometry_of(kernel: Kernel, n_features: int, *, arms: bool) -> Geometry:
-    """Return the fastest form of `kernel` that gives the same values."""
+def check_kernel(kernel: Any) -> Kernel:
+    """Return `kernel`, which must be one of sklearn's."""
     if not isinstance(kernel, Kernel):
         raise TypeError(
             "kernel must be an instance of sklearn.gaussian_process.kernels.Kernel, "
             f"such as NTK() or RBF(); got {kernel!r}."
         )
-    if "_geometry" in vars(type(kernel)):  # a subclass may compute something else
+    return kernel
+
+
+def geometry_of(kernel: Kernel, n_features: int, *, arms: bool) -> Geometry:
+    """Return the fastest form of `kernel` that gives the same values."""
+    if "_geometry" in vars(type(check_kernel(kernel))):  # a subclass may differ
         return kernel._geometry(n_features, arms=arms)
     return OpaqueGeometry(kernel)

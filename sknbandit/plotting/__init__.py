@@ -1,7 +1,12 @@
 """Displays, in the style of sklearn's. They need the extra ``plot``."""
 
 from ._candidates import CandidatesDisplay
-from ._curves import RegretDisplay
+from ._curves import InformationGainDisplay, RegretDisplay
 from ._off_policy import OffPolicyDisplay
 
-__all__ = ["CandidatesDisplay", "OffPolicyDisplay", "RegretDisplay"]
+__all__ = [
+    "CandidatesDisplay",
+    "InformationGainDisplay",
+    "OffPolicyDisplay",
+    "RegretDisplay",
+]

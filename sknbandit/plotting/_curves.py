@@ -147,3 +147,35 @@ class RegretDisplay(CurveDisplay):
 
     _field = "regret"
     _label = "Cumulative regret"
+
+
+class InformationGainDisplay(CurveDisplay):
+    """Information gain by round: the mean of each policy, and its standard error.
+
+    Make one with `from_results` or `from_estimators`, or from the curves of
+    :func:`sknbandit.theory.information_gain`.
+
+    Parameters
+    ----------
+    curves : dict
+        For each name, the gain, of shape (n_rounds,) or (n_repeats, n_rounds).
+
+    Attributes
+    ----------
+    lines_ : list of matplotlib Line2D
+        A line for each name.
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sknbandit import NTK, InformationGainDisplay, theory
+    >>> gain = theory.information_gain(NTK(), [[1.0], [2.0]], 0.1, cumulative=True)
+    >>> len(InformationGainDisplay({"NTK": gain}).plot().lines_)
+    1
+    """
+
+    _field = "information_gain"
+    _label = "Information gain"

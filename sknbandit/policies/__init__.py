@@ -3,6 +3,7 @@
 from ._kernel import CNTKUCB, NTKUCB, KernelTS, KernelUCB
 from ._linear import LinUCB
 from ._neural import CNNUCB, NNUCB, NeuralTS, NeuralUCB
+from ._sup import SupCNNUCB, SupCNTKUCB, SupNNUCB, SupNTKUCB
 
 __all__ = [
     "CNNUCB",
@@ -14,4 +15,8 @@ __all__ = [
     "LinUCB",
     "NeuralTS",
     "NeuralUCB",
+    "SupCNNUCB",
+    "SupCNTKUCB",
+    "SupNNUCB",
+    "SupNTKUCB",
 ]

@@ -2,37 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from .._candidates import Group, check_slots
 from .._protocols import Posterior
 from .._random import Stream, integer_or_none
 from .._typing import Array, Data, Seed
 from .._validation import check_features, check_weights
 from ..acquisition import Selector
+from ._recipe import Choices, Feedback, Recipe
 from ._settings import check_unchanged
-
-
-class Recipe(Protocol):
-    """A policy, seen as parameters alone."""
-
-    def _prior(
-        self, n_features: int, *, arms: bool, seed: Callable[[], int]
-    ) -> Posterior:
-        """Check the parameters of the model, and return it without data."""
-
-    def _selector(self) -> Selector:
-        """Check the parameters of the choice, and return what makes it."""
-
-    def _train(self, posterior: Posterior, *, converge: bool) -> Posterior:
-        """Do the optimisation, if any, that follows an update."""
-
-    def _settings(self) -> dict[str, Any]:
-        """Return a snapshot of the parameters that the posterior depends on."""
 
 
 class Agent(BaseEstimator):
@@ -92,7 +76,7 @@ class Agent(BaseEstimator):
 
     def _forget(self) -> None:
         """Return to the state of a new instance."""
-        for name in ("_posterior", "_fitted_with", "_random"):
+        for name in ("_posterior", "_fitted_with", "_random", "_decisions"):
             self.__dict__.pop(name, None)
 
     def _rows(self, X: Data) -> Array:
@@ -122,9 +106,59 @@ class Agent(BaseEstimator):
             if not len(keep):
                 return
             X, arms, y, weights = X[keep], arms[keep], y[keep], weights[keep]
-        posterior = self._current(X.shape[1]).update(X, arms, y, weights)
-        self._posterior = self._recipe()._train(posterior, converge=converge)
+        self._posterior = self._recipe()._update(
+            self,
+            self._current(X.shape[1]),
+            Feedback(X, arms, y, weights),
+            converge=converge,
+        )
         self._fitted_with = settings
+
+    def _judge(
+        self, X: Array, arms: list[int], groups: list[Group], selector: Selector
+    ) -> Iterator[tuple[Group, Array, Array]]:
+        """Yield each group of rounds with the mean and bonus of its actions.
+
+        An action is known by its position in the flat (len(X), len(arms)) table.
+        """
+        posterior = self._current(X.shape[1])
+        evidence = self._recipe()._evidence(posterior, X, arms)
+        mean, std = (part.reshape(-1, *part.shape[2:]) for part in evidence)
+        for group in groups:
+            bonus = selector.bonus(
+                std[group.index], posterior.n_rows + 1, group.available
+            )
+            yield group, mean[group.index], bonus
+
+    def _distribution(self, X: Array, arms: list[int], groups: list[Group]) -> Array:
+        """Return the probability of each action in its round."""
+        check_slots(None, groups)
+        selector, proba = self._recipe()._selector(), np.empty(len(X) * len(arms))
+        for group, mean, bonus in self._judge(X, arms, groups, selector):
+            proba[group.index] = selector.probabilities(mean, bonus, group.available)
+        return proba
+
+    def _choose(
+        self, X: Array, arms: list[int], groups: list[Group], top_k: int | None
+    ) -> tuple[Array, Array]:
+        """Return the actions and their probabilities, each (n_rounds, n_slots)."""
+        shape = sum(len(group.index) for group in groups), check_slots(top_k, groups)
+        recipe = self._recipe()
+        selector = recipe._selector()
+        judged = list(self._judge(X, arms, groups, selector))
+        uniforms = self._stream().generator.random(shape)
+        actions, chances = np.empty(shape, dtype=np.intp), np.empty(shape)
+        for group, mean, bonus in judged:
+            rounds, available = group.rounds, group.available
+            slates, chances[rounds] = selector.draw(
+                mean, bonus, available, uniforms[rounds]
+            )
+            actions[rounds] = group.index[np.arange(len(slates))[:, None], slates]
+            if recipe._records_choices:
+                rows, columns = np.divmod(actions[rounds].ravel(), len(arms))
+                chosen = X[rows], np.take(arms, columns)
+                recipe._record(self, Choices(*chosen, slates, mean, bonus, available))
+        return actions, chances
 
     def _bounds(self, X: Array, arms: list[int], n_arms: int) -> Array:
         """Return the upper confidence bounds, in the rewards' unit."""

@@ -2,58 +2,67 @@
 
 from __future__ import annotations
 
-from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from .._atomic import atomic
-from .._candidates import Candidates, Group, check_slots, read_candidates
-from .._protocols import Game, Posterior, Seat, is_unmodified
-from .._typing import Array, Data
+from .._candidates import read_candidates
+from .._protocols import Game, Seat, is_unmodified
+from .._typing import Array, Data, Seed
 from .._validation import (
     check_features,
     check_integer,
     check_number,
+    check_sigma,
     check_vector,
 )
-from ..acquisition import Selector, check_beta, highest_bound
+from ..acquisition import Beta, Rule, Selector, check_beta, highest_bound
 from ..evaluation._logged import chosen_rows
 from ..evaluation._online import OnlineScorer
-from ._agent import Agent, Recipe
+from ..kernels._geometry import Geometry
+from ..posteriors import Block, BlockPosterior, RewardScale
+from ._agent import Agent
+from ._docs import parameters
+from ._recipe import Recipe
 from ._seats import take_seat
 from ._settings import parameter_names, snapshot
 
 
-class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
+@parameters
+class BasePolicy(RegressorMixin, Agent, Recipe):
     """A regressor from an action's row to its reward, which also chooses actions.
 
     A subclass declares its parameters and gives `_prior`.
     """
 
-    beta: Any
-    delta: float
-    epsilon: float
+    _: KW_ONLY
+    beta: Any = 1.0
+    sigma: float = 0.2
+    delta: float = 0.05
+    epsilon: float = 0.0
+    random_state: Seed = None
 
     __metadata_request__predict: ClassVar = {"return_std": True}
-    _rule = staticmethod(highest_bound)
     #: The parameters that may change between calls of `partial_fit`.
     _adjustable = frozenset({"beta", "delta", "epsilon", "random_state"})
 
-    @abstractmethod
-    def _prior(
-        self, n_features: int, *, arms: bool, seed: Callable[[], int]
-    ) -> Posterior:
-        """Check the parameters of the model, and return it without data."""
+    def _process(self, geometry: Geometry, prior: Block) -> BlockPosterior:
+        """Return a Gaussian process without data, as the parameters describe it."""
+        scale = RewardScale(normalize=False)
+        return BlockPosterior(geometry, prior, check_sigma(self.sigma), scale)
+
+    def _rule(self) -> Rule:
+        return highest_bound
+
+    def _beta(self) -> Beta:
+        return check_beta(self.beta, self.delta)
 
     def _selector(self) -> Selector:
         epsilon = check_number(self.epsilon, "epsilon", high=1.0)
-        return Selector(self._rule, check_beta(self.beta, self.delta), epsilon)
-
-    def _train(self, posterior: Posterior, *, converge: bool) -> Posterior:
-        return posterior
+        return Selector(self._rule(), self._beta(), epsilon)
 
     def _settings(self) -> dict[str, Any]:
         names = (n for n in parameter_names(type(self)) if n not in self._adjustable)
@@ -203,18 +212,10 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
             `return_proba`.
         """
         candidates = read_candidates(Z, rounds, available)
-        selector = self._selector()
-        judged = list(self._judge(candidates, selector, top_k))
-        shape = candidates.n_rounds, top_k or 1
-        uniforms = self._stream().generator.random(shape)
-        choices, chances = np.empty(shape, dtype=np.intp), np.empty(shape)
-        for group, mean, bonus in judged:
-            actions, chances[group.rounds] = selector.draw(
-                mean, bonus, group.available, uniforms[group.rounds]
-            )
-            if candidates.is_long:
-                actions = np.take_along_axis(group.index, actions, axis=1)
-            choices[group.rounds] = actions
+        X = self._rows(candidates.table)
+        choices, chances = self._choose(X, [0], candidates.groups, top_k)
+        if rounds is None:
+            choices %= candidates.shape[-1]
         where = 0 if candidates.is_single else slice(None), slice(None) if top_k else 0
         choice, chance = choices[where], chances[where]
         if not np.ndim(choice):
@@ -242,26 +243,8 @@ class BasePolicy(RegressorMixin, Agent, metaclass=ABCMeta):
             The probability of each candidate within its round.
         """
         candidates = read_candidates(Z, rounds, available)
-        selector = self._selector()
-        proba = np.empty(candidates.shape)
-        for group, mean, bonus in self._judge(candidates, selector):
-            proba.flat[group.index] = selector.probabilities(
-                mean, bonus, group.available
-            )
-        return proba
-
-    def _judge(
-        self, candidates: Candidates, selector: Selector, top_k: int | None = None
-    ) -> Iterator[tuple[Group, Array, Array]]:
-        """Yield each group of rounds with the mean and bonus of its candidates."""
-        X = check_features(self, candidates.table)
-        posterior = self._current(X.shape[1])
-        mean, std = posterior.moments(X, [0])
-        for group in candidates.groups:
-            index, available = group.index, group.available
-            check_slots(top_k, index.shape[1], available)
-            bonus = selector.bonus(std[index, 0], posterior.n_rows + 1, available)
-            yield group, mean[index, 0], bonus
+        proba = self._distribution(self._rows(candidates.table), [0], candidates.groups)
+        return proba.reshape(candidates.shape)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the share of the attainable gain that the policy earns online.

@@ -1,10 +1,11 @@
-"""The documentation of parameters that several policies have, written once."""
+"""The parameters of the policies: their constructors and their documentation."""
 
 from __future__ import annotations
 
 import inspect
 import re
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import TypeVar, cast, dataclass_transform
 
 T = TypeVar("T", bound=type)
 
@@ -53,6 +54,11 @@ _PARAMETERS = {
     "sigma": """float
         The standard deviation of the noise; with `normalize_y`, relative to that of
         the rewards.""",
+    "horizon": """int
+        `T`, the number of rounds that the constants are set for. Play may go on past
+        it, without the guarantee.""",
+    "level_scale": """float
+        What every threshold of the levels is multiplied by; 1 in the paper.""",
     "delta": """float
         The probability with which the bounds of ``beta="theory"`` may fail.""",
     "normalize_y": """bool
@@ -76,14 +82,20 @@ feature_names_in_ : ndarray of shape (`n_features_in_`,)
     Their names, if `X` had names that are all strings."""
 
 
+@dataclass_transform(eq_default=False)
+def parameters(cls: T) -> T:
+    """Give a class a constructor that stores its fields, and those it inherits."""
+    return cast(T, dataclass(cls, repr=False, eq=False, match_args=False))
+
+
+@dataclass_transform(eq_default=False)
 def documented(cls: T) -> T:
-    """Fill in ``{parameters}``, from the signature, and ``{attributes}``.
+    """Do `parameters`; fill in ``{parameters}`` and ``{attributes}`` in the docstring.
 
     Parameters that the docstring describes itself, above the gap, are left to it.
     """
-    if cls.__doc__ is None:  # python -OO
-        return cls
-    text, entries = inspect.cleandoc(cls.__doc__), []
+    text, entries = inspect.cleandoc(cls.__doc__ or ""), []
+    cls = parameters(cls)
     for name, parameter in inspect.signature(cls).parameters.items():
         if not re.search(rf"^{name} : ", text, flags=re.MULTILINE):
             kind, *lines = map(str.strip, _PARAMETERS[name].splitlines())

@@ -2,51 +2,14 @@
 
 from __future__ import annotations
 
-import copy
-from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, Self
-
-from sklearn.gaussian_process.kernels import Kernel
-
-from .._random import seeded_copy, unseeded
-from .._typing import Seed
-from .._validation import check_flag, check_sigma
-from ..acquisition import thompson
-from ..kernels import CNTK, NTK
-from ..kernels._geometry import geometry_of
-from ..posteriors import BlockPosterior, KernelBlock, RewardScale
-from ._base import BasePolicy
+from ..acquisition import Rule, thompson
+from ._adaptive import Adaptive
 from ._docs import documented
-from ._settings import with_default
-
-
-class KernelPolicy(BasePolicy):
-    """A policy on the posterior of Equation 4. A subclass gives the kernel."""
-
-    sigma: float
-    normalize_y: bool
-
-    @abstractmethod
-    def _kernel(self) -> Kernel:
-        """Return a kernel that nobody else holds."""
-
-    def _prior(
-        self, n_features: int, *, arms: bool, seed: Callable[[], int]
-    ) -> BlockPosterior:
-        kernel = self._kernel()
-        if unseeded(kernel):
-            kernel = seeded_copy(kernel, seed())
-        return BlockPosterior(
-            geometry=geometry_of(kernel, n_features, arms=arms),
-            prior=KernelBlock(),
-            sigma=check_sigma(self.sigma),
-            scale=RewardScale(check_flag(self.normalize_y, "normalize_y")),
-        )
+from ._models import AnyKernelModel, CNTKModel, NTKModel
 
 
 @documented
-class NTKUCB(KernelPolicy):
+class NTKUCB(Adaptive, NTKModel):
     """NTK-UCB: upper confidence bounds from an infinitely wide ReLU network.
 
     The mean and standard deviation are those of a Gaussian process with the kernel
@@ -70,35 +33,9 @@ class NTKUCB(KernelPolicy):
     1
     """
 
-    def __init__(
-        self,
-        depth: int = 2,
-        *,
-        bias: float = 1.0,
-        length_scale: Any = 1.0,
-        beta: Any = 1.0,
-        sigma: float = 0.2,
-        delta: float = 0.05,
-        normalize_y: bool = True,
-        epsilon: float = 0.0,
-        random_state: Seed = None,
-    ) -> None:
-        self.depth = depth
-        self.bias = bias
-        self.length_scale = length_scale
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.normalize_y = normalize_y
-        self.epsilon = epsilon
-        self.random_state = random_state
-
-    def _kernel(self) -> Kernel:
-        return NTK(self.depth, bias=self.bias, length_scale=self.length_scale)
-
 
 @documented
-class CNTKUCB(KernelPolicy):
+class CNTKUCB(Adaptive, CNTKModel):
     """CNTK-UCB: upper confidence bounds from an infinitely wide convolutional network.
 
     The kernel is `CNTK` (Kassraie and Krause 2022, Section 5), for rewards that
@@ -118,68 +55,9 @@ class CNTKUCB(KernelPolicy):
     1
     """
 
-    def __init__(
-        self,
-        depth: int = 1,
-        *,
-        bias: float = 1.0,
-        image_shape: tuple[int, ...] | None = None,
-        pool_size: int | None = None,
-        beta: Any = 1.0,
-        sigma: float = 0.2,
-        delta: float = 0.05,
-        normalize_y: bool = True,
-        epsilon: float = 0.0,
-        random_state: Seed = None,
-    ) -> None:
-        self.depth = depth
-        self.bias = bias
-        self.image_shape = image_shape
-        self.pool_size = pool_size
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.normalize_y = normalize_y
-        self.epsilon = epsilon
-        self.random_state = random_state
-
-    def _kernel(self) -> Kernel:
-        pooling: Any = {"image_shape": self.image_shape, "pool_size": self.pool_size}
-        return CNTK(self.depth, bias=self.bias, **pooling)
-
-
-class AnyKernelPolicy(KernelPolicy):
-    """A policy whose kernel is a parameter."""
-
-    def __init__(
-        self,
-        kernel: Kernel | None = None,
-        *,
-        beta: Any = 1.0,
-        sigma: float = 0.2,
-        delta: float = 0.05,
-        normalize_y: bool = True,
-        epsilon: float = 0.0,
-        random_state: Seed = None,
-    ) -> None:
-        self.kernel = kernel
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.normalize_y = normalize_y
-        self.epsilon = epsilon
-        self.random_state = random_state
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters; ``kernel__depth`` works with the default kernel too."""
-        return super().set_params(**with_default(self, "kernel", NTK, params))
-
-    def _kernel(self) -> Kernel:
-        return NTK() if self.kernel is None else copy.deepcopy(self.kernel)
-
 
 @documented
-class KernelUCB(AnyKernelPolicy):
+class KernelUCB(Adaptive, AnyKernelModel):
     """Upper confidence bounds from a Gaussian process with any sklearn kernel.
 
     Parameters
@@ -199,7 +77,7 @@ class KernelUCB(AnyKernelPolicy):
 
 
 @documented
-class KernelTS(AnyKernelPolicy):
+class KernelTS(Adaptive, AnyKernelModel):
     """Thompson sampling from a Gaussian process with any sklearn kernel.
 
     Each candidate's reward is drawn, independently of the others, from a normal
@@ -219,4 +97,5 @@ class KernelTS(AnyKernelPolicy):
     array([0.5, 0.5])
     """
 
-    _rule = staticmethod(thompson)
+    def _rule(self) -> Rule:
+        return thompson

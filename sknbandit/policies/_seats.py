@@ -112,8 +112,10 @@ class LookAheadSeat(DirectSeat):
             super().learn(*np.array(held).T)
 
 
-def take_seat(agent: Agent, game: Game, arms: list[int]) -> DirectSeat:
+def take_seat(agent: Agent, game: Game, arms: list[int]) -> DirectSeat | None:
     """Return the fastest seat that the agent's posterior allows."""
+    if agent._recipe()._records_choices:
+        return None
     agent._check_settings()
     X = agent._training_rows(game.table, warn=False)
     if isinstance(agent._current(X.shape[1]), Foresight):

@@ -1,0 +1,141 @@
+"""Reproduce Figures 1 to 6 of Kassraie and Krause (2022) on MNIST.
+
+Each experiment is saved when it ends, so an interrupted command goes on from there.
+Delete the cache folder to start again.
+"""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+from common import parser
+from joblib import Memory, Parallel, delayed
+from paper_runs import ambiguity, imbalance, online
+from tqdm import tqdm
+
+from sknbandit import InformationGainDisplay, RegretDisplay
+from sknbandit.theory import fit_power_law
+
+HERE, DEPTHS = Path(__file__).parent, (1, 2, 3)
+# The longest first, so that the cores finish together.
+RUNS = {
+    "ambiguity": (ambiguity,),
+    ("CNN", 1): (online, "CNN", 1, 5000),
+    **{("NN", depth): (online, "NN", depth, 10_000) for depth in DEPTHS},
+    "imbalance": (imbalance,),
+    **{("NTK", depth): (online, "NTK", depth, 5000) for depth in DEPTHS},
+}
+
+
+def named(name, values, t=None):
+    label = f"{name}: $T^{{{fit_power_law(values, t=t).exponent:.2f}}}$"
+    print(label)
+    return label
+
+
+def regrets(results, keys):
+    curves = {key: results[key]["regret"][:5000] for key in keys}
+    labelled = {named(f"{k}-UCB, depth {d}", r): r for (k, d), r in curves.items()}
+    return RegretDisplay(labelled).plot().figure_
+
+
+def figure_1(results):
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
+    runs = {f"depth {depth}": results["NN", depth] for depth in DEPTHS}
+    curves = {named(name, run["gain"]): run["gain"] for name, run in runs.items()}
+    InformationGainDisplay(curves).plot(left)
+    for name, run in runs.items():
+        t = 250 * np.arange(1, len(run["exact_gain"]) + 1)
+        right.plot(t, run["exact_gain"], label=named(name, run["exact_gain"], t))
+    left.set_title("The diagonal of $G^TG$, as in Appendix A.1")
+    right.set(title="The whole matrix, on the same rows", xlabel="Round")
+    right.legend()
+    return figure
+
+
+def figure_2(results):
+    return regrets(results, [(kind, d) for kind in ("NTK", "NN") for d in DEPTHS])
+
+
+def figure_3(results):
+    return regrets(results, [("NN", 1), ("CNN", 1)])
+
+
+def figure_4(results):
+    run = results["imbalance"]
+    labels, truth = run["labels"], (np.arange(len(run["labels"])), run["labels"])
+    right = run["bounds"].argmax(axis=1) == labels
+    figure, axes = plt.subplots(2, 2, figsize=(9, 6), layout="constrained")
+    for row, (key, name) in zip(axes, [("std", "Std"), ("bounds", "UCB")], strict=True):
+        values = run[key][truth]
+        for digit, ax in enumerate(row):
+            for hit, color, label in [
+                (True, "green", "right"),
+                (False, "red", "wrong"),
+            ]:
+                shown = values[(labels == digit) & (right == hit)]
+                bins = np.histogram_bin_edges(values, 40)
+                ax.hist(
+                    shown, bins, color=color, alpha=0.6, label=f"{label}: {len(shown)}"
+                )
+            title = ["Zeros, the rare class", "Ones"][digit]
+            ax.set(title=title, xlabel=f"{name} of the true digit", yscale="symlog")
+            ax.legend()
+    return figure
+
+
+def figure_5(results):
+    run = results["ambiguity"]
+    bounds, labels = run["bounds"][run["ambiguous"]], run["labels"][run["ambiguous"]]
+    figure, axes = plt.subplots(2, 6, figsize=(10, 3.6), layout="constrained")
+    for k, (above, below) in enumerate(axes.T):  # the first six, not a selection
+        above.imshow(run["images"][k].reshape(28, 28), cmap="gray_r")
+        above.set(title=f"Label {labels[k]}", xticks=[], yticks=[])
+        top = np.argsort(-bounds[k])[:5]
+        colors = np.where(top == labels[k], "green", "gray")
+        below.bar(top.astype(str), bounds[k, top], color=colors)
+        below.set_ylim(0, 1.2)
+    axes[1, 0].set_ylabel("UCB")
+    return figure
+
+
+def figure_6(results):
+    run = results["ambiguity"]
+    gaps = np.diff(np.sort(run["bounds"])[:, -2:])[:, 0]
+    figure, ax = plt.subplots(layout="constrained")
+    for ambiguous, color, name in [
+        (False, "green", "clear"),
+        (True, "red", "ambiguous"),
+    ]:
+        shown = gaps[run["ambiguous"] == ambiguous]
+        label = f"{len(shown):,} {name} digits, median {np.median(shown):.2f}"
+        bins = np.histogram_bin_edges(gaps, 40)
+        ax.hist(shown, bins, density=True, color=color, alpha=0.5, label=label)
+        ax.axvline(np.median(shown), color=color, linestyle="--")
+    ax.set(xlabel="Highest UCB less the second", ylabel="Density")
+    ax.legend()
+    return figure
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("--out", type=Path, default=HERE.parent / "doc" / "figures")
+    options.add_argument("--cache", type=Path, default=HERE / ".cache")
+    arguments = options.parse_args()
+    memory = Memory(arguments.cache, verbose=0)
+    finished = Parallel(-1, return_as="generator")(
+        delayed(memory.cache(run))(arguments.data, *rest)
+        for run, *rest in RUNS.values()
+    )
+    results = {
+        key: {name: np.asarray(values) for name, values in result.items()}
+        for key, result in zip(RUNS, tqdm(finished, total=len(RUNS)), strict=True)
+    }
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    for draw in (figure_1, figure_2, figure_3, figure_4, figure_5, figure_6):
+        print(draw.__name__)
+        draw(results).savefig(arguments.out / f"{draw.__name__}.png", dpi=80)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Information gain."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.gaussian_process.kernels import Kernel
+
+from .._linalg import cholesky
+from .._typing import Array, Data
+from .._validation import check_integer, check_matrix, check_sigma
+from ..kernels._geometry import geometry_of
+from ..posteriors import KernelBlock
+
+
+def information_gain(
+    kernel: Kernel, X: Data, sigma: float, *, cumulative: bool = False
+) -> float | Array:
+    """Return ``1/2 log det(I + K / sigma²)``: what noisy rewards at `X` tell.
+
+    Parameters
+    ----------
+    kernel : sklearn.gaussian_process.kernels.Kernel
+        Exact, such as `NTK`, or empirical, such as `EmpiricalNTK`.
+    X : array-like of shape (n_samples, n_features)
+        The sequence of rows.
+    sigma : float
+        The standard deviation of the noise.
+    cumulative : bool, default=False
+        Whether to return the gain of the first row, the first two, and so on.
+
+    Returns
+    -------
+    gain : float or ndarray of shape (n_samples,)
+        In nats.
+
+    Examples
+    --------
+    >>> from sknbandit import NTK, theory
+    >>> theory.information_gain(NTK(), [[1.0], [1.0]], 1.0, cumulative=True).round(3)
+    array([0.347, 0.549])
+    """
+    X, sigma = check_matrix(X), check_sigma(sigma)
+    geometry = geometry_of(kernel, X.shape[1], arms=False)
+    K = geometry.gram(geometry.embed(X))
+    noise = KernelBlock().noise(K.diagonal(), np.full(len(K), sigma**2))
+    K.flat[:: len(K) + 1] += noise
+    gains = np.log(cholesky(K).diagonal() / np.sqrt(noise)).cumsum()
+    return gains if cumulative else float(gains[-1])
+
+
+class GreedyGain(NamedTuple):
+    """Bounds on the maximum information gain, each of shape (n_rounds,)."""
+
+    #: The gain of the greedy sequence up to each round.
+    lower: Array
+    #: That over ``1 - 1/e``, which by submodularity no sequence in the pool exceeds.
+    upper: Array
+    #: The greedy sequence, as positions in the pool.
+    rows: Array
+
+
+def max_information_gain(
+    kernel: Kernel, pool: Data, n_rounds: int, sigma: float
+) -> GreedyGain:
+    """Bracket ``gamma_T``, the most that any `T` rows of a pool can tell.
+
+    Each round takes the row with the highest posterior variance; rows may repeat.
+
+    Parameters
+    ----------
+    kernel : sklearn.gaussian_process.kernels.Kernel
+        The prior covariance.
+    pool : array-like of shape (n_rows, n_features)
+        The domain, or a sample of it.
+    n_rounds : int
+        The largest `T`.
+    sigma : float
+        The standard deviation of the noise.
+
+    Returns
+    -------
+    bounds : GreedyGain
+        For each `T` up to `n_rounds`.
+
+    Examples
+    --------
+    >>> from sknbandit import NTK, theory
+    >>> theory.max_information_gain(NTK(), [[1.0], [1.0], [-1.0]], 2, 0.1).rows
+    array([0, 2])
+    """
+    pool, sigma = check_matrix(pool, "pool"), check_sigma(sigma)
+    n_rounds = check_integer(n_rounds, "n_rounds")
+    geometry = geometry_of(kernel, pool.shape[1], arms=False)
+    rows = geometry.embed(pool)
+    variance = geometry.diag(rows)
+    noise = KernelBlock().noise(variance, np.full(len(pool), sigma**2))
+    basis = np.empty((n_rounds, len(pool)))
+    chosen, gains = np.empty(n_rounds, dtype=np.intp), np.empty(n_rounds)
+    for t in range(n_rounds):
+        chosen[t] = i = variance.argmax()
+        gains[t] = 0.5 * math.log1p(variance[i] / noise[i])
+        covariance = geometry.gram(rows[[i]], rows)[0] - basis[:t, i] @ basis[:t]
+        basis[t] = covariance / math.sqrt(variance[i] + noise[i])
+        variance = np.maximum(variance - basis[t] ** 2, 0.0)
+    return GreedyGain(gains.cumsum(), gains.cumsum() / (1 - 1 / math.e), chosen)
