@@ -1,5 +1,7 @@
 """Neural contextual bandits and neural tangent kernels for scikit-learn."""
 
+import sys
+
 from . import environments, theory
 from .arms import ArmBandit, BanditClassifier
 from .evaluation import (
@@ -10,6 +12,7 @@ from .evaluation import (
     online_scorer,
 )
 from .kernels import CNTK, NTK, EmpiricalNTK, GradientFeatures, NeuralTangentsKernel
+from .persistence import load, save
 from .pipeline import Pipeline, make_pipeline
 from .plotting import (
     CandidatesDisplay,
@@ -75,12 +78,20 @@ __all__ = [
     "SupNTKUCB",
     "compare",
     "environments",
+    "load",
     "make_log",
     "make_pipeline",
     "off_policy_scorer",
     "off_policy_value",
     "online_scorer",
     "replay",
+    "save",
     "simulate",
     "theory",
 ]
+
+# Pickles name a class by its module. With a public one, they outlive any refactoring.
+for _module in (sys.modules[__name__], environments, theory):
+    for _name in _module.__all__:
+        if isinstance(_class := getattr(_module, _name), type):
+            _class.__module__ = _module.__name__

@@ -31,15 +31,15 @@ def product(A: Array, B: Array) -> Array:
     return blas.dgemm(1.0, B.T, A.T).T
 
 
-def whiten(factor: Array, B: Array) -> Array:
-    """Return ``B @ inv(L).T``, in the memory of `B` where that is possible.
+def whiten(factor: Array, B: Array, *, transposed: bool = False) -> Array:
+    """Return ``B @ inv(L).T``, or ``B @ inv(L)``, in the memory of `B` if possible.
 
     `L` is the lower triangle of the leading square of `factor`, which may be wider
     than it is long: a factor with room to grow is used without a copy.
     """
     if not B.size:
         return B
-    return lapack.dtrtrs(factor.T, B.T, trans=1, overwrite_b=1)[0].T
+    return lapack.dtrtrs(factor.T, B.T, trans=int(not transposed), overwrite_b=1)[0].T
 
 
 def cholesky(A: Array) -> Array:

@@ -125,6 +125,14 @@ class Foresight(Protocol):
         """Open a window, in which rows and arms are known by their position here."""
 
 
+@runtime_checkable
+class Growing(Protocol):
+    """A posterior that can tell in advance that it would outgrow the memory."""
+
+    def check_room(self, counts: dict[int, float], width: int) -> None:
+        """Raise if so many more rows of each arm would not fit."""
+
+
 def is_unmodified(estimator: Any, *methods: str) -> bool:
     """Tell whether a fast path may stand in for these methods of `estimator`."""
     kind = type(estimator)

@@ -34,21 +34,28 @@ def substream(seed: int, purpose: str) -> np.random.Generator:
     Users give one seed to a policy, an environment and a scorer alike; their draws
     must not be the same numbers.
     """
-    return np.random.default_rng([seed, *purpose.encode()])
+    return np.random.Generator(np.random.PCG64([seed, *purpose.encode()]))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stream:
     """An estimator's source of chance."""
 
     given: int | None  # its random_state, if that was an integer
     seed: int
-    generator: np.random.Generator
+    position: dict[str, Any] | None = None  # where a stored generator had got to
+
+    def __post_init__(self) -> None:
+        self.generator = substream(self.seed, "choices")
+        if self.position is not None:
+            self.generator.bit_generator.state = self.position
+
+    def _stored(self) -> dict[str, Any]:
+        return {"position": self.generator.bit_generator.state}
 
     @classmethod
     def start(cls, random_state: Seed) -> Stream:
-        seed = as_seed(random_state)
-        return cls(integer_or_none(random_state), seed, substream(seed, "choices"))
+        return cls(integer_or_none(random_state), as_seed(random_state))
 
 
 def integer_or_none(random_state: Seed) -> int | None:

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from .._atomic import atomic
 from .._protocols import Game
 from .._random import as_seed, substream
+from .._state import Stored
 from .._steps import unwrap
 from .._typing import Array, Data, Seed
 from .._validation import (
@@ -31,7 +32,7 @@ from ..policies._settings import with_default
 from ._bandit import ArmBandit
 
 
-class BanditClassifier(ClassifierMixin, BaseEstimator):
+class BanditClassifier(ClassifierMixin, Stored, BaseEstimator):
     """A classifier that is only ever told whether its guess was right.
 
     It plays the rows once, with an arm for each class and a reward of 1 for the

@@ -10,12 +10,13 @@ import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
 from sklearn.utils import gen_batches
 
+from .._state import Stored
 from .._typing import Array, Data
 from .._validation import check_matrix
 from ._geometry import Geometry, Rows
 
 
-class BaseKernel(Kernel):
+class BaseKernel(Stored, Kernel):
     """sklearn's kernel interface on top of a `Geometry`."""
 
     @abstractmethod

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._atomic import atomic
 from .._random import as_seed, integer_or_none
+from .._state import Stored
 from .._typing import Array, Data, Seed
 from .._validation import check_features, check_flag
 from ..networks import build_network
@@ -111,7 +112,11 @@ class EmpiricalNTK(NetworkParameters, BaseKernel):
 
 
 class GradientFeatures(
-    NetworkParameters, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+    NetworkParameters,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    Stored,
+    BaseEstimator,
 ):
     """Map each row to ``g(x) / sqrt(m)``, whose inner products are `EmpiricalNTK`.
 

@@ -72,6 +72,10 @@ class ModuleNetwork(TorchNetwork):
         return 3e-3
 
     @property
+    def adam_epsilon(self) -> float:
+        return 1e-6
+
+    @property
     def row_size(self) -> int:
         return 16 * int(np.prod(self.shape))
 

@@ -129,7 +129,7 @@ class Objective:
                 lr=rate,
                 beta1=0.9,
                 beta2=0.999,
-                eps=1e-8 * (self.at_start or 1.0),
+                eps=self.network.adam_epsilon,
                 weight_decay=0.0,
                 amsgrad=False,
                 maximize=False,

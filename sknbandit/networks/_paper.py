@@ -58,7 +58,13 @@ class PaperNetwork(TorchNetwork):
 
     @property
     def adam_rate(self) -> float:
-        return 0.2 / self.width
+        return 1.5 / self.width
+
+    @property
+    def adam_epsilon(self) -> float:
+        # Large, or weights that few rows reach would move as fast as the rest, and
+        # their noise would cost a quarter more mistakes on images.
+        return 1e-2
 
     @property
     def row_size(self) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -111,19 +112,20 @@ def _adam_online(
 ) -> None:
     """Take a few steps for each new row, each on that row and some replayed ones."""
     examples = objective.examples
-    n, size = len(examples), solver.batch_size or 64
+    n, size = len(examples), solver.batch_size or 128
+    slower = math.sqrt(1 + n / 300)  # each row changes the optimum less and less
     for row in np.tile(np.arange(n - n_new, n), solver.max_iter or 4):
         rows = rng.choice(n, min(n, size), replace=False)
         if size > 1 and row not in rows:
             rows[0] = row
-        _check(objective, objective.adam(examples[rows], rate), rate)
+        _check(objective, objective.adam(examples[rows], rate / slower), rate)
 
 
 def _adam_to_convergence(
     objective: Objective, solver: Solver, rate: float, rng: np.random.Generator
 ) -> None:
     """Train until the loss stalls, then again at two lower rates."""
-    examples, size = objective.examples, solver.batch_size or 64
+    examples, size = objective.examples, solver.batch_size or 128
     batches, n_steps = _batches(examples, size, rng), max(50, len(examples) // size)
     best = objective.at_start
     for slower in (1, 4, 16):

@@ -87,6 +87,11 @@ class TorchNetwork(ABC):
 
     @property
     @abstractmethod
+    def adam_epsilon(self) -> float:
+        """The gradient below which Adam takes smaller steps than its rate."""
+
+    @property
+    @abstractmethod
     def row_size(self) -> int:
         """Roughly how many numbers it takes to process a row."""
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import KW_ONLY, replace
 
-from .._validation import check_flag
+from .._validation import check_flag, check_number
 from ..kernels._geometry import Geometry
-from ..posteriors import Block, BlockPosterior, RewardScale
+from ..posteriors import Block, BlockPosterior, Decay, RewardScale
 from ._base import BasePolicy
 from ._docs import parameters
 
@@ -21,3 +21,16 @@ class Adaptive(BasePolicy):
     def _process(self, geometry: Geometry, prior: Block) -> BlockPosterior:
         scale = RewardScale(check_flag(self.normalize_y, "normalize_y"))
         return replace(super()._process(geometry, prior), scale=scale)
+
+
+@parameters
+class Forgetting(Adaptive):
+    """Can also follow a world that changes."""
+
+    _: KW_ONLY
+    decay: float = 1.0
+
+    def _process(self, geometry: Geometry, prior: Block) -> BlockPosterior:
+        rate = check_number(self.decay, "decay", low=0.5, high=1.0)
+        decay = Decay(rate) if rate < 1 else None
+        return replace(super()._process(geometry, prior), decay=decay)

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from .._candidates import Group, check_slots
 from .._protocols import Posterior
 from .._random import Stream, integer_or_none
+from .._state import Stored
 from .._typing import Array, Data, Seed
 from .._validation import check_features, check_weights
 from ..acquisition import Selector
@@ -19,7 +20,7 @@ from ._recipe import Choices, Feedback, Recipe
 from ._settings import check_unchanged
 
 
-class Agent(BaseEstimator):
+class Agent(Stored, BaseEstimator):
     """What policies and `ArmBandit` share. Its methods take checked arrays."""
 
     random_state: Seed

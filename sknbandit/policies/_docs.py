@@ -36,12 +36,13 @@ _PARAMETERS = {
         gradient descent from the initial weights. "sgd" is the schedule of Appendix
         A.1. It and the next four parameters may change between calls.""",
     "learning_rate": """float
-        By default one that suits the solver and the network's size.""",
+        By default one that suits the solver and the network's size. In
+        `partial_fit`, Adam's is divided by ``sqrt(1 + n_rows / 300)``.""",
     "max_iter": """int
         Steps for each new row with "adam" (4 by default), and for each training
         otherwise (1000). With 0 the network is frozen while the variance learns.""",
     "batch_size": """int
-        Rows in a step: by default 64 with "adam" and 1 with "sgd".""",
+        Rows in a step: by default 128 with "adam" and 1 with "sgd".""",
     "tol": """float
         "sgd" stops at this mean loss. With "adam", `fit` stops when the loss falls
         by less than this share of its first value.""",
@@ -59,6 +60,13 @@ _PARAMETERS = {
         it, without the guarantee.""",
     "level_scale": """float
         What every threshold of the levels is multiplied by; 1 in the paper.""",
+    "budget": """int or None
+        The posterior is exact up to so many rows (for each arm; for a network, in
+        all), and then keeps so many inducing rows, at a constant cost. A network is
+        trained on a sample of ten times as many. None is no limit.""",
+    "decay": """float
+        Each row multiplies the weight of all earlier ones by this, from 0.5 to 1.
+        The policy remembers about ``1 / (1 - decay)`` rows.""",
     "delta": """float
         The probability with which the bounds of ``beta="theory"`` may fail.""",
     "normalize_y": """bool

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ..acquisition import Rule, thompson
-from ._adaptive import Adaptive
+from ._adaptive import Forgetting
 from ._docs import documented
 from ._models import AnyKernelModel, CNTKModel, NTKModel
 
 
 @documented
-class NTKUCB(Adaptive, NTKModel):
+class NTKUCB(Forgetting, NTKModel):
     """NTK-UCB: upper confidence bounds from an infinitely wide ReLU network.
 
     The mean and standard deviation are those of a Gaussian process with the kernel
@@ -35,7 +35,7 @@ class NTKUCB(Adaptive, NTKModel):
 
 
 @documented
-class CNTKUCB(Adaptive, CNTKModel):
+class CNTKUCB(Forgetting, CNTKModel):
     """CNTK-UCB: upper confidence bounds from an infinitely wide convolutional network.
 
     The kernel is `CNTK` (Kassraie and Krause 2022, Section 5), for rewards that
@@ -57,7 +57,7 @@ class CNTKUCB(Adaptive, CNTKModel):
 
 
 @documented
-class KernelUCB(Adaptive, AnyKernelModel):
+class KernelUCB(Forgetting, AnyKernelModel):
     """Upper confidence bounds from a Gaussian process with any sklearn kernel.
 
     Parameters
@@ -77,7 +77,7 @@ class KernelUCB(Adaptive, AnyKernelModel):
 
 
 @documented
-class KernelTS(Adaptive, AnyKernelModel):
+class KernelTS(Forgetting, AnyKernelModel):
     """Thompson sampling from a Gaussian process with any sklearn kernel.
 
     Each candidate's reward is drawn, independently of the others, from a normal

@@ -8,12 +8,12 @@ from dataclasses import KW_ONLY
 from .._protocols import Posterior
 from .._validation import check_number
 from ..posteriors import LinearBlock, LinearGeometry
-from ._adaptive import Adaptive
+from ._adaptive import Forgetting
 from ._docs import documented
 
 
 @documented
-class LinUCB(Adaptive):
+class LinUCB(Forgetting):
     """Upper confidence bounds from ridge regression (Li et al. 2010).
 
     The weights have a standard normal prior, so the ridge penalty is ``sigma²``. A

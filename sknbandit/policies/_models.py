@@ -26,13 +26,26 @@ from ..posteriors import (
     ExactCovariance,
     KernelBlock,
     NeuralPosterior,
+    ReplayMemory,
 )
 from ._base import BasePolicy
 from ._docs import parameters
 from ._settings import with_default
 
 
-class KernelModel(BasePolicy):
+@parameters
+class Budgeted(BasePolicy):
+    """A model that keeps rows."""
+
+    _: KW_ONLY
+    budget: int | None = 2000
+
+    def _block(self) -> KernelBlock:
+        budget = self.budget
+        return KernelBlock(None if budget is None else check_integer(budget, "budget"))
+
+
+class KernelModel(Budgeted):
     """The Gaussian process of Equation 4."""
 
     @abstractmethod
@@ -45,7 +58,7 @@ class KernelModel(BasePolicy):
         kernel = self._kernel()
         if unseeded(kernel):
             kernel = seeded_copy(kernel, seed())
-        return self._process(geometry_of(kernel, n_features, arms=arms), KernelBlock())
+        return self._process(geometry_of(kernel, n_features, arms=arms), self._block())
 
 
 @parameters
@@ -85,10 +98,10 @@ class AnyKernelModel(KernelModel):
 
 
 @parameters
-class NetworkModel(BasePolicy):
+class NetworkModel(Budgeted):
     """The trained network and the variance of Algorithm 3."""
 
-    depth: int = 2
+    depth: int = 1
     _: KW_ONLY
     width: int = 128
     bias: float = 1.0
@@ -123,7 +136,8 @@ class NetworkModel(BasePolicy):
     ) -> Posterior:
         kind = check_option(self.covariance, "covariance", ["exact", "diag"])
         network = build_network(self, n_features, seed(), convolves=self._convolves)
-        process = self._process(FactoredGeometry(network.layout), KernelBlock())
+        block = self._block()
+        process = self._process(FactoredGeometry(network.layout), block)
         return NeuralPosterior(
             network,
             ExactCovariance(process)
@@ -131,6 +145,7 @@ class NetworkModel(BasePolicy):
             else DiagonalCovariance(process.sigma),
             process.scale,
             self._moving_gradients,
+            ReplayMemory(block.budget and 10 * block.budget),
         )
 
     def _train(self, posterior: Any, *, converge: bool) -> Posterior:
@@ -149,7 +164,6 @@ class NetworkModel(BasePolicy):
 
 @parameters
 class ConvolutionModel(NetworkModel):
-    depth: int = 1
     _: KW_ONLY
     image_shape: tuple[int, ...] | None = None
     pool_size: int | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._protocols import Belief, Foresight, Game, Window
+from .._protocols import Belief, Foresight, Game, Growing, Window
 from .._typing import Array
 from ._agent import Agent
 
@@ -118,6 +118,10 @@ def take_seat(agent: Agent, game: Game, arms: list[int]) -> DirectSeat | None:
         return None
     agent._check_settings()
     X = agent._training_rows(game.table, warn=False)
-    if isinstance(agent._current(X.shape[1]), Foresight):
+    posterior = agent._current(X.shape[1])
+    if isinstance(posterior, Growing):  # even if all arms are played equally often
+        n_rewards = np.isfinite(game.rewards).mean(axis=1).sum()
+        posterior.check_room(dict.fromkeys(arms, n_rewards / len(arms)), X.shape[1])
+    if isinstance(posterior, Foresight):
         return LookAheadSeat(agent, game, X, arms)
     return DirectSeat(agent, game, X, arms)

@@ -3,17 +3,20 @@
 from ._blocks import BlockPosterior
 from ._clones import ClonesPosterior
 from ._covariance import DiagonalCovariance, ExactCovariance
+from ._decay import Decay
 from ._kernel import KernelBlock
 from ._levels import LevelsPosterior
 from ._linear import LinearBlock, LinearGeometry
 from ._neural import NeuralPosterior
 from ._regression import Block
+from ._replay import ReplayMemory
 from ._scale import RewardScale
 
 __all__ = [
     "Block",
     "BlockPosterior",
     "ClonesPosterior",
+    "Decay",
     "DiagonalCovariance",
     "ExactCovariance",
     "KernelBlock",
@@ -21,5 +24,6 @@ __all__ = [
     "LinearBlock",
     "LinearGeometry",
     "NeuralPosterior",
+    "ReplayMemory",
     "RewardScale",
 ]

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from .._linalg import cholesky, inner, product, squared_norms, whiten
 from .._typing import Array
 from ..kernels._geometry import Geometry, Rows
+from ._evidence import JITTER, Evidence
 from ._growing import append, append_to_factor
 from ._regression import N_TARGETS, Projection
-
-#: The least noise variance, relative to the prior's. Below it, rounding errors in
-#: the kernel would outweigh the noise, and repeated rows would break the factor.
-JITTER = 1e-10
 
 
 @dataclass(slots=True)
@@ -22,19 +21,36 @@ class KernelBlock:
     """Equation 4 of the paper, by Algorithm 2.1 of Rasmussen and Williams (2006).
 
     `factor` is `L`, with ``L L' = K + noise``, and `whitened` is ``L^-1 targets``.
+    With a `budget`, the rows are condensed into so many whenever there are a quarter
+    more. That changes the evidence, and nothing else.
     """
 
-    rows: Rows = field(default_factory=lambda: Rows(np.zeros((0, 0)), np.zeros(0)))
+    budget: int | None = None
+    evidence: Evidence = field(default_factory=Evidence)
     factor: Array = field(default_factory=lambda: np.zeros((0, 0)))
     whitened: Array = field(default_factory=lambda: np.zeros((0, N_TARGETS)))
     coupling: Array = field(default_factory=lambda: np.zeros(N_TARGETS))
     information_gain: float = 0.0
+    gain_lost: float = 0.0  # what the evidence no longer shows of it
+
+    def _stored(self) -> dict[str, Any]:
+        return {"factor": self.factor[:, : len(self.factor)]}
+
+    @property
+    def room(self) -> float:
+        if self.budget is None:
+            return math.inf
+        return self.budget + self.budget // 4 + 1 - len(self.factor)
+
+    def n_bytes(self, n_rows: float, width: int) -> float:
+        n = len(self.factor) + min(n_rows, self.room)
+        return 8.0 * n * (n + width)
 
     def _basis(self, geometry: Geometry, rows: Rows) -> Array:
         """Return ``L^-1 k(x)`` for each row."""
         if not len(self.factor):
             return np.zeros((len(rows), 0))
-        return whiten(self.factor, geometry.gram(rows, self.rows))
+        return whiten(self.factor, geometry.gram(rows, self.evidence.rows))
 
     def project(self, geometry: Geometry, rows: Rows, diag: Array) -> Projection:
         V = self._basis(geometry, rows)
@@ -43,15 +59,16 @@ class KernelBlock:
     def covariance(self, projection: Projection, prior: Array) -> Array:
         return prior - inner(projection.basis, projection.basis)
 
-    def noise(self, diag: Array, nominal: Array) -> Array:
-        return np.maximum(nominal, JITTER * diag)
+    def least_noise(self, diag: Array) -> Array:
+        return JITTER * diag
 
     def extend(
         self, geometry: Geometry, rows: Rows, targets: Array, noise: Array
     ) -> KernelBlock:
+        evidence = self.evidence.extend(rows, targets, noise)
         V = self._basis(geometry, rows)
         diag = geometry.diag(rows)
-        noise = self.noise(diag, noise)
+        noise = np.maximum(noise, JITTER * diag)
         schur = geometry.gram(rows) if len(rows) > 1 else diag[None].copy()
         schur.flat[:: len(rows) + 1] += noise
         if V.size:
@@ -61,12 +78,44 @@ class KernelBlock:
         whitened = whiten(corner, np.ascontiguousarray(surprise.T))
         gain = np.log(corner.diagonal() / np.sqrt(noise)).sum()
         return KernelBlock(
-            rows=Rows(
-                append(self.rows.vectors, rows.vectors),
-                append(self.rows.amplitudes, rows.amplitudes),
-            ),
+            self.budget,
+            evidence,
             factor=append_to_factor(self.factor, V, corner),
             whitened=append(self.whitened, whitened.T),
             coupling=self.coupling + whitened.dot(whitened[2]),
             information_gain=self.information_gain + float(gain),
+            gain_lost=self.gain_lost,
+        )
+
+    def rescaled(self, geometry: Geometry, factor: float) -> KernelBlock:
+        evidence = self.evidence.rescaled(geometry, factor)
+        if not len(evidence.rows):
+            return KernelBlock(self.budget)
+        return self._refactored(geometry, evidence, geometry.gram(evidence.rows))
+
+    def condensed(self, geometry: Geometry, mixture: Array) -> KernelBlock:
+        assert self.budget is not None
+        # The mean is the sum of alpha_i k(x_i, x).
+        alpha = whiten(self.factor, self.whitened.dot(mixture)[None], transposed=True)
+        evidence, K = self.evidence.condensed(geometry, self.budget, alpha[0])
+        block = self._refactored(geometry, evidence, K)
+        lost = self.gain_lost + self.information_gain - block.information_gain
+        return replace(block, information_gain=self.information_gain, gain_lost=lost)
+
+    def _refactored(
+        self, geometry: Geometry, evidence: Evidence, K: Array
+    ) -> KernelBlock:
+        if not len(K):
+            return KernelBlock(self.budget)
+        half_log_det = evidence.add_noise(geometry, K)
+        factor = cholesky(K)
+        whitened = whiten(factor, evidence.targets.T.copy())
+        gain = float(np.log(factor.diagonal()).sum() - half_log_det)
+        return replace(
+            self,
+            evidence=evidence,
+            factor=factor,
+            whitened=whitened.T.copy(),
+            coupling=whitened.dot(whitened[2]),
+            information_gain=gain + self.gain_lost,
         )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 from scipy.linalg import lapack
 
 from .._linalg import inner, product, squared_norms, whiten
@@ -68,8 +70,36 @@ class LinearBlock:
     def covariance(self, projection: Projection, prior: Array) -> Array:
         return inner(projection.basis, projection.basis)
 
-    def noise(self, diag: Array, nominal: Array) -> Array:
-        return nominal
+    def least_noise(self, diag: Array) -> Array:
+        return np.zeros(len(diag))
+
+    @property
+    def room(self) -> float:
+        return math.inf
+
+    def n_bytes(self, n_rows: float, width: int) -> float:
+        return 8.0 * width**2
+
+    def condensed(self, geometry: Geometry, mixture: Array) -> LinearBlock:
+        return self
+
+    def rescaled(self, geometry: Geometry, factor: float) -> LinearBlock:
+        if self.factor is None:
+            return self
+        d = len(self.factor) - N_TARGETS
+        if factor >= 1:  # scale all, and restore the prior: no difference is taken
+            missing = math.sqrt(1 - 1 / factor) * np.eye(d, d + N_TARGETS)
+            upper = lapack.dtpqrt(
+                d, min(16, d), self.factor.T / math.sqrt(factor), missing
+            )[0]
+            return LinearBlock(upper.T)
+        # With R = U S V', the rows' part of R'R is V (S² - 1) V'.
+        U, S, Vt = linalg.svd(self.factor[:d, :d].T)
+        data = np.sqrt(np.maximum((S - 1) * (S + 1), 0.0))
+        fits = product(U.T, self.factor[d:, :d].T)
+        fits *= np.divide(S, data, out=np.zeros(d), where=data > 1e-7)[:, None]
+        rows = Rows(data[:, None] * Vt, np.ones(d))
+        return LinearBlock().extend(geometry, rows, fits, np.full(d, factor))
 
     def extend(
         self, geometry: Geometry, rows: Rows, targets: Array, noise: Array

@@ -10,7 +10,7 @@ from sklearn.utils import gen_batches
 
 from .._typing import Array
 from ..networks import Examples, Gradients, Network, Solver, Training
-from ._covariance import Covariance
+from ._covariance import Covariance, ExactCovariance
 from ._replay import ReplayMemory
 from ._scale import RewardScale
 
@@ -27,7 +27,7 @@ class NeuralPosterior:
     covariance: Covariance
     scale: RewardScale
     moving_gradients: bool  # at the current weights, as in Zhou et al. (2020)
-    memory: ReplayMemory = field(default_factory=ReplayMemory)
+    memory: ReplayMemory
     training: Training = field(default_factory=Training)
     n_rows: int = 0
     n_untrained: int = 0
@@ -59,9 +59,15 @@ class NeuralPosterior:
             std[i] = self.covariance.std(gradients).reshape(-1, len(arms))
         return mean, std
 
+    def check_room(self, counts: dict[int, float], width: int) -> None:
+        if isinstance(self.covariance, ExactCovariance):
+            width = sum(p + q for p, q, _ in self.network.layout)
+            self.covariance.process.check_room({0: sum(counts.values())}, width)
+
     def update(
         self, X: Array, arms: Array, y: Array, weights: Array
     ) -> NeuralPosterior:
+        self.check_room({0: len(X)}, X.shape[1])
         scale, covariance = self.scale.update(y, weights), self.covariance
         inputs, scales = self.network.prepare(X)[0], np.empty(len(X))
         for i in self._batches(len(X)):
@@ -71,7 +77,9 @@ class NeuralPosterior:
             self,
             covariance=covariance,
             scale=scale,
-            memory=self.memory.extend(Examples(inputs, arms, scales, y, weights)),
+            memory=self.memory.extend(
+                Examples(inputs, arms, scales, y, weights), self.n_rows
+            ),
             n_rows=self.n_rows + len(X),
             n_untrained=self.n_untrained + len(X),
         )
@@ -89,4 +97,6 @@ class NeuralPosterior:
                 n_new=self.n_untrained,
                 converge=converge,
             )
-        return replace(self, training=training, n_untrained=0)
+        return replace(
+            self, training=training, memory=self.memory.thinned(), n_untrained=0
+        )

@@ -50,13 +50,34 @@ class Block(Protocol):
     def covariance(self, projection: Projection, prior: Array) -> Array:
         """Return the posterior covariance of rows that were projected."""
 
-    def noise(self, diag: Array, nominal: Array) -> Array:
-        """Return the noise variance that the block gives to new rows."""
+    def least_noise(self, diag: Array) -> Array:
+        """Return the noise variance that the block gives to new rows at least."""
+
+    @property
+    def room(self) -> float:
+        """The rows that it can take before it must be `condensed`."""
+
+    def n_bytes(self, n_rows: float, width: int) -> float:
+        """Return about how large it would be after so many more rows."""
+
+    def condensed(self, geometry: Geometry, mixture: Array) -> Block:
+        """Return it with room again; ``targets @ mixture`` is what it is to fit."""
+
+    def rescaled(self, geometry: Geometry, factor: float) -> Block:
+        """Return it with the noise variance of all its rows multiplied."""
 
     def extend(
         self, geometry: Geometry, rows: Rows, targets: Array, noise: Array
     ) -> Block:
         """Return the block after these rows too; `noise` is their variance."""
+
+
+def mixture(coupling: Array, scale: RewardScale) -> Array:
+    """Return what turns the targets into the normalised reward less ``c phi``."""
+    reward, one, phi = coupling.tolist()
+    unit = scale.unit
+    c = (reward - scale.mean * one) / (unit * (1.0 + phi))
+    return np.array((1.0 / unit, -scale.mean / unit, -c))
 
 
 def combine(
@@ -67,8 +88,6 @@ def combine(
     The last axis of `fits` has the three targets, the last of them less ``phi(x)``.
     `coupling` is the sum over all blocks.
     """
-    reward, one, phi = coupling.tolist()
-    precision, unit = 1.0 + phi, scale.unit
-    c = (reward - scale.mean * one) / (unit * precision)
-    mean = fits.dot(np.array((1.0 / unit, -scale.mean / unit, -c)))
-    return mean, np.sqrt(np.maximum(variance, 0.0) + fits[..., 2] ** 2 / precision)
+    mean = fits.dot(mixture(coupling, scale))
+    shared = fits[..., 2] ** 2 / (1.0 + coupling[2])
+    return mean, np.sqrt(np.maximum(variance, 0.0) + shared)

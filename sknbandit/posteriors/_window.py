@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._typing import Array
-from ._kernel import JITTER
+from ._evidence import JITTER
 from ._regression import N_TARGETS, combine
 
 if TYPE_CHECKING:
@@ -31,9 +31,12 @@ class BlockWindow:
         self.scale, self.n_rows = posterior.scale, posterior.n_rows
         self._coupling = posterior.coupling.copy()
         self._own_gain = sum(b.information_gain for b in posterior.blocks.values())
-        self._blocks = [posterior.blocks.get(arm, posterior.prior) for arm in arms]
+        self._blocks = [posterior.block(arm) for arm in arms]
+        self._rooms = [block.room for block in self._blocks]
+        self._upkeep = posterior.n_rows + posterior.room
         self._projections = [b.project(geometry, rows, diag) for b in self._blocks]
-        self._noise = posterior.prior.noise(diag, np.full(len(X), posterior.sigma**2))
+        self._noise, self._decay = posterior.sigma**2, posterior.decay
+        self._least_noise = posterior.prior.least_noise(diag)
         # With two arguments, a kernel leaves out its white noise, as it must between
         # a reward and a later one at the same row.
         self._prior = geometry.gram(rows, rows)
@@ -55,9 +58,12 @@ class BlockWindow:
         return combine(fits, variance, self._coupling, self.scale)
 
     def observe(self, row: int, arm: int, reward: float) -> bool:
+        if self._rooms[arm] == 1 or self.n_rows + 1 == self._upkeep:
+            return False
         state = self._state[arm]
         fit, one, phi, variance = state[:, row].tolist()
-        noise = self._noise.item(row)
+        weight = 1.0 if self._decay is None else self._decay.weight(self.n_rows)
+        noise = max(self._noise / weight, self._least_noise.item(row))
         if variance * JITTER > 2 * noise or variance + noise <= 0:
             return False  # the update would cancel too many digits
         if arm not in self._covariances:
@@ -66,12 +72,13 @@ class BlockWindow:
         root = math.sqrt(variance + noise)
         column = self._covariances[arm].eliminate(row, root)
 
-        self.scale = self.scale.merge(reward)
+        self.scale = self.scale.merge(reward, weight)
         surprise = np.array((reward - self.scale.origin - fit, 1.0 - one, -phi)) / root
         state[:N_TARGETS] += surprise[:, None] * column
         state[N_TARGETS] -= column * column
         self._coupling -= surprise * (phi / root)
         self._own_gain += 0.5 * math.log1p(variance / noise)
+        self._rooms[arm] -= 1
         self.n_rows += 1
         return True
 

@@ -12,7 +12,7 @@ from .._linalg import cholesky
 from .._typing import Array, Data
 from .._validation import check_integer, check_matrix, check_sigma
 from ..kernels._geometry import geometry_of
-from ..posteriors import KernelBlock
+from ..posteriors._evidence import JITTER
 
 
 def information_gain(
@@ -45,7 +45,7 @@ def information_gain(
     X, sigma = check_matrix(X), check_sigma(sigma)
     geometry = geometry_of(kernel, X.shape[1], arms=False)
     K = geometry.gram(geometry.embed(X))
-    noise = KernelBlock().noise(K.diagonal(), np.full(len(K), sigma**2))
+    noise = np.maximum(sigma**2, JITTER * K.diagonal())
     K.flat[:: len(K) + 1] += noise
     gains = np.log(cholesky(K).diagonal() / np.sqrt(noise)).cumsum()
     return gains if cumulative else float(gains[-1])
@@ -96,7 +96,7 @@ def max_information_gain(
     geometry = geometry_of(kernel, pool.shape[1], arms=False)
     rows = geometry.embed(pool)
     variance = geometry.diag(rows)
-    noise = KernelBlock().noise(variance, np.full(len(pool), sigma**2))
+    noise = np.maximum(sigma**2, JITTER * variance)
     basis = np.empty((n_rounds, len(pool)))
     chosen, gains = np.empty(n_rounds, dtype=np.intp), np.empty(n_rounds)
     for t in range(n_rounds):

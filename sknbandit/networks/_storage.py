@@ -1,0 +1,42 @@
+"""A user's torch module as plain data, for files that run no code."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from typing import Any
+
+import torch
+
+
+def take_apart(value: Any) -> dict[str, Any] | None:
+    """Return the arguments of `put_together`; None for what is not torch's."""
+    if isinstance(value, torch.nn.Module):
+        # Its class is stored by name, so that `load` asks whether to trust it.
+        return {"kind": type(value), "content": dict(vars(value))}
+    if isinstance(value, torch.Tensor):
+        trainable = (
+            value.requires_grad if isinstance(value, torch.nn.Parameter) else None
+        )
+        array = value.detach().cpu().numpy()
+        return {"kind": "tensor", "content": array, "trainable": trainable}
+    if isinstance(value, torch.device):
+        return {"kind": "device", "content": str(value)}
+    if type(value) is OrderedDict:
+        return {"kind": "ordered", "content": dict(value)}
+    return None
+
+
+def put_together(kind: Any, content: Any, trainable: bool | None = None) -> Any:
+    """Undo `take_apart`."""
+    if kind == "ordered":
+        return OrderedDict(content)
+    if kind == "device":
+        return torch.device(content)
+    if kind == "tensor":
+        tensor = torch.tensor(content)
+        return tensor if trainable is None else torch.nn.Parameter(tensor, trainable)
+    if not issubclass(kind, torch.nn.Module):
+        raise TypeError(f"{kind!r} is not a torch module.")
+    module = kind.__new__(kind)
+    module.__dict__.update(content)
+    return module

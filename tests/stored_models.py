@@ -1,0 +1,52 @@
+"""Small models in the middle of their work, and what they do next."""
+
+import numpy as np
+from helpers import ESTIMATORS, POLICIES, small
+from sklearn.gaussian_process.kernels import RBF
+
+import sknbandit as sb
+
+# No generator: numpy may change its streams.
+X = np.sin(np.arange(240.0) ** 2).reshape(80, 3)
+Y = X[:, 0] * X[:, 1] + X[:, 2]
+LOG = sb.make_log(np.take(["a", "b"], np.arange(80) % 2), Y)
+ROUNDS = X.reshape(20, 4, 3)
+
+
+def models():
+    found = {}
+    for kind in POLICIES:
+        options = {"budget": 4, "decay": 0.99, "width": 8, "beta": 0.01, "depth": 1}
+        known = {k: v for k, v in options.items() if k in kind().get_params()}
+        policy = found[kind.__name__] = small(kind, epsilon=0.5, **known)
+        policy.partial_fit(X[:40], Y[:40]).select(ROUNDS)  # their rewards are to come
+    ntk = sb.NTKUCB(epsilon=0.5, budget=4, random_state=0)
+    bandit = sb.ArmBandit(ntk).fit(X[:40], LOG[:40]).add_arm(7).remove_arm("a")
+    found |= {
+        "ArmBandit": bandit,
+        "BanditClassifier": sb.BanditClassifier(ntk).fit(X[:20], Y[:20] > 0),
+        "GradientFeatures": sb.GradientFeatures(width=4, random_state=0).fit(X),
+        "Pipeline": small(sb.Pipeline).fit(X[:9], Y[:9]),
+    }
+    for kernel in (RBF(), sb.EmpiricalNTK(width=8)):
+        policy = sb.KernelUCB(kernel, random_state=0).fit(X[:9], Y[:9])
+        found[f"KernelUCB-{type(kernel).__name__}"] = policy
+    assert {kind.__name__ for kind in ESTIMATORS} <= found.keys()
+    return found
+
+
+def carry_on(model):
+    """Return choices, and numbers before and after more learning."""
+    if isinstance(model, sb.GradientFeatures):
+        return [], model.transform(X[:1]).ravel().tolist()
+    if isinstance(model, sb.BanditClassifier):
+        return model.partial_fit(X[20:40], Y[20:40] > 0).regret_.tolist(), []
+    if isinstance(model, sb.ArmBandit):
+        choices, predict, y = model.select(X), model.predict_rewards, LOG
+    else:
+        choices, predict, y = model.select(ROUNDS), model.predict, Y
+    before = predict(X[:2], return_std=True)
+    model.partial_fit(X[40:], y[40:])
+    return choices.tolist(), np.ravel(
+        [before, predict(X[:2], return_std=True)]
+    ).tolist()

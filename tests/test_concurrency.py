@@ -1,0 +1,70 @@
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from helpers import every_policy, small
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GridSearchCV
+
+from sknbandit import NNUCB, NTKUCB, LinUCB, compare
+from sknbandit.environments import FunctionEnv
+
+
+@every_policy
+def test_select_and_predict_from_many_threads(kind, data):
+    X, y = data
+    policy = small(kind, epsilon=0.5).partial_fit(X[:20], y[:20])
+    twin, expected = copy.deepcopy(policy), policy.predict(X, return_std=True)
+    with ThreadPoolExecutor(8) as pool:
+        results = list(
+            pool.map(lambda _: (policy.select(X), policy.predict(X, True)), range(40))
+        )
+    assert sorted(a for a, _ in results) == sorted(twin.select(X) for _ in range(40))
+    for _, prediction in results:
+        assert_array_equal(prediction, expected)
+
+
+def test_readers_see_whole_models_while_one_thread_learns(data):
+    X, y = data
+    policy = NTKUCB(budget=16).fit(X[:1], y[:1])
+    stages = [NTKUCB(budget=16).fit(X[:n], y[:n]).predict(X) for n in range(1, 61)]
+    with ThreadPoolExecutor(1) as pool:
+        learner = pool.submit(
+            lambda: [policy.partial_fit(X[[t]], y[[t]]) for t in range(1, 60)]
+        )
+        while not learner.done():
+            assert np.abs(stages - policy.predict(X)).max(axis=1).min() < 1e-7
+    assert_allclose(policy.predict(X), stages[-1])
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_dask_cluster_gives_the_serial_results(data):
+    from distributed import Client, LocalCluster
+
+    env = FunctionEnv(lambda X: X[:, 0] ** 2, n_features=3)
+    policies = {"kernel": NTKUCB(), "linear": LinUCB(), "network": NNUCB(width=16)}
+
+    def results(n_jobs):
+        search = GridSearchCV(
+            NTKUCB(random_state=0), {"beta": [0.1, 10]}, n_jobs=n_jobs
+        )
+        runs = compare(policies, env, 30, n_repeats=2, n_jobs=n_jobs, random_state=0)
+        return search.fit(*data).cv_results_["mean_test_score"], list(
+            runs.regret.values()
+        )
+
+    options = {
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        with joblib.parallel_config("dask"):
+            distributed = results(-1)
+        executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert len(executed) == 2
+    assert min(executed.values()) > 0
+    for ours, theirs in zip(results(1), distributed, strict=True):
+        assert_array_equal(ours, theirs)

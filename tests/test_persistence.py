@@ -1,0 +1,173 @@
+import copy
+import io
+import json
+import os
+import pickle
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from numpy.testing import assert_allclose
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import FunctionTransformer
+from stored_models import X, Y, carry_on, models
+from torch import nn
+
+from sknbandit import NNUCB, NTKUCB, _state, load, make_pipeline, online_scorer, save
+
+STORED = Path(__file__).parent / "stored"
+MODELS = models()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.skops"
+
+
+class PublicOnly(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert not (module.startswith("sknbandit") and "._" in module), (module, name)
+        return super().find_class(module, name)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_reloaded_model_goes_on_exactly(name, path):
+    model = MODELS[name]
+    save(model, path)
+    joblib.dump(model, path.with_suffix(".joblib"))
+    twins = [
+        load(path),
+        joblib.load(path.with_suffix(".joblib"), mmap_mode="r"),
+        PublicOnly(io.BytesIO(pickle.dumps(model))).load(),
+    ]
+    expected = carry_on(model)
+    for twin in twins:
+        assert carry_on(twin) == expected
+
+
+@pytest.mark.parametrize(
+    "file",
+    sorted(p for p in STORED.glob("format*/*") if p.suffix != ".json"),
+    ids=lambda p: f"{p.parent.name}/{p.name}",
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_files_of_every_format_open_and_play_on(file):
+    model = load(file) if file.suffix == ".skops" else pickle.loads(file.read_bytes())
+    expected = json.loads((file.parent / "expected.json").read_text())[file.stem]
+    choices, numbers = carry_on(model)
+    assert choices == expected[0]
+    # Training in float32 is rounded differently by each processor.
+    assert_allclose(
+        numbers, expected[1], atol=1e-3 if hasattr(model, "solver") else 1e-7
+    )
+
+
+def test_every_model_has_files_of_the_current_format():
+    for suffix in ("skops", "pickle"):
+        files = STORED.glob(f"format{_state.FORMAT}/*.{suffix}")
+        assert {file.stem for file in files} == MODELS.keys()
+
+
+def test_older_state_is_migrated_and_newer_refused(path, monkeypatch):
+    save(NTKUCB(beta=3), path)
+    monkeypatch.setattr(_state, "FORMAT", 2)
+    monkeypatch.setitem(_state.MIGRATIONS, 1, lambda _, s: s | {"beta": s["beta"] + 1})
+    assert load(path).beta == 4
+    newer = pickle.dumps(NTKUCB())
+    monkeypatch.undo()
+    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+        pickle.loads(newer)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("sknbandit.json", '{"format": 2}')
+    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+        load(path)
+
+
+def test_damaged_and_foreign_files_are_named(path):
+    save(NTKUCB().fit(X, Y), path)
+    whole = path.read_bytes()
+    middle = len(whole) // 2
+    for data, cause in [
+        (whole[:middle], "truncated"),
+        (b"", "truncated"),
+        (whole[:middle] + b"\x01" * 99 + whole[middle + 99 :], "damaged"),
+        (pickle.dumps(NTKUCB()), "not written by"),
+        (skops.io.dumps([1]), "not written by"),
+    ]:
+        path.write_bytes(data)
+        with pytest.raises(ValueError, match=cause):
+            load(path)
+
+
+def schedule(t, n_arms):
+    return 1 / t
+
+
+@pytest.mark.parametrize("function", [schedule, np.load, joblib.load])
+def test_functions_must_be_trusted_by_name(path, function):
+    save(make_pipeline(FunctionTransformer(function), NTKUCB()), path)
+    with pytest.raises(TypeError, match=rf"trusted=.*{function.__name__}"):
+        load(path)
+    assert load(path, trusted=[function])[0].func is function
+
+
+def test_what_could_not_be_loaded_is_not_saved(path):
+    save(NTKUCB(beta=3), path)
+    with pytest.raises(TypeError, match="top level"):
+        save(NTKUCB(beta=lambda t, n_arms: 1), path)
+    assert load(path).beta == 3
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_users_network_and_a_search(path):
+    network = nn.Sequential(
+        nn.Linear(3, 4), nn.BatchNorm1d(4), nn.ReLU(), nn.Linear(4, 1)
+    )
+    policy = NNUCB(network=network, random_state=0).partial_fit(X[:9], Y[:9])
+    save(policy, path)
+    with pytest.raises(TypeError, match="Sequential"):
+        load(path)
+    twin = load(path, trusted=[nn.Sequential, *map(type, network)])
+    assert carry_on(twin) == carry_on(copy.deepcopy(policy))
+
+    search = GridSearchCV(NTKUCB(), {"beta": [1]}, scoring=online_scorer()).fit(X, Y)
+    save(search, path)
+    for twin in (load(path), PublicOnly(io.BytesIO(pickle.dumps(search))).load()):
+        assert twin.score(X, Y) == search.score(X, Y)
+
+
+KILLER = """
+import os, signal, sys, time
+import numpy as np
+from sknbandit import LinUCB, load, save
+
+path, rng = sys.argv[1], np.random.default_rng(0)
+policy = LinUCB().fit(rng.random((5, 700)), rng.random(5))
+save(policy, path)
+folder = os.path.dirname(path)
+for _ in range(50):
+    before = os.listdir(folder), os.stat(path)
+    if not (child := os.fork()):
+        while True:
+            save(policy, path)
+    while (os.listdir(folder), os.stat(path)) == before:  # until it starts to write
+        pass
+    time.sleep(rng.exponential(0.001))
+    os.kill(child, signal.SIGKILL)
+    os.waitpid(child, 0)
+    assert load(path).information_gain_ == policy.information_gain_
+print(len(os.listdir(folder)) - 1, "interrupted")
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_process_killed_while_saving_leaves_a_file_that_loads(path):
+    command = [sys.executable, "-W", "ignore", "-c", KILLER, path]
+    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    assert int(re.match(r"\d+", output)[0]) > 0
