@@ -17,7 +17,7 @@ SETTINGS = {"beta": 1.0, "sigma": 0.2, "random_state": 0}
 def online(folder, kind, depth, n_rounds):
     """Figures 1 to 3."""
     policy = {
-        "NTK": NTKUCB(depth, **SETTINGS),
+        "NTK": NTKUCB(depth, budget=None, **SETTINGS),
         "NN": NNUCB(depth, covariance="diag", **SETTINGS),
         "CNN": CNNUCB(depth, image_shape=(28, 28), pool_size=5, **SETTINGS),
     }[kind]
@@ -26,7 +26,7 @@ def online(folder, kind, depth, n_rounds):
     curves = {"regret": result.regret, "gain": result.information_gain}
     if kind == "NN":
         # The same network and the same rows, with the whole matrix G'G.
-        exact = policy.set_params(covariance="exact", max_iter=0, **EXACT)
+        exact = policy.set_params(covariance="exact", max_iter=0, budget=None)
         bandit, log = (
             ArmBandit(exact, arms=range(10)),
             make_log(result.actions, result.rewards),
@@ -36,9 +36,6 @@ def online(folder, kind, depth, n_rounds):
             for i in np.arange(n_rounds).reshape(-1, 250)
         ]
     return curves
-
-
-EXACT = {}
 
 
 def train_then_watch(X, y, n_train, batch_size, max_iter):

@@ -40,6 +40,7 @@ _CLASSES = {
     "evidence": "posteriors._evidence.Evidence",
     "scale": "posteriors._scale.RewardScale",
     "decay": "posteriors._decay.Decay",
+    "noise": "posteriors._noise.NoiseEstimator",
     "blocks": "posteriors._blocks.BlockPosterior",
     "clones": "posteriors._clones.ClonesPosterior",
     "levels": "posteriors._levels.LevelsPosterior",

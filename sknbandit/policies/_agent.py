@@ -49,6 +49,12 @@ class Agent(Stored, BaseEstimator):
         """``1/2 log det(I + K / sigma²)`` of the rows learned."""
         return self._fitted().information_gain
 
+    @property
+    def sigma_(self) -> float:
+        """The noise level in use: `sigma`, or the latest estimate of it."""
+        posterior: Any = self._fitted()
+        return posterior.sigma * getattr(posterior, "amplitude", 1.0)
+
     def _stream(self) -> Stream:
         """Return the random stream, which starts again when the seed is changed."""
         given = self._given_seed()

@@ -40,7 +40,7 @@ class BasePolicy(RegressorMixin, Agent, Recipe):
 
     _: KW_ONLY
     beta: Any = 1.0
-    sigma: float = 0.2
+    sigma: Any = 0.2
     delta: float = 0.05
     epsilon: float = 0.0
     random_state: Seed = None
@@ -52,7 +52,10 @@ class BasePolicy(RegressorMixin, Agent, Recipe):
     def _process(self, geometry: Geometry, prior: Block) -> BlockPosterior:
         """Return a Gaussian process without data, as the parameters describe it."""
         scale = RewardScale(normalize=False)
-        return BlockPosterior(geometry, prior, check_sigma(self.sigma), scale)
+        return BlockPosterior(geometry, prior, self._sigma(), scale)
+
+    def _sigma(self) -> float:
+        return check_sigma(self.sigma)
 
     def _rule(self) -> Rule:
         return highest_bound

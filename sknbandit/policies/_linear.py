@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY
 
 from .._protocols import Posterior
 from .._validation import check_number
@@ -36,8 +35,6 @@ class LinUCB(Forgetting):
     """
 
     bias: float = 1.0
-    _: KW_ONLY
-    sigma: float = 1.0
 
     def _prior(
         self, n_features: int, *, arms: bool, seed: Callable[[], int]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 from sklearn.gaussian_process.kernels import Kernel
@@ -26,6 +26,7 @@ from ..posteriors import (
     ExactCovariance,
     KernelBlock,
     NeuralPosterior,
+    NoiseEstimator,
     ReplayMemory,
 )
 from ._base import BasePolicy
@@ -138,6 +139,11 @@ class NetworkModel(Budgeted):
         network = build_network(self, n_features, seed(), convolves=self._convolves)
         block = self._block()
         process = self._process(FactoredGeometry(network.layout), block)
+        estimator = None
+        if process.estimator is not None:
+            # Gradients can be too long to keep. The limit of wide networks stands in.
+            limit = geometry_of(self._limit(), n_features, arms=arms)
+            process, estimator = replace(process, estimator=None), NoiseEstimator(limit)
         return NeuralPosterior(
             network,
             ExactCovariance(process)
@@ -146,7 +152,11 @@ class NetworkModel(Budgeted):
             process.scale,
             self._moving_gradients,
             ReplayMemory(block.budget and 10 * block.budget),
+            estimator,
         )
+
+    def _limit(self) -> Kernel:
+        return NTK(self.depth, bias=self.bias)
 
     def _train(self, posterior: Any, *, converge: bool) -> Posterior:
         rate, steps, size = self.learning_rate, self.max_iter, self.batch_size
@@ -170,3 +180,7 @@ class ConvolutionModel(NetworkModel):
     covariance: str = "diag"
 
     _convolves = True
+
+    def _limit(self) -> Kernel:
+        shape, size = self.image_shape, self.pool_size
+        return CNTK(self.depth, bias=self.bias, image_shape=shape, pool_size=size)

@@ -8,11 +8,13 @@ from ._kernel import KernelBlock
 from ._levels import LevelsPosterior
 from ._linear import LinearBlock, LinearGeometry
 from ._neural import NeuralPosterior
+from ._noise import FIRST_SIGMA, NoiseEstimator
 from ._regression import Block
 from ._replay import ReplayMemory
 from ._scale import RewardScale
 
 __all__ = [
+    "FIRST_SIGMA",
     "Block",
     "BlockPosterior",
     "ClonesPosterior",
@@ -24,6 +26,7 @@ __all__ = [
     "LinearBlock",
     "LinearGeometry",
     "NeuralPosterior",
+    "NoiseEstimator",
     "ReplayMemory",
     "RewardScale",
 ]

@@ -11,9 +11,11 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from .._typing import Array
-from ..kernels._geometry import Geometry, Rows
+from ..kernels._geometry import Geometry
 from ._decay import Decay
+from ._grouping import rows_by_arm
 from ._memory import check_memory
+from ._noise import NoiseEstimator, next_estimate
 from ._regression import N_TARGETS, Block, combine, mixture
 from ._scale import RewardScale
 from ._window import BlockWindow
@@ -26,8 +28,9 @@ _BATCH = 2048
 class BlockPosterior:
     """A block for each arm, and the term that they share; see `_regression`.
 
-    Some rows call for *upkeep*: the one that fills a block, or ends a period of decay.
-    Which ones depends on the sequence of rows alone, and so does the posterior.
+    Some rows call for *upkeep*: one that fills a block, ends a period of decay, or is
+    followed by a new estimate of sigma. Which ones depends on the sequence of rows
+    alone, and so does the posterior.
     """
 
     geometry: Geometry
@@ -35,12 +38,18 @@ class BlockPosterior:
     sigma: float
     scale: RewardScale
     decay: Decay | None = None
+    estimator: NoiseEstimator | None = None
     blocks: dict[int, Block] = field(default_factory=dict)
     n_rows: int = 0
 
     def __post_init__(self) -> None:
         couplings = [block.coupling for block in self.blocks.values()]
         self.coupling: Array = np.add.reduce([np.zeros(N_TARGETS), *couplings])
+
+    @property
+    def amplitude(self) -> float:
+        """What the std, and `sigma`, are to be multiplied by."""
+        return 1.0 if self.estimator is None else self.estimator.amplitude
 
     @property
     def information_gain(self) -> float:
@@ -50,9 +59,10 @@ class BlockPosterior:
     @property
     def room(self) -> float:
         """The rows, of any arm, up to and including the next that calls for upkeep."""
-        if self.decay is None:
-            return math.inf
-        return self.decay.period - self.n_rows % self.decay.period
+        n, room = self.n_rows, math.inf
+        if self.decay is not None:
+            room = self.decay.period - n % self.decay.period
+        return room if self.estimator is None else min(room, next_estimate(n) - n)
 
     def block(self, arm: int) -> Block:
         return self.blocks.get(arm, self.prior)
@@ -70,7 +80,8 @@ class BlockPosterior:
             at = self.block(arm).project(self.geometry, rows, diag)
             fits[:, k], variance[:, k] = at.fits, at.variance
         fits[..., 2] -= self.geometry.shared(rows)[:, None]
-        return combine(fits, variance, self.coupling, self.scale)
+        mean, std = combine(fits, variance, self.coupling, self.scale)
+        return mean, self.amplitude * std
 
     def check_room(self, counts: dict[int, float], width: int) -> None:
         """Raise if so many more rows of each arm would not fit in memory."""
@@ -86,11 +97,8 @@ class BlockPosterior:
         posterior, start = self, 0
         while start < len(X):
             i = slice(start, start + posterior._until_upkeep(arms[start:]))
-            rows = self.geometry.embed(X[i])
-            posterior, start = (
-                posterior._extend(rows, arms[i], y[i], weights[i]),
-                i.stop,
-            )
+            posterior = posterior._extend(X[i], arms[i], y[i], weights[i])
+            start = i.stop
         return posterior
 
     def _until_upkeep(self, arms: Array) -> int:
@@ -104,9 +112,12 @@ class BlockPosterior:
         return n
 
     def _extend(
-        self, rows: Rows, arms: Array, y: Array, weights: Array
+        self, X: Array, arms: Array, y: Array, weights: Array
     ) -> BlockPosterior:
         geometry, decay, blocks = self.geometry, self.decay, dict(self.blocks)
+        rows, estimator = geometry.embed(X), self.estimator
+        if estimator is not None:
+            estimator = estimator.extend(self.n_rows, X, arms, y, weights)
         if decay is not None:
             weights = (
                 weights * decay.weight(self.n_rows) * decay.rate ** -np.arange(len(y))
@@ -119,7 +130,11 @@ class BlockPosterior:
                 geometry, rows[i], targets[i], noise[i]
             )
         posterior = replace(
-            self, blocks=blocks, scale=scale, n_rows=self.n_rows + len(y)
+            self,
+            blocks=blocks,
+            scale=scale,
+            estimator=estimator,
+            n_rows=self.n_rows + len(y),
         )
 
         if not blocks[arm := int(arms[-1])].room:
@@ -129,7 +144,18 @@ class BlockPosterior:
             share = decay.rate**decay.period
             scale = replace(scale, weight=scale.weight * share)
             posterior = replace(posterior._noisier(1 / share), scale=scale)
+        if estimator is not None and posterior.n_rows == next_estimate(self.n_rows):
+            estimator = estimator.estimate(posterior.n_rows, scale)
+            posterior = replace(
+                posterior.with_sigma(estimator.ratio), estimator=estimator
+            )
         return posterior
+
+    def with_sigma(self, sigma: float) -> BlockPosterior:
+        """Return the posterior of the same rows at another noise level."""
+        if sigma == self.sigma:
+            return self
+        return replace(self._noisier((sigma / self.sigma) ** 2), sigma=sigma)
 
     def _noisier(self, factor: float) -> BlockPosterior:
         """Multiply the noise variance of all the rows so far."""
@@ -138,12 +164,3 @@ class BlockPosterior:
 
     def window(self, X: Array, arms: Sequence[int]) -> BlockWindow:
         return BlockWindow(self, X, arms)
-
-
-def rows_by_arm(arms: Array) -> list[tuple[int, Array | slice]]:
-    """Return each arm that occurs, with the positions of its rows."""
-    if len(arms) == 1 or (arms == arms[0]).all():
-        return [(int(arms[0]), slice(None))]
-    order = np.argsort(arms, kind="stable")
-    distinct, starts = np.unique(arms[order], return_index=True)
-    return list(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))

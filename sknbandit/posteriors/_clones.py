@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
 from .._typing import Array
-from ._blocks import rows_by_arm
+from ._grouping import rows_by_arm
 from ._scale import RewardScale
 
 # The bonus of an arm that cannot be judged before it has been tried.

@@ -10,7 +10,8 @@ import numpy as np
 from .._linalg import product
 from .._typing import Array
 from ..networks import Gradients, Layer
-from ._blocks import BlockPosterior, rows_by_arm
+from ._blocks import BlockPosterior
+from ._grouping import rows_by_arm
 
 
 class Covariance(Protocol):
@@ -25,6 +26,8 @@ class Covariance(Protocol):
     def std(self, gradients: Gradients) -> Array: ...
 
     def update(self, gradients: Gradients, y: Array, weights: Array) -> Covariance: ...
+
+    def with_sigma(self, sigma: float) -> Covariance: ...
 
 
 @dataclass(slots=True)
@@ -47,6 +50,9 @@ class ExactCovariance:
     def update(self, gradients: Gradients, y: Array, weights: Array) -> ExactCovariance:
         block = np.zeros(len(y), dtype=np.intp)
         return ExactCovariance(self.process.update(gradients.pack(), block, y, weights))
+
+    def with_sigma(self, sigma: float) -> ExactCovariance:
+        return ExactCovariance(self.process.with_sigma(sigma))
 
 
 @dataclass(slots=True)
@@ -86,8 +92,18 @@ class DiagonalCovariance:
             squares[key] = squares.get(key, 0.0) + product(
                 (layer.left[rows] ** 2).T, right
             )
-            gains[key] = 0.5 * float(np.log1p(squares[key] / self.sigma**2).sum())
+            gains[key] = _gain(squares[key], self.sigma)
         return replace(self, squares=squares, gains=gains)
+
+    def with_sigma(self, sigma: float) -> DiagonalCovariance:
+        if sigma == self.sigma:
+            return self
+        gains = {key: _gain(squares, sigma) for key, squares in self.squares.items()}
+        return replace(self, sigma=sigma, gains=gains)
+
+
+def _gain(squares: Array, sigma: float) -> float:
+    return 0.5 * float(np.log1p(squares / sigma**2).sum())
 
 
 def _parts(gradients: Gradients) -> list[tuple[str, Array | slice, Layer]]:

@@ -107,11 +107,10 @@ def _importance(alpha: Array, signal: Array) -> Array:
     would keep out every new region. Rounding makes it the same for any batches.
     """
     squares = (alpha / (np.abs(alpha).max() or 1.0)) ** 2
-    weights = (squares / (squares.mean() or 1.0) + EVEN) * signal / (1 + signal)
+    weights = (squares / (squares.mean() or 1.0) + 1.0) * signal / (1 + signal)
     return np.sqrt(weights).astype(np.float32).astype(float)
 
 
-EVEN = 1.0
 
 
 def _inducing(K: Array, importance: Array, budget: int) -> tuple[Array, Array]:

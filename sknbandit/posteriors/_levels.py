@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from .._protocols import Posterior, Scale
 from .._typing import Array
-from ._blocks import rows_by_arm
+from ._grouping import rows_by_arm
 
 
 @dataclass(slots=True)
@@ -28,6 +29,11 @@ class LevelsPosterior:
     @property
     def information_gain(self) -> float:
         return sum(level.information_gain for level in self.levels.values())
+
+    @property
+    def sigma(self) -> float:
+        prior: Any = self.prior
+        return prior.sigma
 
     def by_level(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
         """Return the mean and std, each of shape (n_rows, n_arms, n_levels)."""

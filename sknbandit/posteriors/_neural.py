@@ -11,6 +11,7 @@ from sklearn.utils import gen_batches
 from .._typing import Array
 from ..networks import Examples, Gradients, Network, Solver, Training
 from ._covariance import Covariance, ExactCovariance
+from ._noise import NoiseEstimator, next_estimate
 from ._replay import ReplayMemory
 from ._scale import RewardScale
 
@@ -28,13 +29,23 @@ class NeuralPosterior:
     scale: RewardScale
     moving_gradients: bool  # at the current weights, as in Zhou et al. (2020)
     memory: ReplayMemory
+    estimator: NoiseEstimator | None = None
     training: Training = field(default_factory=Training)
     n_rows: int = 0
     n_untrained: int = 0
 
     @property
+    def amplitude(self) -> float:
+        """What the std, and `sigma`, are to be multiplied by."""
+        return 1.0 if self.estimator is None else self.estimator.amplitude
+
+    @property
     def information_gain(self) -> float:
         return self.covariance.information_gain
+
+    @property
+    def sigma(self) -> float:
+        return self.covariance.sigma
 
     def _batches(self, n_rows: int, n_arms: int = 1) -> Iterable[slice]:
         size = n_arms * sum(p + q for p, q, _ in self.network.layout)
@@ -57,7 +68,7 @@ class NeuralPosterior:
             outputs = scales * self.network.predict(self.training.weights, *pairs)
             mean[i] = outputs.reshape(-1, len(arms))
             std[i] = self.covariance.std(gradients).reshape(-1, len(arms))
-        return mean, std
+        return mean, self.amplitude * std
 
     def check_room(self, counts: dict[int, float], width: int) -> None:
         if isinstance(self.covariance, ExactCovariance):
@@ -73,8 +84,17 @@ class NeuralPosterior:
         for i in self._batches(len(X)):
             gradients, scales[i] = self._features(inputs[i], arms[i])
             covariance = covariance.update(gradients, y[i], weights[i])
+        estimator, n_rows = self.estimator, self.n_rows
+        while estimator is not None and n_rows < self.n_rows + len(X):
+            due = next_estimate(n_rows)
+            i = slice(n_rows - self.n_rows, due - self.n_rows)
+            estimator = estimator.extend(n_rows, X[i], arms[i], y[i], weights[i])
+            if (n_rows := due) <= self.n_rows + len(X):
+                estimator = estimator.estimate(due, scale)
+                covariance = covariance.with_sigma(estimator.ratio)
         return replace(
             self,
+            estimator=estimator,
             covariance=covariance,
             scale=scale,
             memory=self.memory.extend(

@@ -37,7 +37,7 @@ class ReplayMemory:
         """Once it is a quarter too full, keep an even sample of the whole history."""
         if self.capacity is None or len(self.table) <= self.capacity * 5 // 4:
             return self
-        keep = even_sample(self.table[:, 0], self.capacity)
+        keep = np.sort(np.argsort(rank_of(self.table[:, 0]))[: self.capacity])
         return ReplayMemory(self.capacity, self.table[keep])
 
     def examples(self, scale: RewardScale) -> Examples:
@@ -49,11 +49,9 @@ class ReplayMemory:
         )
 
 
-def even_sample(numbers: Array, size: int) -> Array:
-    """Return the positions of `size` of these rows, in order.
+def rank_of(numbers: Array) -> Array:
+    """Return a value in [0, 1) for each row; the rows of low rank are an even sample.
 
-    A row's rank depends on its number alone, so a sample of a sample and some later
-    rows is that of all. Multiples of the golden ratio spread it evenly.
+    It depends on the row's number alone, so no batching changes the sample.
     """
-    ranks = numbers * 0.6180339887498949 % 1.0
-    return np.sort(np.argsort(ranks)[:size])
+    return numbers * 0.6180339887498949 % 1.0

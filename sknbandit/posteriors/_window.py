@@ -29,6 +29,7 @@ class BlockWindow:
         rows = geometry.embed(X)
         diag = geometry.diag(rows)
         self.scale, self.n_rows = posterior.scale, posterior.n_rows
+        self._amplitude = posterior.amplitude
         self._coupling = posterior.coupling.copy()
         self._own_gain = sum(b.information_gain for b in posterior.blocks.values())
         self._blocks = [posterior.block(arm) for arm in arms]
@@ -55,7 +56,8 @@ class BlockWindow:
     def moments(self, rows: Array) -> tuple[Array, Array]:
         state = self._by_row[rows]
         fits, variance = state[..., :N_TARGETS], state[..., N_TARGETS]
-        return combine(fits, variance, self._coupling, self.scale)
+        mean, std = combine(fits, variance, self._coupling, self.scale)
+        return mean, self._amplitude * std
 
     def observe(self, row: int, arm: int, reward: float) -> bool:
         if self._rooms[arm] == 1 or self.n_rows + 1 == self._upkeep:

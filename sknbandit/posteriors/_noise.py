@@ -1,0 +1,97 @@
+"""Estimating the noise level, for ``sigma="auto"``."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import linalg
+
+from .._linalg import inner
+from .._typing import Array
+from ..kernels._geometry import Geometry
+from ._grouping import rows_by_arm
+from ._growing import append
+from ._replay import rank_of
+from ._scale import RewardScale
+
+#: Before there is an estimate.
+FIRST_SIGMA = 0.5
+# The estimate is made from about so many rows, evenly spread over the history, and
+# from at most so many of one arm.
+_SAMPLE, _PER_ARM = 1000, 500
+
+
+def next_estimate(n_rows: int) -> int:
+    """Return the first of 8, 12, 16, 24, 32, 48 ... that is above `n_rows`."""
+    power = 1 << max(3, n_rows.bit_length())
+    return power * 3 // 4 if 8 <= n_rows < power * 3 // 4 else power
+
+
+@dataclass(slots=True)
+class NoiseEstimator:
+    """Fits the covariance ``amplitude² (K + ratio² I)`` to a sample of the rows.
+
+    Without `amplitude`, rewards that vary more than the kernel expects would be taken
+    for noise. It is never below 1: too narrow a prior would stop the exploration that
+    could correct it.
+    """
+
+    geometry: Geometry
+    ratio: float = FIRST_SIGMA
+    amplitude: float = 1.0
+    #: The sample: each row's rank, arm, reward, weight and features.
+    table: Array = field(default_factory=lambda: np.zeros((0, 0)))
+
+    def extend(
+        self, n_before: int, X: Array, arms: Array, y: Array, weights: Array
+    ) -> NoiseEstimator:
+        """Return it with those of these rows that the next estimate will use."""
+        ranks = rank_of(np.arange(n_before, n_before + len(X)))
+        i = ranks * next_estimate(n_before) < _SAMPLE
+        if not i.any():
+            return self
+        rows = np.column_stack([ranks[i], arms[i], y[i], weights[i], X[i]])
+        return replace(self, table=append(self.table, rows))
+
+    def estimate(self, n_rows: int, scale: RewardScale) -> NoiseEstimator:
+        """Return it with a new estimate, and ready for the next.
+
+        That maximises the marginal likelihood, with the arms taken as independent,
+        times a wide prior that steadies it on few rows.
+        """
+        table = self.table
+        thinned = replace(
+            self, table=table[table[:, 0] * next_estimate(n_rows) < _SAMPLE]
+        )
+        y = (table[:, 2] - scale.origin - scale.mean) / scale.unit
+        if np.ptp(y) == 0:
+            return thinned
+        spectra = [self._spectrum(table[i], y[i]) for _, i in rows_by_arm(table[:, 1])]
+        values, z = np.concatenate(spectra, axis=1)
+
+        # On a grid, rounding cannot move it, and the factors are seldom rebuilt.
+        size = 1.0 if scale.normalize else float(np.clip(np.ptp(y) / 3, 1e-40, 1e40))
+        steps = round(4 * math.log2(size))
+        ratios = 2.0 ** (np.arange(min(0, steps) - 20, max(0, steps) + 7) / 4)
+        variances = values + ratios[:, None] ** 2
+        misfit = (z**2 / variances).sum(axis=1)
+        squares = np.maximum(1.0, (misfit + 10) / (len(z) + 10))
+        cost = (
+            misfit / squares + len(z) * np.log(squares) + np.log(variances).sum(axis=1)
+        )
+        cost += np.log(ratios * np.sqrt(squares) / (FIRST_SIGMA * size)) ** 2
+        best = cost.argmin()
+        return replace(
+            thinned, ratio=float(ratios[best]), amplitude=math.sqrt(squares[best])
+        )
+
+    def _spectrum(self, table: Array, y: Array) -> tuple[Array, Array]:
+        """Return the eigenvalues of one arm's kernel matrix, and `y` in their basis."""
+        i = np.argsort(table[:, 0])[:_PER_ARM]
+        roots, rows = np.sqrt(table[i, 3]), self.geometry.embed(table[i, 4:])
+        shared = self.geometry.shared(rows)
+        K = self.geometry.gram(rows) + shared[:, None] * shared
+        values, vectors = linalg.eigh(K * roots * roots[:, None], driver="evd")
+        return np.maximum(values, 0.0), inner((roots * y[i])[None], vectors.T)[0]
