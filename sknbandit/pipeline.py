@@ -73,6 +73,11 @@ class Pipeline(pipeline.Pipeline):
         """That of the last step."""
         return self._last.information_gain_
 
+    @property
+    def sigma_(self) -> float:
+        """That of the last step."""
+        return self._last.sigma_
+
     def fit(self, X: Data, y: Data = None, **params: Any) -> Self:
         """Fit the transformers and the policy afresh; or raise, and change nothing.
 

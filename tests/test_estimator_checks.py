@@ -1,5 +1,6 @@
 import numpy as np
 from helpers import ESTIMATORS, small
+from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sknbandit import ArmBandit, make_log
@@ -44,4 +45,10 @@ def expected_failures(estimator):
 
 @parametrize_with_checks(INSTANCES, expected_failed_checks=expected_failures)
 def test_sklearns_checks(estimator, check):
+    if "sample_weight_equivalence" in check.func.__name__:
+        # Estimates of sigma are due at fixed counts of rows, which repeats change.
+        estimator = clone(estimator)
+        prefix = "policy__" if isinstance(estimator, ArmBandit) else ""
+        if prefix or hasattr(estimator, "sigma"):
+            estimator.set_params(**{f"{prefix}sigma": 0.3})
     check(estimator)

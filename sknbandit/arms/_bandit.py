@@ -50,6 +50,8 @@ class ArmBandit(Agent):
     ----------
     arms_ : ndarray of shape (n_arms,)
         The arms on offer, in the order of the columns of every result.
+    sigma_ : float
+        The noise level in use.
     information_gain_ : float
         ``1/2 log det(I + K / sigma²)`` of the rows learned.
     n_features_in_ : int

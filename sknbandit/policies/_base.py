@@ -39,7 +39,7 @@ class BasePolicy(RegressorMixin, Agent, Recipe):
     """
 
     _: KW_ONLY
-    beta: Any = 1.0
+    beta: Any = 0.75
     sigma: Any = 0.2
     delta: float = 0.05
     epsilon: float = 0.0

@@ -52,9 +52,10 @@ _PARAMETERS = {
         the paper's schedule, which explores far more than pays in practice. A
         callable gets ``(t, n_arms)``, where `t` is the rows learned plus one. It
         may change between calls.""",
-    "sigma": """float
+    "sigma": """float or "auto"
         The standard deviation of the noise; with `normalize_y`, relative to that of
-        the rewards.""",
+        the rewards. "auto" estimates it from time to time, by marginal likelihood.
+        The Sup policies need a number.""",
     "horizon": """int
         `T`, the number of rounds that the constants are set for. Play may go on past
         it, without the guarantee.""",
@@ -82,6 +83,8 @@ _PARAMETERS = {
 _ATTRIBUTES = """\
 Attributes
 ----------
+sigma_ : float
+    The noise level in use.
 information_gain_ : float
     ``1/2 log det(I + K / sigma²)`` of the rows learned.
 n_features_in_ : int

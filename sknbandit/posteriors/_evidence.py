@@ -111,8 +111,6 @@ def _importance(alpha: Array, signal: Array) -> Array:
     return np.sqrt(weights).astype(np.float32).astype(float)
 
 
-
-
 def _inducing(K: Array, importance: Array, budget: int) -> tuple[Array, Array]:
     """Choose rows greedily by weighted variance given the earlier ones.
 
