@@ -2,10 +2,11 @@
 PYTHON ?= python3
 
 EXTRAS_demo = plot
+EXTRAS_peers = peers
 EXTRAS_test = test,lint
 EXTRAS_neural-tangents = test,neural-tangents
 
-.PHONY: demo test test-neural-tangents lint
+.PHONY: demo test test-neural-tangents lint figures peers
 .PRECIOUS: .venv-%/installed
 
 demo: .venv-demo/installed
@@ -22,6 +23,13 @@ lint: .venv-test/installed
 	.venv-test/bin/ruff check
 	.venv-test/bin/ruff format --check
 	.venv-test/bin/mypy
+
+# DATA is a folder of data sets; see doc/benchmarks.md.
+figures: .venv-test/installed
+	.venv-test/bin/python benchmarks/paper_figures.py $(DATA:%=--data %)
+
+peers: .venv-peers/installed
+	.venv-peers/bin/python benchmarks/peers.py $(DATA:%=--data %)
 
 .venv-%/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv-$*

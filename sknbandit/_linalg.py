@@ -57,6 +57,8 @@ def cholesky(A: Array) -> Array:
 
 def squared_norms(A: Array) -> Array:
     """Return the squared length of each row."""
+    if len(A) == 1 and A.size < 5000:  # a live round; BLAS starts no threads for it
+        return A.dot(A[0])
     return np.einsum("ij,ij->i", A, A)
 
 

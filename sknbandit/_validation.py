@@ -76,7 +76,8 @@ def _check_kinds(values: Data, name: str) -> None:
         if fields := getattr(dtype, "names", None):
             raise TypeError(
                 f"{name} has the fields {fields}, but must be plain numbers. "
-                "Of a log, give a policy log['reward']; ArmBandit takes all of it."
+                "Give a policy the chosen rows and log['reward']; an ArmBandit takes "
+                "the contexts and the whole log."
             )
         is_time = getattr(dtype, "is_temporal", bool)()  # in polars
         if is_time or getattr(dtype, "kind", "") in ("m", "M"):
@@ -125,22 +126,25 @@ def _check_finite(values: Array, name: str) -> Array:
     return values
 
 
-def _is_float_array(values: Data, ndim: int) -> bool:
-    """Tell input that needs none of sklearn's conversions, which are slow."""
-    return (
-        type(values) is np.ndarray
-        and values.ndim == ndim
-        and values.dtype == np.float64
-        and values.flags.c_contiguous
-        and values.size > 0
-    )
+def _plain_floats(values: Data, ndim: int) -> Array | None:
+    """Convert an array or a list of numbers without sklearn's slow checks."""
+    if type(values) is list:
+        try:
+            values = np.array(values)
+        except (ValueError, TypeError):
+            return None
+    plain = type(values) is np.ndarray and values.dtype.kind in "biuf"
+    if plain and values.ndim == ndim and values.size:
+        return np.ascontiguousarray(values, dtype=np.float64)
+    return None
 
 
 def check_matrix(X: Data, name: str = "X") -> Array:
     """Return `X` as a finite, dense float64 matrix in C order; it may be a view."""
-    if not _is_float_array(X, 2):
-        X = _as_floats(X, name, ensure_2d=True)
-    return _check_finite(X, name)
+    matrix = _plain_floats(X, 2)
+    if matrix is None:
+        matrix = _as_floats(X, name, ensure_2d=True)
+    return _check_finite(matrix, name)
 
 
 def check_features(estimator: Any, X: Data, *, reset: bool = False) -> Array:
@@ -165,7 +169,9 @@ def check_vector(values: Data, name: str, n_rows: int | None = None) -> Array:
         raise ValueError(
             f"This call requires {name} to be passed, but the target {name} is None."
         )
-    if not _is_float_array(values, 1):
+    if (plain := _plain_floats(values, 1)) is not None:
+        values = plain
+    else:
         if np.isscalar(values):
             raise TypeError(
                 f"{name} must hold a value for each row; got the scalar {values!r}. "
@@ -240,6 +246,8 @@ def as_array(values: Sequence[Any], name: str) -> Array:
 
 def check_labels(values: Data, name: str) -> list[Any]:
     """Return a column of labels as Python objects; none may be missing."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuU":
+        return values.tolist()
     if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
         raise TypeError(f"{name} must be a list of labels; got {values!r}.")
     if len(getattr(values, "shape", (0,))) != 1:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import inspect
 import io
 import json
 import os
+import pickle
 import shutil
 import sys
 import uuid
@@ -25,6 +27,7 @@ __all__ = ["load", "save"]
 
 # A file is a skops archive, with this member added.
 _HEADER = "sknbandit.json"
+_USE_LISTS = "Give parameters, such as arms and columns, as lists or numpy arrays."
 
 
 def save(estimator: Any, path: str | os.PathLike[str]) -> None:
@@ -49,24 +52,12 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     ...     load(f"{folder}/policy.skops").select([[0.0], [1.0]])
     1
     """
-    import skops.io
-
     if isinstance(estimator, str | os.PathLike):
         raise TypeError("save takes the estimator first, and then the path.")
     path = Path(path).resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {path.parent} to save in.")
-    token = without_torch.set(True)
-    try:
-        data = skops.io.dumps(estimator)
-    finally:
-        without_torch.reset(token)
-    for name in skops.io.get_untrusted_types(data=data):
-        if not _can_be_found(name):
-            raise TypeError(
-                f"{name} cannot be stored, because it could not be found again by "
-                "its name. Define it at the top level of a module, with def or class."
-            )
+    data = _dumps(estimator)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         with open(temporary, "x+b") as file:
@@ -80,6 +71,59 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _dumps(estimator: Any) -> bytes:
+    """Return a skops archive, if it is one that can be loaded."""
+    import skops.io
+
+    if "pandas" in sys.modules:
+        estimator = _without_pandas(estimator)
+    token = without_torch.set(True)
+    try:
+        data = skops.io.dumps(estimator)
+    except TypeError as error:
+        raise TypeError(
+            f"The estimator cannot be stored: {error}. {_USE_LISTS}"
+        ) from error
+    finally:
+        without_torch.reset(token)
+    for name in skops.io.get_untrusted_types(data=data):
+        if name.partition(".")[0] in ("pandas", "polars", "pyarrow"):
+            raise TypeError(f"{name} cannot be stored. {_USE_LISTS}")
+        if not _can_be_found(name):
+            raise TypeError(
+                f"{name} cannot be stored, because it could not be found again by "
+                "its name. Define it at the top level of a module, with def or class."
+            )
+    return data
+
+
+def _without_pandas(estimator: Any) -> Any:
+    """Return a copy with lists for pandas's labels, such as columns or arms."""
+    pandas, buffer = sys.modules["pandas"], io.BytesIO()
+    kept: list[Any] = []
+
+    class Flattener(pickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            if isinstance(value, pandas.Series | pandas.DataFrame):
+                raise TypeError(
+                    f"A pandas {type(value).__name__} cannot be stored. {_USE_LISTS}"
+                )
+            if isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
+                kept.append(list(value))
+            elif inspect.isfunction(value) or inspect.isclass(value):
+                kept.append(value)  # whether or not pickle could find it again
+            else:
+                return None
+            return len(kept) - 1
+
+    class Restorer(pickle.Unpickler):
+        def persistent_load(self, number: int) -> Any:
+            return kept[number]
+
+    Flattener(buffer).dump(estimator)
+    return Restorer(io.BytesIO(buffer.getvalue())).load()
 
 
 def _can_be_found(name: str) -> bool:

@@ -179,6 +179,8 @@ class Pipeline(pipeline.Pipeline):
         """
         X, y = chosen_rows(X, y)
         steps, X = self._ready(X, y, warn=True)
+        prefix = f"{self.steps[-1][0]}__"  # as `fit` has it
+        params = {name.removeprefix(prefix): value for name, value in params.items()}
         self._last.partial_fit(X, y, *args, **params)
         self.steps = steps
         return self

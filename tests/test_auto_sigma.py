@@ -109,3 +109,9 @@ def test_learns_that_4_percent_is_better_than_2():
         for s in range(4)
     ]
     assert np.mean(late) > 0.7
+
+
+def test_with_decay_it_forgets_too(rng):
+    X = rng.standard_normal((1000, 3))
+    y = X[:, 0] + 10 * (np.arange(1000) < 300) + 0.2 * rng.standard_normal(1000)
+    assert LinUCB(decay=0.98).fit(X, y).sigma_ == pytest.approx(0.2, rel=0.3)

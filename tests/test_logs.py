@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
 
@@ -16,6 +16,7 @@ from sknbandit import (
     make_log,
     make_pipeline,
     off_policy_value,
+    online_scorer,
     replay,
     simulate,
 )
@@ -226,3 +227,21 @@ def test_off_policy_display(bandit):
     (bar,) = display.errorbar_.lines[2][0].get_segments()
     assert_allclose(bar[:, 0], off_policy_value(bandit, X, log, method="ips").interval)
     assert display.logged == log["reward"].mean()
+
+
+def test_a_classifier_models_clicks_by_their_probability(bandit):
+    X, log = skewed_log(3000, 0)
+    values = [
+        off_policy_value(
+            bandit, X, log, method="dm", reward_model=model, random_state=0
+        ).value
+        for model in (LogisticRegression(), LinearRegression())
+    ]
+    assert values[0] == pytest.approx(values[1], abs=0.02)
+
+
+def test_the_online_scorer_warns_if_few_rounds_survive(bandit):
+    X, log = skewed_log(800, 0)
+    log["propensity"][0] = 0.004
+    with pytest.warns(UserWarning, match="survived"):
+        online_scorer()(bandit, X, log)

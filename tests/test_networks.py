@@ -287,3 +287,13 @@ def test_threads_change_nothing(rng):
         results.append(NNUCB(max_iter=1, random_state=0).partial_fit(X, y).predict(X))
         assert torch.get_num_threads() == n_threads
     assert_array_equal(*results)
+
+
+def test_a_model_from_another_device_can_be_moved(data):
+    policy = NNUCB(width=16, random_state=0).partial_fit(*data)
+    expected = policy.predict(data[0])
+    policy._posterior.network.device = "cuda:7"  # as it would have been stored
+    assert_array_equal(
+        policy.set_params(device=torch.device("cpu")).predict(data[0]), expected
+    )
+    policy.partial_fit(*data)

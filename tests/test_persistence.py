@@ -11,15 +11,26 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV
-from sklearn.preprocessing import FunctionTransformer
-from stored_models import X, Y, carry_on, models
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from stored_models import LOG, X, Y, carry_on, models
 from torch import nn
 
-from sknbandit import NNUCB, NTKUCB, _state, load, make_pipeline, online_scorer, save
+from sknbandit import (
+    NNUCB,
+    NTKUCB,
+    ArmBandit,
+    _state,
+    load,
+    make_pipeline,
+    online_scorer,
+    save,
+)
 
 STORED = Path(__file__).parent / "stored"
 MODELS = models()
@@ -171,3 +182,19 @@ def test_a_process_killed_while_saving_leaves_a_file_that_loads(path):
     command = [sys.executable, "-W", "ignore", "-c", KILLER, path]
     output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     assert int(re.match(r"\d+", output)[0]) > 0
+
+
+def test_labels_from_pandas(path):
+    table, actions = (
+        pd.DataFrame(X, columns=list("uvw")),
+        pd.Series(LOG["action"], dtype="str"),
+    )
+    columns = make_column_transformer((StandardScaler(), table.columns))
+    pipe = make_pipeline(columns, ArmBandit(arms=actions.unique())).fit(table, LOG)
+    save(pipe, path)
+    with pytest.raises(TypeError, match="as lists"):
+        save(ArmBandit(arms=actions[:2]), path)
+    twin = load(path).partial_fit(table, LOG)
+    assert_allclose(
+        twin.predict_rewards(table), pipe.partial_fit(table, LOG).predict_rewards(table)
+    )

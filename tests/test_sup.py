@@ -171,3 +171,8 @@ def test_arms_and_slots_have_records_of_their_own():
         1: 10,
         2: 1,
     }
+
+
+def test_a_longer_horizon_still_gives_a_distribution():
+    policy = SupNTKUCB(horizon=2, beta=1e-4).fit(np.eye(2), [0, 0])
+    assert_allclose(policy.set_params(horizon=10**6).select_proba(np.eye(2)), 0.5)

@@ -35,6 +35,8 @@ class Elimination:
             threshold = self.unit * 2.0**-level
             exploits = ~(alive & (width > self.finest)).any(axis=1)
             wide = alive & (width > threshold)
+            if level == mean.shape[2]:  # in case the horizon was raised since
+                exploits |= ~wide.any(axis=1)
             explores = ~exploits & wide.any(axis=1)
             if exploits.any():
                 i = exploits

@@ -112,7 +112,11 @@ class ArmBandit(Agent):
     def _roster(self) -> Roster:
         """Return the arms: the parameter, with all changes since."""
         roster = vars(self).get("_arms")
-        given = None if self.arms is None else check_labels(self.arms, "arms")
+        given = self.arms
+        if isinstance(given, list | tuple | range):  # this runs in every round
+            given = list(given)
+        elif given is not None:
+            given = check_labels(given, "arms")
         if roster is not None and roster.given == given:
             return roster
         if self.__sklearn_is_fitted__():

@@ -76,7 +76,7 @@ class OffPolicyScorer:
         self, estimator: Any, X: Data, y: Data, rounds: Data = None
     ) -> tuple[Array, Array, Array]:
         """Return each round's term in the estimate, importance weight and reward."""
-        steps, last = unwrap(estimator)
+        steps, last = unwrap(getattr(estimator, "best_estimator_", estimator))
         logged = read_logged(last if has_arms(last) else None, X, y, rounds)
         propensities, rewards = logged.log.required_propensities(), logged.log.rewards
         table = as_table(transform(steps, logged.game.table))
@@ -130,7 +130,8 @@ def off_policy_value(
     reward_model : regressor, default=None
         For "dm" and "dr"; ridge regression by default. It is cross-fitted in five
         folds, once for each arm. A pipeline gets `X` as it is given, and any other
-        regressor what the policy's transformers make of it.
+        regressor what the policy's transformers make of it. For clicks, it may be a
+        classifier with `predict_proba`.
     clip : float, default=None
         The largest importance weight. It trades variance for bias.
     confidence : float, default=0.95

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,7 +27,7 @@ from ._estimates import snips_score
 from ._log import column_names
 from ._logged import read_logged
 from ._play import play
-from ._replay import replayed_rows
+from ._replay import doubt_about_replay, replayed_rows
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class OnlineScorer:
         if self.rounds is not None and (is_classifier or is_log):
             raise ValueError(
                 "`rounds` is for rows with rewards. Logs and labelled rows are rounds "
-                "already: leave it out."
+                "already: leave it out. A log on a long table cannot be split with "
+                "it; use replay(..., rounds=...)."
             )
         if is_classifier:
             bandit, game = last._labelled_game(transform(steps, X), y)
@@ -62,8 +64,11 @@ class OnlineScorer:
             logged = replace(logged, game=replace(logged.game, table=table))
             counts = np.zeros(len(logged.columns))
             weights = check_weights(sample_weight, len(counts))
-            for player in self._players(last):
-                counts[replayed_rows(player, logged, rng)[: self.n_rounds]] += 1
+            runs = [replayed_rows(p, logged, rng) for p in self._players(last)]
+            if doubt := doubt_about_replay(max(map(len, runs)), logged):
+                warnings.warn(doubt, stacklevel=2)
+            for rows in runs:
+                counts[rows[: self.n_rounds]] += 1
             return snips_score(counts * weights, logged.log.rewards)
         table = as_table(transform(steps, X))
         y = check_vector(y, "y", table.shape[0])

@@ -37,8 +37,14 @@ def cross_fitted(model: Any, table: Data, logged: LoggedRounds, seed: int) -> Ar
 
     def predict(train: Array, rows: Array) -> Array:
         X = take_rows(table, game.rows_of(train, logged.columns[train]))
+        if np.ptp(rewards[train]) == 0:  # a classifier would refuse them
+            return np.full(rows.shape, rewards[train[0]])
         fitted = clone(model, safe=False).fit(X, rewards[train])
-        values = fitted.predict(take_rows(table, rows.ravel()))
+        X = take_rows(table, rows.ravel())
+        if hasattr(fitted, "classes_"):
+            values = fitted.predict_proba(X) @ fitted.classes_
+        else:
+            values = fitted.predict(X)
         return check_vector(values, "The reward model's prediction").reshape(rows.shape)
 
     for fold in range(min(_N_FOLDS, len(rewards))):

@@ -93,6 +93,12 @@ class EmpiricalNTK(NetworkParameters, BaseKernel):
     True
     """
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters; a new `random_state` draws new weights."""
+        if "random_state" in params:
+            self.__dict__.pop("_drawn", None)
+        return super().set_params(**params)
+
     def _seed(self) -> int:
         if integer_or_none(self.random_state) is not None:
             return as_seed(self.random_state)

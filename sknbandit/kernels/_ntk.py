@@ -154,7 +154,7 @@ class DenseGeometry:
 
     def gram(self, a: Rows, b: Rows | None = None) -> Array:
         other = a if b is None else b
-        n_threads = threads_for(len(a) * len(other))
+        n_threads = threads_for(len(a.vectors) * len(other.vectors))
         if n_threads == 1:
             K = self._recurse(inner(a.vectors, other.vectors), a, other)
         else:

@@ -61,6 +61,9 @@ class Network(Protocol):
     @property
     def layout(self) -> Layout: ...
 
+    def move_to(self, device: Any) -> None:
+        """Compute there from now on; the weights are numpy's wherever that is."""
+
     def prepare(self, X: Array) -> tuple[Array, Array]:
         """Return the inputs, and the factors that were taken out of their outputs."""
 

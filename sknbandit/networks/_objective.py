@@ -32,6 +32,11 @@ class Objective:
     ) -> None:
         self.network, self.training, self.examples = network, training, examples
         self.dtype = dtype
+        if np.abs(examples.targets).max() > 1e12:
+            raise ValueError(
+                "The rewards are too large for a network. Scale the rewards, or use "
+                "normalize_y=True."
+            )
         self.mean_weight = float(examples.weights.mean())
         self.total_weight = self.mean_weight * n_rows
         self.ridge = network.m * sigma**2 / self.total_weight

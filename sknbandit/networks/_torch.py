@@ -115,6 +115,10 @@ class TorchNetwork(ABC):
     def precise(self) -> torch.dtype:
         return torch.float64
 
+    def move_to(self, device: Any) -> None:
+        if str(device) != self.device:
+            self.device = check_device(device)
+
     def tensor(self, values: Array, dtype: torch.dtype) -> Tensor:
         """Return a tensor that may share the array's memory."""
         values = values if values.flags.writeable else values.copy()

@@ -53,5 +53,9 @@ class Forgetting(Adaptive):
 
     def _process(self, geometry: Geometry, prior: Block) -> BlockPosterior:
         rate = check_number(self.decay, "decay", low=0.5, high=1.0)
-        decay = Decay(rate) if rate < 1 else None
-        return replace(super()._process(geometry, prior), decay=decay)
+        process = super()._process(geometry, prior)
+        if rate == 1:
+            return process
+        memory = max(64, round(2 / (1 - rate)))
+        estimator = process.estimator and NoiseEstimator(geometry, memory)
+        return replace(process, decay=Decay(rate), estimator=estimator)

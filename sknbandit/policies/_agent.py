@@ -75,8 +75,9 @@ class Agent(Stored, BaseEstimator):
 
     def _current(self, n_features: int) -> Posterior:
         """Return the posterior, which is the prior before any data."""
-        if "_posterior" in vars(self):
-            return self._posterior
+        if (posterior := vars(self).get("_posterior")) is not None:
+            self._recipe()._adjust(posterior)
+            return posterior
         return self._recipe()._prior(
             n_features, arms=self._has_arms, seed=lambda: self._stream().seed
         )
@@ -176,7 +177,9 @@ class Agent(Stored, BaseEstimator):
 
     def _predict(self, X: Data, arms: list[int]) -> tuple[Array, Array]:
         """Return the mean and std of each arm at each row, in the rewards' unit."""
-        posterior = self._fitted()
-        mean, std = posterior.moments(self._rows(X), arms)
+        self._fitted()
+        X = self._rows(X)
+        posterior = self._current(X.shape[1])
+        mean, std = posterior.moments(X, arms)
         scale = posterior.scale
         return scale.offset + scale.unit * mean, scale.unit * std

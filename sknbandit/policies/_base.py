@@ -68,9 +68,11 @@ class BasePolicy(RegressorMixin, Agent, Recipe):
         return Selector(self._rule(), self._beta(), epsilon)
 
     def _settings(self) -> dict[str, Any]:
-        names = (n for n in parameter_names(type(self)) if n not in self._adjustable)
-        settings = {name: snapshot(getattr(self, name, None)) for name in names}
-        return {"policy": type(self).__name__, **settings}
+        settings = {"policy": type(self).__name__}
+        for name in parameter_names(type(self)):
+            if name not in self._adjustable:
+                settings[name] = snapshot(getattr(self, name, None))
+        return settings
 
     def _recipe(self) -> Recipe:
         return self

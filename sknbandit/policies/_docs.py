@@ -30,7 +30,8 @@ _PARAMETERS = {
         paper's. It is copied, once for each arm, and used in evaluation mode.""",
     "covariance": """{"exact", "diag"}
         The variance of Algorithm 3, at O(n²) a round, or that of its diagonal
-        alone (Appendix A.1), at a constant cost.""",
+        alone (Appendix A.1), at a constant cost. `information_gain_` is then that
+        of the diagonal, which is far larger.""",
     "solver": """{"adam", "gd", "sgd"}
         "adam" takes a few minibatch steps for each new row. "gd" is Algorithm 4:
         gradient descent from the initial weights. "sgd" is the schedule of Appendix
@@ -39,14 +40,15 @@ _PARAMETERS = {
         By default one that suits the solver and the network's size. In
         `partial_fit`, Adam's is divided by ``sqrt(1 + n_rows / 300)``.""",
     "max_iter": """int
-        Steps for each new row with "adam" (4 by default), and for each training
-        otherwise (1000). With 0 the network is frozen while the variance learns.""",
+        With "adam", the steps for each row of `partial_fit` (4 by default); `fit`
+        stops by `tol`. Otherwise the steps of each training (1000). With 0 the
+        network is frozen while the variance learns.""",
     "batch_size": """int
         Rows in a step: by default 128 with "adam" and 1 with "sgd".""",
     "tol": """float
         "sgd" stops at this mean loss. With "adam", `fit` stops when the loss falls
         by less than this share of its first value.""",
-    "device": "str or torch.device\nWhere the network runs.",
+    "device": "str or torch.device\nWhere the network runs. It may be changed at any time.",
     "beta": """float, "theory" or callable
         The weight of exploration: the bonus is ``sqrt(beta) * std``. "theory" is
         the paper's schedule, which explores far more than pays in practice. A

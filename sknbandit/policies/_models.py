@@ -123,6 +123,7 @@ class NetworkModel(Budgeted):
         "max_iter",
         "batch_size",
         "tol",
+        "device",
     }
 
     @property
@@ -154,6 +155,9 @@ class NetworkModel(Budgeted):
             ReplayMemory(block.budget and 10 * block.budget),
             estimator,
         )
+
+    def _adjust(self, posterior: Any) -> None:
+        getattr(posterior, "prior", posterior).network.move_to(self.device)
 
     def _limit(self) -> Kernel:
         return NTK(self.depth, bias=self.bias)

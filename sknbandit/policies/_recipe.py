@@ -54,6 +54,9 @@ class Recipe(ABC):
     def _settings(self) -> dict[str, Any]:
         """Return a snapshot of the parameters that the posterior depends on."""
 
+    def _adjust(self, posterior: Posterior) -> None:  # noqa: B027
+        """Apply the parameters that say where it computes, and not what."""
+
     def _evidence(
         self, posterior: Posterior, X: Array, arms: list[int]
     ) -> tuple[Array, Array]:

@@ -86,7 +86,9 @@ class SupNTKUCB(Sup, NTKModel):
 
     Each level has its own posterior, and explores at random until all its intervals
     are narrow. It then drops the actions that cannot be the best, and hands the rest
-    to the next level. A reward goes to the level that chose its action.
+    to the next level. A reward goes to the level that chose its action. If the very
+    same row is chosen again and again, its rewards are matched to those choices in
+    order, so each choice that is never answered delays that row's later levels.
 
     This is the algorithm of the proofs. With the paper's constants, it chooses at
     random on rich contexts for any practical horizon: deploy `NTKUCB`.

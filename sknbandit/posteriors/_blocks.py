@@ -15,7 +15,7 @@ from ..kernels._geometry import Geometry
 from ._decay import Decay
 from ._grouping import rows_by_arm
 from ._memory import check_memory
-from ._noise import NoiseEstimator, next_estimate
+from ._noise import NoiseEstimator
 from ._regression import N_TARGETS, Block, combine, mixture
 from ._scale import RewardScale
 from ._window import BlockWindow
@@ -62,7 +62,7 @@ class BlockPosterior:
         n, room = self.n_rows, math.inf
         if self.decay is not None:
             room = self.decay.period - n % self.decay.period
-        return room if self.estimator is None else min(room, next_estimate(n) - n)
+        return room if self.estimator is None else min(room, self.estimator.due(n) - n)
 
     def block(self, arm: int) -> Block:
         return self.blocks.get(arm, self.prior)
@@ -103,9 +103,11 @@ class BlockPosterior:
 
     def _until_upkeep(self, arms: Array) -> int:
         """Return how many of these rows can be learned in one step."""
+        if len(arms) == 1:
+            return 1
         n = int(min(len(arms), self.room, 8 * _BATCH))
         everything = np.arange(n)
-        for arm, i in rows_by_arm(arms[:n]) if n > 1 else ():
+        for arm, i in rows_by_arm(arms[:n]):
             positions, room = everything[i], self.block(arm).room
             if len(positions) >= room:
                 n = min(n, positions[int(room) - 1] + 1)
@@ -144,7 +146,7 @@ class BlockPosterior:
             share = decay.rate**decay.period
             scale = replace(scale, weight=scale.weight * share)
             posterior = replace(posterior._noisier(1 / share), scale=scale)
-        if estimator is not None and posterior.n_rows == next_estimate(self.n_rows):
+        if estimator is not None and posterior.n_rows == estimator.due(self.n_rows):
             estimator = estimator.estimate(posterior.n_rows, scale)
             posterior = replace(
                 posterior.with_sigma(estimator.ratio), estimator=estimator

@@ -11,7 +11,7 @@ from sklearn.utils import gen_batches
 from .._typing import Array
 from ..networks import Examples, Gradients, Network, Solver, Training
 from ._covariance import Covariance, ExactCovariance
-from ._noise import NoiseEstimator, next_estimate
+from ._noise import NoiseEstimator
 from ._replay import ReplayMemory
 from ._scale import RewardScale
 
@@ -86,7 +86,7 @@ class NeuralPosterior:
             covariance = covariance.update(gradients, y[i], weights[i])
         estimator, n_rows = self.estimator, self.n_rows
         while estimator is not None and n_rows < self.n_rows + len(X):
-            due = next_estimate(n_rows)
+            due = estimator.due(n_rows)
             i = slice(n_rows - self.n_rows, due - self.n_rows)
             estimator = estimator.extend(n_rows, X[i], arms[i], y[i], weights[i])
             if (n_rows := due) <= self.n_rows + len(X):

@@ -23,12 +23,6 @@ FIRST_SIGMA = 0.5
 _SAMPLE, _PER_ARM = 1000, 500
 
 
-def next_estimate(n_rows: int) -> int:
-    """Return the first of 8, 12, 16, 24, 32, 48 ... that is above `n_rows`."""
-    power = 1 << max(3, n_rows.bit_length())
-    return power * 3 // 4 if 8 <= n_rows < power * 3 // 4 else power
-
-
 @dataclass(slots=True)
 class NoiseEstimator:
     """Fits the covariance ``amplitude² (K + ratio² I)`` to a sample of the rows.
@@ -39,21 +33,38 @@ class NoiseEstimator:
     """
 
     geometry: Geometry
+    #: With decay, each estimate is from so many rows, and the next follows as many.
+    memory: int | None = None
     ratio: float = FIRST_SIGMA
     amplitude: float = 1.0
     #: The sample: each row's rank, arm, reward, weight and features.
     table: Array = field(default_factory=lambda: np.zeros((0, 0)))
 
+    def due(self, n_rows: int) -> int:
+        """Return the next count with an estimate: 8, 12, 16, 24, 32, 48 and so on."""
+        if self.memory is not None and n_rows >= self.memory:
+            return (n_rows // self.memory + 1) * self.memory
+        power = 1 << max(3, n_rows.bit_length())
+        due = power * 3 // 4 if 8 <= n_rows < power * 3 // 4 else power
+        return min(due, self.memory or due)
+
+    def _rank_limit(self, n_rows: int) -> float:
+        return _SAMPLE / min(self.due(n_rows), self.memory or math.inf)
+
     def extend(
         self, n_before: int, X: Array, arms: Array, y: Array, weights: Array
     ) -> NoiseEstimator:
         """Return it with those of these rows that the next estimate will use."""
-        ranks = rank_of(np.arange(n_before, n_before + len(X)))
-        i = ranks * next_estimate(n_before) < _SAMPLE
-        if not i.any():
+        limit = self._rank_limit(n_before)
+        if len(X) == 1 and rank_of(n_before) >= limit:
             return self
-        rows = np.column_stack([ranks[i], arms[i], y[i], weights[i], X[i]])
-        return replace(self, table=append(self.table, rows))
+        ranks = rank_of(np.arange(n_before, n_before + len(X)))
+        columns = np.array([ranks, arms, y, weights]).T
+        rows = np.concatenate([columns, X], axis=1)[ranks < limit]
+        table = append(self.table, rows)
+        return NoiseEstimator(
+            self.geometry, self.memory, self.ratio, self.amplitude, table
+        )
 
     def estimate(self, n_rows: int, scale: RewardScale) -> NoiseEstimator:
         """Return it with a new estimate, and ready for the next.
@@ -62,11 +73,10 @@ class NoiseEstimator:
         times a wide prior that steadies it on few rows.
         """
         table = self.table
-        thinned = replace(
-            self, table=table[table[:, 0] * next_estimate(n_rows) < _SAMPLE]
-        )
+        limit = self._rank_limit(n_rows) if n_rows < (self.memory or math.inf) else 0.0
+        thinned = replace(self, table=table[table[:, 0] < limit])
         y = (table[:, 2] - scale.origin - scale.mean) / scale.unit
-        if np.ptp(y) == 0:
+        if _n_unusual(y) < 5:  # such as the first click: it may be signal or noise
             return thinned
         spectra = [self._spectrum(table[i], y[i]) for _, i in rows_by_arm(table[:, 1])]
         values, z = np.concatenate(spectra, axis=1)
@@ -95,3 +105,11 @@ class NoiseEstimator:
         K = self.geometry.gram(rows) + shared[:, None] * shared
         values, vectors = linalg.eigh(K * roots * roots[:, None], driver="evd")
         return np.maximum(values, 0.0), inner((roots * y[i])[None], vectors.T)[0]
+
+
+def _n_unusual(y: Array) -> float:
+    """Return about how many of the rewards make up their variance."""
+    if np.ptp(y) == 0:
+        return 0.0
+    squares = ((y - y.mean()) / np.ptp(y)) ** 2
+    return float(squares.sum() ** 2 / (squares**2).sum())

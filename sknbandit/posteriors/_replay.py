@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class ReplayMemory:
         )
 
 
-def rank_of(numbers: Array) -> Array:
+def rank_of(numbers: Any) -> Any:
     """Return a value in [0, 1) for each row; the rows of low rank are an even sample.
 
     It depends on the row's number alone, so no batching changes the sample.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,10 +13,8 @@ from .._validation import as_table
 from ..arms._roster import distinct
 from ..evaluation._log import check_log
 from ..evaluation._logged import read_logged
-from ..evaluation._replay import replayed_rows
+from ..evaluation._replay import FEWEST, doubt_about_replay, replayed_rows
 from ._players import player_for
-
-_FEWEST = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,20 +89,9 @@ def replay(
         unwrap(player)[1] if has_arms(player) else None, X, log, rounds
     )
     rows = replayed_rows(player, logged, substream(seed, "rejection"))
-
-    n_rounds, least = len(logged.columns), logged.log.required_propensities().min()
-    found = f"Only {len(rows)} of the log's {n_rounds} rounds survived the replay"
-    if len(rows) < _FEWEST:
-        raise ValueError(
-            f"{found}: it keeps a share of about the least propensity, {least:.3g}. "
-            "Use a longer or more uniform log, or off_policy_value."
-        )
-    expected = n_rounds * least
-    if len(rows) < expected - 4 * math.sqrt(expected):
-        warnings.warn(
-            f"{found}, not about {expected:.0f}. The policy takes actions that the log "
-            "never tried, or the propensities are wrong; the result is biased.",
-            stacklevel=2,
-        )
+    if doubt := doubt_about_replay(len(rows), logged):
+        if len(rows) < FEWEST:
+            raise ValueError(doubt)
+        warnings.warn(doubt, stacklevel=2)
     rewards = logged.log.rewards[rows]
     return ReplayResult(float(rewards.mean()), len(rows), rows, rewards, player)

@@ -114,6 +114,8 @@ def regret_bound(
     1844.0
     """
     t, gains = check_rounds(t, "t"), check_vector(np.ravel(gain), "gain")
+    if t.size > 1 and gains.size > 1 and np.shape(gain)[-1] != t.shape[-1]:
+        raise ValueError(f"gain has {gains.size} values for the {t.size} rounds of t.")
     if gains.min() < 0:
         raise ValueError("gain must be >= 0.")
     squared = 8 / math.log1p(check_sigma(sigma) ** -2)

@@ -95,7 +95,7 @@ def _by_cosine(kernel: Kernel, u: Array, d: int) -> Array:
     if not np.allclose(first, second, rtol=1e-6, atol=1e-6 * abs(first).max()):
         raise ValueError(
             f"{kernel!r} does not depend on the angle alone, so its eigenfunctions "
-            "are not the spherical harmonics."
+            "are not the spherical harmonics. Give a CNTK by itself, without factors."
         )
     return first
 

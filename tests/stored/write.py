@@ -16,10 +16,11 @@ from stored_models import carry_on, models  # noqa: E402
 from sknbandit import save  # noqa: E402
 from sknbandit._state import FORMAT  # noqa: E402
 
-folder, expected = HERE / f"format{FORMAT}", {}
-folder.mkdir()
-for name, model in models().items():
-    save(model, folder / f"{name}.skops")
-    (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
-    expected[name] = carry_on(model)
-(folder / "expected.json").write_text(json.dumps(expected))
+if __name__ == "__main__":
+    folder, expected = HERE / f"format{FORMAT}", {}
+    folder.mkdir()
+    for name, model in models().items():
+        save(model, folder / f"{name}.skops")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
+        expected[name] = carry_on(model)
+    (folder / "expected.json").write_text(json.dumps(expected))
