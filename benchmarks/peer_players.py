@@ -32,9 +32,8 @@ class ContextualBandits:
         from contextualbandits.online import LinUCB
 
         self.model = LinUCB(
-            n_arms, alpha=alpha, beta_prior=None, random_state=seed, njobs=1
+            n_arms, alpha=alpha, beta_prior=None, random_state=seed + 1, njobs=1
         )
-        self.started = False
 
     def choose(self, x):
         return int(self.model.predict(x[None])[0])

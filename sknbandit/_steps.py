@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._typing import Data
@@ -77,6 +78,8 @@ def fit_missing(steps: Steps, X: Data, y: Data, *, warn: bool) -> tuple[Steps, D
     """Return the steps with fitted clones for the unfitted ones, and their output."""
     fitted: Steps = []
     for name, step in steps:
+        if isinstance(step, BaseEstimator) and not get_tags(step).requires_fit:
+            step = clone(step).fit(X, y)  # it learns only the number of features
         try:
             X = _apply(name, step, X)
         except NotFittedError:

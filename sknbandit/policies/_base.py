@@ -49,6 +49,14 @@ class BasePolicy(RegressorMixin, Agent, Recipe):
     #: The parameters that may change between calls of `partial_fit`.
     _adjustable = frozenset({"beta", "delta", "epsilon", "random_state"})
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # On sklearn's test data one feature matters, which shifts hide; and a Sup
+        # policy is still choosing at random.
+        convolves = hasattr(self, "pool_size")
+        tags.regressor_tags.poor_score = convolves or self._records_choices
+        return tags
+
     def _process(self, geometry: Geometry, prior: Block) -> BlockPosterior:
         """Return a Gaussian process without data, as the parameters describe it."""
         scale = RewardScale(normalize=False)

@@ -48,7 +48,8 @@ _PARAMETERS = {
     "tol": """float
         "sgd" stops at this mean loss. With "adam", `fit` stops when the loss falls
         by less than this share of its first value.""",
-    "device": "str or torch.device\nWhere the network runs. It may be changed at any time.",
+    "device": """str or torch.device
+        Where the network runs. It may be changed at any time.""",
     "beta": """float, "theory" or callable
         The weight of exploration: the bonus is ``sqrt(beta) * std``. "theory" is
         the paper's schedule, which explores far more than pays in practice. A
