@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from common import parser
 from joblib import Memory, Parallel, delayed
-from paper_runs import ambiguity, imbalance, online
+from paper_runs import ambiguity, convolution, imbalance, online
 from tqdm import tqdm
 
 from sknbandit import InformationGainDisplay, RegretDisplay
@@ -20,9 +20,10 @@ HERE, DEPTHS = Path(__file__).parent, (1, 2, 3)
 # The longest first, so that the cores finish together.
 RUNS = {
     "ambiguity": (ambiguity,),
-    ("CNN", 1): (online, "CNN", 1, 5000),
+    "CNN-UCB": (convolution, True),
     **{("NN", depth): (online, "NN", depth, 10_000) for depth in DEPTHS},
     "imbalance": (imbalance,),
+    "NN-UCB": (convolution, False),
     **{("NTK", depth): (online, "NTK", depth, 5000) for depth in DEPTHS},
 }
 
@@ -33,10 +34,11 @@ def named(name, values, t=None):
     return label
 
 
-def regrets(results, keys):
-    curves = {key: results[key]["regret"][:5000] for key in keys}
-    labelled = {named(f"{k}-UCB, depth {d}", r): r for (k, d), r in curves.items()}
-    return RegretDisplay(labelled).plot().figure_
+def regrets(runs):
+    curves = {name: run["regret"][:5000] for name, run in runs.items()}
+    return (
+        RegretDisplay({named(*item): item[1] for item in curves.items()}).plot().figure_
+    )
 
 
 def figure_1(results):
@@ -54,11 +56,13 @@ def figure_1(results):
 
 
 def figure_2(results):
-    return regrets(results, [(kind, d) for kind in ("NTK", "NN") for d in DEPTHS])
+    return regrets(
+        {f"{k}-UCB, depth {d}": results[k, d] for k in ("NTK", "NN") for d in DEPTHS}
+    )
 
 
 def figure_3(results):
-    return regrets(results, [("NN", 1), ("CNN", 1)])
+    return regrets({name: results[name] for name in ("NN-UCB", "CNN-UCB")})
 
 
 def figure_4(results):

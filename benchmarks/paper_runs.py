@@ -38,6 +38,15 @@ def online(folder, kind, depth, n_rounds):
     return curves
 
 
+def convolution(folder, pooled):
+    """Figure 3, whose length the paper does not give, at the default beta and sigma."""
+    policy = NNUCB(covariance="diag")
+    if pooled:
+        policy = CNNUCB(image_shape=(28, 28), pool_size=5)
+    env = ClassificationEnv(*rounds("mnist", folder, 2000, 0), shuffle=False)
+    return {"regret": simulate(policy, env, 2000, random_state=0).regret}
+
+
 def train_then_watch(X, y, n_train, batch_size, max_iter):
     """Play the first rows; then freeze the network and record the rest (A.3)."""
     policy = NNUCB(1, covariance="diag", max_iter=max_iter, **SETTINGS)

@@ -68,11 +68,12 @@ def directions(X: Array, bias: float) -> tuple[Array, Array]:
     A zero `z` points along the bias, which is its limit as `bias` tends to 0.
     """
     Z = np.empty((len(X), X.shape[1] + 1))
-    Z[:, :-1], Z[:, -1] = X, bias
-    lengths = np.sqrt(squared_norms(Z))
+    lengths = np.hypot(np.sqrt(np.einsum("ij,ij->i", X, X)), bias)
     if lengths.min() > 1e-100 and lengths.max() < 1e100:
-        Z /= lengths[:, None]
+        np.multiply(X, 1.0 / lengths[:, None], out=Z[:, :-1])
+        Z[:, -1] = bias / lengths
         return Z, lengths
+    Z[:, :-1], Z[:, -1] = X, bias
     peaks = np.abs(Z).max(axis=1)  # the squares would overflow or vanish
     Z /= np.where(peaks > 0, peaks, 1.0)[:, None]
     Z[peaks == 0, -1] = 1.0

@@ -164,7 +164,7 @@ class DenseGeometry:
                 np.matmul(a.vectors[i], other.vectors.T, out=K[i])
                 self._recurse(K[i], a[i], other)
 
-            in_threads(fill, gen_even_slices(len(a), 2 * n_threads), n_threads)
+            in_threads(fill, gen_even_slices(len(a), n_threads), n_threads)
         if b is None:
             K.flat[:: len(K) + 1] = self.diag(a)
         return K

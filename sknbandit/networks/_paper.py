@@ -58,13 +58,14 @@ class PaperNetwork(TorchNetwork):
 
     @property
     def adam_rate(self) -> float:
-        return 1.5 / self.width
+        return (1.5 if self.n_shifts == 1 else 0.5) / self.width
 
     @property
     def adam_epsilon(self) -> float:
         # Large, or weights that few rows reach would move as fast as the rest, and
-        # their noise would cost a quarter more mistakes on images.
-        return 1e-2
+        # their noise would cost a quarter more mistakes on images. But pooling
+        # leaves the detail in small gradients, which then need their full steps.
+        return 1e-2 if self.n_shifts == 1 else 1e-8
 
     @property
     def row_size(self) -> int:
