@@ -15,11 +15,10 @@ SETTINGS = {"beta": 1.0, "sigma": 0.2, "random_state": 0}
 
 
 def online(folder, kind, depth, n_rounds):
-    """Figures 1 to 3."""
+    """Figures 1 and 2."""
     policy = {
         "NTK": NTKUCB(depth, budget=None, **SETTINGS),
         "NN": NNUCB(depth, covariance="diag", **SETTINGS),
-        "CNN": CNNUCB(depth, image_shape=(28, 28), pool_size=5, **SETTINGS),
     }[kind]
     X, y = rounds("mnist", folder, n_rounds, 0)
     result = simulate(policy, ClassificationEnv(X, y, shuffle=False), n_rounds)
