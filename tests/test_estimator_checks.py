@@ -36,7 +36,7 @@ def expected_failures(estimator):
         return dict.fromkeys(names, reason)
     if not hasattr(estimator, "solver"):
         return {}
-    reason = "Training is by minibatches, in float32: equal only to about 1e-6."
+    reason = "Training is by minibatches, in float32: equality to 1e-7 is luck."
     return {
         f"check_sample_weight_equivalence_on_{kind}_data": reason
         for kind in ("dense", "sparse")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
+from typing import Any
+
 from ..acquisition import Rule, thompson
 from ._adaptive import Forgetting
 from ._docs import documented
@@ -54,6 +57,10 @@ class CNTKUCB(Forgetting, CNTKModel):
     >>> policy.select([[0, 1, 0, 1], [0, 0, 1, 1]])
     1
     """
+
+    _: KW_ONLY
+    # With the other policies' beta, it explores for too long on images.
+    beta: Any = 0.3
 
 
 @documented
