@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
+from typing import Any
+
 from ..acquisition import Rule, thompson
 from ._adaptive import Adaptive
 from ._docs import documented
@@ -51,6 +54,9 @@ class CNNUCB(Adaptive, ConvolutionModel):
     >>> policy.select([[0, 1, 0, 1], [0, 0, 1, 1]])
     1
     """
+
+    _: KW_ONLY
+    beta: Any = 0.3  # that of its wide limit, CNTKUCB
 
 
 @documented
