@@ -7,6 +7,11 @@ os.environ["MPLBACKEND"] = "agg"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+def pytest_collection_modifyitems(items):
+    # This doctest needs an extra, so tests/test_neural_tangents.py runs it.
+    items[:] = [item for item in items if item.name != "sknbandit.NeuralTangentsKernel"]
+
+
 @pytest.fixture(autouse=True)
 def _close_figures():
     import matplotlib.pyplot as plt

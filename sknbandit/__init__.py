@@ -1,8 +1,6 @@
 """Neural contextual bandits and neural tangent kernels for scikit-learn."""
 
-import sys
-
-from . import environments, theory
+from . import _state, environments, theory
 from .arms import ArmBandit, BanditClassifier
 from .evaluation import (
     OffPolicyEstimate,
@@ -90,8 +88,4 @@ __all__ = [
     "theory",
 ]
 
-# Pickles name a class by its module. With a public one, they outlive any refactoring.
-for _module in (sys.modules[__name__], environments, theory):
-    for _name in _module.__all__:
-        if isinstance(_class := getattr(_module, _name), type):
-            _class.__module__ = _module.__name__
+_state.give_public_names(__name__, environments.__name__, theory.__name__)

@@ -26,7 +26,6 @@ class Candidates:
     table: Data
     shape: tuple[int, ...]  # that of the input, less its last axis
     groups: list[Group]
-    n_rounds: int
     is_long: bool
 
     @property
@@ -66,8 +65,11 @@ def read_candidates(Z: Data, rounds: Data = None, available: Data = None) -> Can
     else:
         layout = list(group_rounds(rounds, shape[0]))
     groups = [Group(r, i, None if mask is None else mask[i]) for r, i in layout]
-    n_rounds = sum(len(group.index) for group in groups)
-    return Candidates(table, shape, groups, n_rounds, rounds is not None)
+    return Candidates(table, shape, groups, rounds is not None)
+
+
+def count_rounds(groups: list[Group]) -> int:
+    return sum(len(group.index) for group in groups)
 
 
 def number_rounds(rounds: Data, n_rows: int) -> Array:

@@ -66,6 +66,13 @@ def integer_or_none(random_state: Seed) -> int | None:
     return as_seed(random_state)
 
 
+def wrapper_seed(random_state: Seed, policy: Any) -> Seed:
+    """Return a wrapper's own seed, or else that of its policy."""
+    if random_state is None:
+        return getattr(unwrap(policy)[1], "random_state", None)
+    return random_state
+
+
 def seeded_copy(estimator: T, seed: int) -> T:
     """Copy an estimator with all that it has learned, and seed what has no seed."""
     twin: Any = copy.deepcopy(estimator)
@@ -89,8 +96,7 @@ def unseeded(estimator: Any) -> list[str]:
     return [
         f"{owner}random_state"
         for owner in owners
-        if params[f"{owner}random_state"] is None
-        and getattr(unwrap(params.get(f"{owner}policy"))[1], "random_state", None)
+        if wrapper_seed(params[f"{owner}random_state"], params.get(f"{owner}policy"))
         is None
         and not any(owner.startswith(other) for other in owners if other != owner)
     ]

@@ -119,6 +119,17 @@ def check_format(number: int) -> None:
         )
 
 
+def give_public_names(*modules: str) -> None:
+    """Make the classes and functions that these modules export belong to them.
+
+    Stored files name both by their module, and only a public one is there for good.
+    """
+    for module in modules:
+        for name in sys.modules[module].__all__:
+            if callable(member := getattr(sys.modules[module], name)):
+                member.__module__ = module
+
+
 class Stored:
     """Mixin for the public classes that hold state."""
 

@@ -149,8 +149,12 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[Any] = ()) -> Any:
 
     Examples
     --------
-    >>> from sknbandit import load
-    >>> policy = load("policy.skops", trusted=["my_module.my_beta"])  # doctest: +SKIP
+    >>> import tempfile
+    >>> from sknbandit import NTKUCB, load, save, theory
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(NTKUCB(beta=theory.gp_beta), f"{folder}/policy.skops")
+    ...     load(f"{folder}/policy.skops", trusted=[theory.gp_beta])
+    NTKUCB(beta=<function gp_beta at ...>)
     """
     import skops.io
 

@@ -296,13 +296,35 @@ class Pipeline(pipeline.Pipeline):
 
     @available_if(_last_has("add_arm"))
     def add_arm(self, arm: Any) -> Self:
-        """Offer a new arm; see `ArmBandit.add_arm`."""
+        """Offer a new arm; see `ArmBandit.add_arm`.
+
+        Parameters
+        ----------
+        arm : hashable
+            Its label.
+
+        Returns
+        -------
+        self : object
+            The pipeline.
+        """
         self._last.add_arm(arm)
         return self
 
     @available_if(_last_has("remove_arm"))
     def remove_arm(self, arm: Any) -> Self:
-        """Stop offering an arm; see `ArmBandit.remove_arm`."""
+        """Stop offering an arm; see `ArmBandit.remove_arm`.
+
+        Parameters
+        ----------
+        arm : hashable
+            Its label.
+
+        Returns
+        -------
+        self : object
+            The pipeline.
+        """
         self._last.remove_arm(arm)
         return self
 

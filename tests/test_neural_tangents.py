@@ -1,5 +1,6 @@
 """These need the extra; `make test-neural-tangents` installs it."""
 
+import doctest
 import importlib.util
 import os
 import warnings
@@ -89,3 +90,9 @@ def test_in_a_gp_a_policy_and_a_parallel_search(stax, data):
 def test_without_the_extra():
     with pytest.raises(ImportError, match=r"pip install '\.\[neural-tangents\]'"):
         NeuralTangentsKernel(print)([[1.0]])
+
+
+def test_the_docstrings_example(stax):
+    example = doctest.DocTestFinder().find(NeuralTangentsKernel, globs={})[0]
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted > failed == 0

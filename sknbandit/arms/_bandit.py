@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 from .._atomic import atomic
 from .._candidates import Group
 from .._protocols import Game, Seat, is_unmodified
+from .._random import wrapper_seed
 from .._steps import Steps, fit_missing, transform, unwrap
 from .._typing import Array, Data, Seed
 from .._validation import as_table, check_labels, check_matrix
@@ -19,14 +20,14 @@ from ..evaluation._log import check_log
 from ..evaluation._off_policy import OffPolicyScorer
 from ..policies import NTKUCB
 from ..policies._agent import Agent
+from ..policies._default_part import DefaultPart
 from ..policies._recipe import Recipe
 from ..policies._seats import take_seat
-from ..policies._settings import with_default
 from ._foreign import recipe_of
 from ._roster import Roster, distinct
 
 
-class ArmBandit(Agent):
+class ArmBandit(Agent, DefaultPart):
     """Choose one of several named arms for each context.
 
     The result is that of the policy on the block encoding of Kassraie and Krause
@@ -72,6 +73,7 @@ class ArmBandit(Agent):
     array(['email', 'sms'], dtype=object)
     """
 
+    _default_part = "policy", NTKUCB
     _has_arms = True
     _arms: Roster
     _steps: Steps  # the fitted transformers, if the policy is a pipeline
@@ -83,17 +85,11 @@ class ArmBandit(Agent):
         self.arms = arms
         self.random_state = random_state
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters; ``policy__beta`` works with the default policy too."""
-        return super().set_params(**with_default(self, "policy", NTKUCB, params))
-
     def _recipe(self) -> Recipe:
         return NTKUCB() if self.policy is None else recipe_of(unwrap(self.policy)[1])
 
     def _given_seed(self) -> Seed:
-        if self.random_state is None:
-            return getattr(unwrap(self.policy)[1], "random_state", None)
-        return self.random_state
+        return wrapper_seed(self.random_state, self.policy)
 
     def _rows(self, X: Data) -> Array:
         if not (steps := vars(self).get("_steps") or unwrap(self.policy)[0]):

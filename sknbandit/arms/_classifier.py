@@ -7,15 +7,14 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._atomic import atomic
 from .._protocols import Game
-from .._random import as_seed, substream
+from .._random import as_seed, substream, wrapper_seed
 from .._state import Stored
-from .._steps import unwrap
 from .._typing import Array, Data, Seed
 from .._validation import (
     as_array,
@@ -28,11 +27,11 @@ from .._validation import (
 )
 from ..evaluation._play import play
 from ..policies import NTKUCB
-from ..policies._settings import with_default
+from ..policies._default_part import DefaultPart
 from ._bandit import ArmBandit
 
 
-class BanditClassifier(ClassifierMixin, Stored, BaseEstimator):
+class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
     """A classifier that is only ever told whether its guess was right.
 
     It plays the rows once, with an arm for each class and a reward of 1 for the
@@ -70,16 +69,14 @@ class BanditClassifier(ClassifierMixin, Stored, BaseEstimator):
     True
     """
 
+    _default_part = "policy", NTKUCB
+
     def __init__(
         self, policy: Any = None, *, shuffle: bool = True, random_state: Seed = None
     ) -> None:
         self.policy = policy
         self.shuffle = shuffle
         self.random_state = random_state
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters; ``policy__beta`` works with the default policy too."""
-        return super().set_params(**with_default(self, "policy", NTKUCB, params))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -143,12 +140,7 @@ class BanditClassifier(ClassifierMixin, Stored, BaseEstimator):
         return self._add(X, y)
 
     def _start(self, classes: Array) -> None:
-        given = self.random_state
-        seed = as_seed(
-            getattr(unwrap(self.policy)[1], "random_state", None)
-            if given is None
-            else given
-        )
+        seed = as_seed(wrapper_seed(self.random_state, self.policy))
         self.classes_, self.regret_ = classes, np.zeros(0, dtype=int)
         self.bandit_ = ArmBandit(arms=list(range(len(classes))), random_state=seed)
 

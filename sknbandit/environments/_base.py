@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
 from .._typing import Array, Data, Seed
@@ -15,7 +15,7 @@ class Rounds:
     An environment is any object whose ``sample(n_rounds, random_state=...)`` returns
     this. It holds every reward in advance, so that all policies meet the same luck.
 
-    Attributes
+    Parameters
     ----------
     contexts : array-like
         Of shape (n_rounds, n_arms, n_features): the candidates. Or with `arms`, of
@@ -24,7 +24,7 @@ class Rounds:
         What regret is measured by.
     rewards : ndarray of shape (n_rounds, n_arms)
         What a policy is told, of the action that it chose.
-    arms : array-like of shape (n_arms,) or None
+    arms : array-like of shape (n_arms,), default=None
         The labels of the arms, if each round has one context.
 
     Examples
@@ -38,6 +38,7 @@ class Rounds:
     contexts: Data
     expected_rewards: Array
     rewards: Array
+    _: KW_ONLY
     arms: Data = None
 
 

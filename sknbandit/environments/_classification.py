@@ -79,4 +79,4 @@ class ClassificationEnv:
             order = np.concatenate(passes)[:n_rounds]
         arms, truth = np.unique(self.y, return_inverse=True)
         rewards = (truth[order, None] == np.arange(len(arms))).astype(float)
-        return Rounds(take_rows(self.X, order), rewards, rewards.copy(), arms)
+        return Rounds(take_rows(self.X, order), rewards, rewards.copy(), arms=arms)

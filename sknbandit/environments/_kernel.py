@@ -30,8 +30,14 @@ class GPEnv(SyntheticEnv):
     ----------
     kernel : sklearn.gaussian_process.kernels.Kernel
         The covariance, such as ``NTK()`` or ``CNTK()``.
-    n_features, n_arms, pool, noise
-        As in `FunctionEnv`.
+    n_features : int, default=None
+        Rows are drawn uniformly from the unit sphere of this dimension.
+    n_arms : int, default=None
+        The number of candidates in a round: by default 10, or all of a smaller pool.
+    pool : array-like of shape (n_rows, n_features), default=None
+        Draw the rows from here, in place of the sphere; no row twice in a round.
+    noise : float, default=0.1
+        The standard deviation of Gaussian noise.
 
     Examples
     --------
@@ -82,8 +88,14 @@ class RKHSEnv(SyntheticEnv):
         The function's norm, the paper's `B`.
     n_centers : int, default=100
         The number of centres, which are drawn from the sphere or the pool.
-    n_features, n_arms, pool, noise
-        As in `FunctionEnv`.
+    n_features : int, default=None
+        Rows are drawn uniformly from the unit sphere of this dimension.
+    n_arms : int, default=None
+        The number of candidates in a round: by default 10, or all of a smaller pool.
+    pool : array-like of shape (n_rows, n_features), default=None
+        Draw the rows from here, in place of the sphere; no row twice in a round.
+    noise : float, default=0.1
+        The standard deviation of Gaussian noise.
 
     Examples
     --------

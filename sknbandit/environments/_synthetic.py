@@ -79,7 +79,7 @@ class SyntheticEnv(ABC):
             X, expected = self.pool[index], self._expected(self.pool, seed)[index]
         expected = expected.reshape(n_rounds, self.n_arms)
         contexts = X.reshape(n_rounds, size, -1) if self.arms is None else X
-        return Rounds(contexts, expected, self._noisy(expected, seed), self.arms)
+        return Rounds(contexts, expected, self._noisy(expected, seed), arms=self.arms)
 
     def _noisy(self, expected: Array, seed: int) -> Array:
         rng = substream(seed, "noise")

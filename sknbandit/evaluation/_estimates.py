@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from .._linalg import effective_size
 from .._typing import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OffPolicyEstimate:
     """What `off_policy_value` returns.
 
@@ -29,6 +30,14 @@ class OffPolicyEstimate:
         many rounds of the policy's own the log is worth.
     method : str
         The estimator.
+
+    Examples
+    --------
+    >>> from sknbandit import ArmBandit, make_log, off_policy_value
+    >>> X, log = [[0.0]] * 100, make_log(["a", "b"] * 50, range(100), [0.5] * 100)
+    >>> estimate = off_policy_value(ArmBandit(arms=["a", "b"]), X, log, method="ips")
+    >>> estimate.value, estimate.effective_sample_size
+    (49.5, 100.0)
     """
 
     value: float
@@ -38,25 +47,25 @@ class OffPolicyEstimate:
     method: str
 
 
-def effective_size(weights: Array) -> float:
-    if not weights.any():
-        return 0.0
-    weights = weights / weights.max()
-    return float(weights.sum() ** 2 / (weights**2).sum())
-
-
 def summarise(
     terms: Array, weights: Array, method: str, confidence: float
 ) -> OffPolicyEstimate:
     """Return the mean of a term for each round, with Student's interval."""
     n, value, size = len(terms), float(terms.mean()), effective_size(weights)
-    if n < 2 or math.isnan(value):
-        return OffPolicyEstimate(value, (-math.inf, math.inf), math.inf, size, method)
-    error = float(terms.std(ddof=1) / math.sqrt(n))
-    # A few heavy weights decide the variance too, so they are its degrees of freedom.
-    freedom = n - 1 if method == "dm" else max(size - 1, 1)
-    reach = error * float(stats.t.ppf((1 + confidence) / 2, freedom))
-    return OffPolicyEstimate(value, (value - reach, value + reach), error, size, method)
+    error, interval = math.inf, (-math.inf, math.inf)
+    if n > 1 and not math.isnan(value):
+        error = float(terms.std(ddof=1) / math.sqrt(n))
+        # A few heavy weights decide the variance too: they are its degrees of freedom.
+        freedom = n - 1 if method == "dm" else max(size - 1, 1)
+        reach = error * float(stats.t.ppf((1 + confidence) / 2, freedom))
+        interval = value - reach, value + reach
+    return OffPolicyEstimate(
+        value=value,
+        interval=interval,
+        standard_error=error,
+        effective_sample_size=size,
+        method=method,
+    )
 
 
 def snips_terms(weights: Array, rewards: Array) -> Array:

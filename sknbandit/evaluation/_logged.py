@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._candidates import Candidates, read_candidates
+from .._candidates import Candidates, count_rounds, read_candidates
 from .._protocols import Game
 from .._typing import Array, Data
 from .._validation import as_table, check_labels, label_array
@@ -68,11 +68,12 @@ def read_logged(bandit: Any, X: Data, y: Data, rounds: Data = None) -> LoggedRou
 
 def padded(candidates: Candidates) -> tuple[Array, Array | None]:
     """Return the rows of each round, and a mask if rounds differ in size."""
-    if len(candidates.groups) == 1:
-        return candidates.groups[0].index, None
-    shape = candidates.n_rounds, max(g.index.shape[1] for g in candidates.groups)
+    groups = candidates.groups
+    if len(groups) == 1:
+        return groups[0].index, None
+    shape = count_rounds(groups), max(group.index.shape[1] for group in groups)
     index, available = np.empty(shape, dtype=np.intp), np.zeros(shape, dtype=bool)
-    for group in candidates.groups:
+    for group in groups:
         size = group.index.shape[1]
         index[group.rounds] = group.index[:, :1]
         index[group.rounds, :size], available[group.rounds, :size] = group.index, True

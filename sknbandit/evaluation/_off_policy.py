@@ -61,7 +61,7 @@ class OffPolicyScorer:
             bandit, game = last._labelled_game(transform(steps, X), y)
             terms = (bandit.select_proba(game.table) * game.rewards).sum(axis=1)
         else:
-            terms, weights, rewards = self.terms(estimator, X, y)
+            terms, weights, rewards = self._terms(estimator, X, y)
             if self.method == "snips":
                 counts = check_weights(sample_weight, len(terms))
                 return snips_score(counts * self._clipped(weights), rewards)
@@ -72,7 +72,7 @@ class OffPolicyScorer:
     def _clipped(self, weights: Array) -> Array:
         return weights if self.clip is None else np.minimum(weights, self.clip)
 
-    def terms(
+    def _terms(
         self, estimator: Any, X: Data, y: Data, rounds: Data = None
     ) -> tuple[Array, Array, Array]:
         """Return each round's term in the estimate, importance weight and reward."""
@@ -162,7 +162,7 @@ def off_policy_value(
     """
     confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
     scorer = OffPolicyScorer(method, reward_model, clip, as_seed(random_state))
-    terms, weights, rewards = scorer.terms(policy, X, log, rounds)
+    terms, weights, rewards = scorer._terms(policy, X, log, rounds)
     if doubt := doubt_about(weights, rewards):
         warnings.warn(
             f"The log cannot support this estimate or its interval: {doubt}. Use a "

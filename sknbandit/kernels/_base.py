@@ -107,7 +107,13 @@ class BaseKernel(Stored, Kernel):
         return np.concatenate([geometry.diag(geometry.embed(X[i])) for i in blocks])
 
     def is_stationary(self) -> bool:
-        """Return False: the kernel depends on where the origin is."""
+        """Tell whether the kernel depends on the difference of two rows alone.
+
+        Returns
+        -------
+        stationary : bool
+            False: it depends on where the origin is.
+        """
         return False
 
     def __repr__(self) -> str:

@@ -18,7 +18,7 @@ from .._random import as_seed, integer_or_none
 from .._state import Stored
 from .._typing import Array, Data, Seed
 from .._validation import check_features, check_flag
-from ..networks import build_network
+from ..networks import build_network, n_factors
 from ._base import BaseKernel
 from ._factored import GradientGeometry
 
@@ -94,7 +94,18 @@ class EmpiricalNTK(NetworkParameters, BaseKernel):
     """
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters; a new `random_state` draws new weights."""
+        """Set parameters; a new `random_state` draws new weights.
+
+        Parameters
+        ----------
+        **params : dict
+            New values, by name.
+
+        Returns
+        -------
+        self : object
+            The kernel.
+        """
         if "random_state" in params:
             self.__dict__.pop("_drawn", None)
         return super().set_params(**params)
@@ -114,7 +125,7 @@ class EmpiricalNTK(NetworkParameters, BaseKernel):
         return self._build(n_features, self._seed())
 
     def _block_rows(self, geometry: GradientGeometry) -> int:
-        return max(16, 2**24 // sum(p + q for p, q, _ in geometry.layout))
+        return max(16, 2**24 // n_factors(geometry.layout))
 
 
 class GradientFeatures(

@@ -35,11 +35,12 @@ class NeuralTangentsKernel(BaseKernel):
 
     Examples
     --------
-    >>> from neural_tangents import stax  # doctest: +SKIP
+    >>> from neural_tangents import stax
     >>> from sknbandit import KernelUCB, NeuralTangentsKernel
-    >>> layers = stax.Dense(1), stax.Erf(), stax.Dense(1)  # doctest: +SKIP
-    >>> kernel = NeuralTangentsKernel(stax.serial(*layers)[2])  # doctest: +SKIP
-    >>> policy = KernelUCB(kernel)  # doctest: +SKIP
+    >>> layers = stax.Dense(1), stax.Erf(), stax.Dense(1)
+    >>> kernel = NeuralTangentsKernel(stax.serial(*layers)[2])
+    >>> KernelUCB(kernel).fit([[-1.0], [1.0]], [0.0, 1.0]).select([[-1.0], [1.0]])
+    1
     """
 
     def __init__(

@@ -1,7 +1,7 @@
 """Finite networks. Not public. torch is imported when the first one is built."""
 
 from ._build import build_network
-from ._gradients import Gradients, Layer, Layout
+from ._gradients import Gradients, Layer, Layout, n_factors
 from ._interface import Examples, Network, Solver, Training, Weights
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "Training",
     "Weights",
     "build_network",
+    "n_factors",
 ]

@@ -20,6 +20,11 @@ from .._typing import Array
 Layout: TypeAlias = tuple[tuple[int, int, bool], ...]
 
 
+def n_factors(layout: Layout) -> int:
+    """Return how many numbers the factors of one row's gradient take."""
+    return sum(p + q for p, q, _ in layout)
+
+
 @dataclass(slots=True)
 class Layer:
     """For each row, the gradient ``outer(left, right)``.

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from .._typing import Array
-from ._gradients import Gradients, Layer, Layout
+from ._gradients import Gradients, Layer, Layout, n_factors
 from ._interface import Examples, Solver, Training, Weights
 
 Tensors: TypeAlias = dict[str, Tensor]
@@ -157,7 +157,7 @@ class TorchNetwork(ABC):
             Layer(np.empty((len(arms), p)), np.empty((len(arms), q)), per_arm)
             for p, q, per_arm in self.layout
         ]
-        size = self.row_size + sum(p + q for p, q, _ in self.layout)
+        size = self.row_size + n_factors(self.layout)
         for rows, runs in self.chunks(arms, size):
             with _mode(gradients=True):
                 factors = self.factors(*self._arguments(weights, inputs[rows], runs))

@@ -35,9 +35,10 @@ class OffPolicyDisplay:
 
     Examples
     --------
-    >>> from sknbandit import OffPolicyDisplay, OffPolicyEstimate
-    >>> estimate = OffPolicyEstimate(0.5, (0.4, 0.6), 0.05, 100.0, "dr")
-    >>> OffPolicyDisplay({"new": estimate}, logged=0.3).plot().ax_.get_xlabel()
+    >>> from sknbandit import ArmBandit, OffPolicyDisplay, make_log
+    >>> X, log = [[0.0]] * 100, make_log(["a", "b"] * 50, range(100), [0.5] * 100)
+    >>> policies = {"untrained": ArmBandit(arms=["a", "b"])}
+    >>> OffPolicyDisplay.from_estimators(policies, X, log).ax_.get_xlabel()
     'Estimated mean reward'
     """
 

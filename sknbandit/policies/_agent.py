@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from .._candidates import Group, check_slots
+from .._candidates import Group, check_slots, count_rounds
 from .._protocols import Posterior
 from .._random import Stream, integer_or_none
 from .._state import Stored
@@ -66,7 +66,7 @@ class Agent(Stored, BaseEstimator):
         return stream
 
     def _fitted(self) -> Posterior:
-        if "_posterior" not in vars(self):
+        if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' "
                 "or 'partial_fit' first; only choosing works without data."
@@ -91,10 +91,10 @@ class Agent(Stored, BaseEstimator):
         return check_features(self, X)
 
     def _training_rows(self, X: Data, *, warn: bool = True) -> Array:
-        return check_features(self, X, reset="_posterior" not in vars(self))
+        return check_features(self, X, reset=not self.__sklearn_is_fitted__())
 
     def _training_weights(self, sample_weight: Data, n_rows: int) -> Array:
-        is_fitted = "_posterior" in vars(self)
+        is_fitted = self.__sklearn_is_fitted__()
         return check_weights(sample_weight, n_rows, allow_all_zero=is_fitted)
 
     def _check_settings(self) -> dict[str, Any]:
@@ -150,7 +150,7 @@ class Agent(Stored, BaseEstimator):
         self, X: Array, arms: list[int], groups: list[Group], top_k: int | None
     ) -> tuple[Array, Array]:
         """Return the actions and their probabilities, each (n_rounds, n_slots)."""
-        shape = sum(len(group.index) for group in groups), check_slots(top_k, groups)
+        shape = count_rounds(groups), check_slots(top_k, groups)
         recipe = self._recipe()
         selector = recipe._selector()
         judged = list(self._judge(X, arms, groups, selector))

@@ -10,7 +10,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
-from typing import Any, Self
+from typing import Any
 
 from sklearn.gaussian_process.kernels import Kernel
 
@@ -30,8 +30,8 @@ from ..posteriors import (
     ReplayMemory,
 )
 from ._base import BasePolicy
+from ._default_part import DefaultPart
 from ._docs import parameters
-from ._settings import with_default
 
 
 @parameters
@@ -87,12 +87,10 @@ class CNTKModel(KernelModel):
 
 
 @parameters
-class AnyKernelModel(KernelModel):
+class AnyKernelModel(KernelModel, DefaultPart):
     kernel: Kernel | None = None
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters; ``kernel__depth`` works with the default kernel too."""
-        return super().set_params(**with_default(self, "kernel", NTK, params))
+    _default_part = "kernel", NTK
 
     def _kernel(self) -> Kernel:
         return NTK() if self.kernel is None else copy.deepcopy(self.kernel)

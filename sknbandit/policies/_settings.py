@@ -46,13 +46,3 @@ def check_unchanged(old: dict[str, Any], new: dict[str, Any]) -> None:
             "rows so far were learned with the old value. Call fit to start again, "
             "or set it back."
         )
-
-
-def with_default(
-    estimator: Any, part: str, default: type, params: dict[str, Any]
-) -> dict[str, Any]:
-    """Spell out a part that is None, if `params` set some of its parameters."""
-    nested = any(name.startswith(f"{part}__") for name in params)
-    if nested and params.get(part, getattr(estimator, part)) is None:
-        return {**params, part: default()}
-    return params

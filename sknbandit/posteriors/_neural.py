@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from .._typing import Array
-from ..networks import Examples, Gradients, Network, Solver, Training
+from ..networks import Examples, Gradients, Network, Solver, Training, n_factors
 from ._covariance import Covariance, ExactCovariance
 from ._noise import NoiseEstimator
 from ._replay import ReplayMemory
@@ -48,7 +48,7 @@ class NeuralPosterior:
         return self.covariance.sigma
 
     def _batches(self, n_rows: int, n_arms: int = 1) -> Iterable[slice]:
-        size = n_arms * sum(p + q for p, q, _ in self.network.layout)
+        size = n_arms * n_factors(self.network.layout)
         return gen_batches(n_rows, max(1, 2**22 // size))
 
     def _features(self, inputs: Array, arms: Array) -> tuple[Gradients, Array]:
@@ -72,7 +72,7 @@ class NeuralPosterior:
 
     def check_room(self, counts: dict[int, float], width: int) -> None:
         if isinstance(self.covariance, ExactCovariance):
-            width = sum(p + q for p, q, _ in self.network.layout)
+            width = n_factors(self.network.layout)
             self.covariance.process.check_room({0: sum(counts.values())}, width)
 
     def update(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import linalg
 
-from .._linalg import inner
+from .._linalg import effective_size, inner
 from .._typing import Array
 from ..kernels._geometry import Geometry
 from ._grouping import rows_by_arm
@@ -75,7 +75,7 @@ class NoiseEstimator:
         table = self.table
         limit = self._rank_limit(n_rows) if n_rows < (self.memory or math.inf) else 0.0
         thinned = replace(self, table=table[table[:, 0] < limit])
-        y = (table[:, 2] - scale.origin - scale.mean) / scale.unit
+        y = scale.normalized(table[:, 2])
         if _n_unusual(y) < 5:  # such as the first click: it may be signal or noise
             return thinned
         spectra = [self._spectrum(table[i], y[i]) for _, i in rows_by_arm(table[:, 1])]
@@ -111,5 +111,4 @@ def _n_unusual(y: Array) -> float:
     """Return about how many of the rewards make up their variance."""
     if np.ptp(y) == 0:
         return 0.0
-    squares = ((y - y.mean()) / np.ptp(y)) ** 2
-    return float(squares.sum() ** 2 / (squares**2).sum())
+    return effective_size(((y - y.mean()) / np.ptp(y)) ** 2)

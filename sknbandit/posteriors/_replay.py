@@ -44,7 +44,7 @@ class ReplayMemory:
     def examples(self, scale: RewardScale) -> Examples:
         """Return the rows, with the rewards on the scale that they have by now."""
         arms, scales, rewards, weights = self.table[:, 1:5].T.copy()
-        targets = (rewards - scale.origin - scale.mean) / scale.unit
+        targets = scale.normalized(rewards)
         return Examples(
             self.table[:, 5:], arms.astype(np.intp), scales, targets, weights
         )

@@ -32,6 +32,10 @@ class RewardScale:
     def unit(self) -> float:
         return self.spread or 1.0
 
+    def normalized(self, y: Array) -> Array:
+        """Return rewards in the working unit."""
+        return (y - self.origin - self.mean) / self.unit
+
     def update(self, y: Array, weights: Array) -> RewardScale:
         """Return the scale after these rewards too."""
         peak = float(np.abs(y).max())

@@ -27,6 +27,15 @@ class Comparison(Mapping[str, list[SimulationResult]]):
     ----------
     results : dict
         The results by name.
+
+    Examples
+    --------
+    >>> from sknbandit import NTKUCB, compare
+    >>> from sknbandit.environments import FunctionEnv
+    >>> env = FunctionEnv(lambda X: X[:, 0], n_features=3)
+    >>> comparison = compare({"NTK": NTKUCB()}, env, 50, n_repeats=2)
+    >>> len(comparison["NTK"]), comparison.regret["NTK"].shape
+    (2, (2, 50))
     """
 
     def __init__(self, results: dict[str, list[SimulationResult]]) -> None:
@@ -57,7 +66,13 @@ class Comparison(Mapping[str, list[SimulationResult]]):
         }
 
     def to_frame(self) -> Any:
-        """Return the table as a pandas data frame, with a row for each policy."""
+        """Return the table of the final regret.
+
+        Returns
+        -------
+        frame : pandas.DataFrame of shape (n_policies, 3)
+            With the columns ``regret``, ``standard_error`` and ``mean_reward``.
+        """
         columns = ["regret", "standard_error", "mean_reward"]
         frame = require("pandas", "to_frame").DataFrame
         return frame.from_dict(self._summary(), "index", columns=columns)

@@ -17,7 +17,7 @@ from ..evaluation._replay import FEWEST, doubt_about_replay, replayed_rows
 from ._players import player_for
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ReplayResult:
     """What `replay` returns.
 
@@ -33,6 +33,13 @@ class ReplayResult:
         Their rewards.
     policy : estimator
         The copy that played, having learned from them.
+
+    Examples
+    --------
+    >>> from sknbandit import NTKUCB, make_log, replay
+    >>> X, log = [[0.0]] * 100, make_log(["a", "b"] * 50, [0, 1] * 50, [0.5] * 100)
+    >>> replay(NTKUCB(), X, log, random_state=0).policy.predict([[0.0]])
+    array(['b'], dtype=object)
     """
 
     value: float
@@ -94,4 +101,10 @@ def replay(
             raise ValueError(doubt)
         warnings.warn(doubt, stacklevel=2)
     rewards = logged.log.rewards[rows]
-    return ReplayResult(float(rewards.mean()), len(rows), rows, rewards, player)
+    return ReplayResult(
+        value=float(rewards.mean()),
+        n_used=len(rows),
+        rows=rows,
+        rewards=rewards,
+        policy=player,
+    )

@@ -24,7 +24,7 @@ from ..evaluation._play import play
 from ._players import player_for
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class SimulationResult:
     """What `simulate` returns.
 
@@ -41,6 +41,14 @@ class SimulationResult:
         does not report it.
     policy : estimator
         The copy that played, having learned every reward.
+
+    Examples
+    --------
+    >>> from sknbandit import NTKUCB, simulate
+    >>> from sknbandit.environments import FunctionEnv
+    >>> env = FunctionEnv(lambda X: X[:, 0], n_features=3)
+    >>> simulate(NTKUCB(), env, 50).regret.shape
+    (50,)
     """
 
     actions: Array
@@ -50,7 +58,13 @@ class SimulationResult:
     policy: Any
 
     def to_frame(self) -> Any:
-        """Return a pandas data frame with a row for each round, counted from 1."""
+        """Return a table of the rounds, which are counted from 1.
+
+        Returns
+        -------
+        frame : pandas.DataFrame of shape (n_rounds, 4)
+            With ``action``, ``reward``, ``regret`` and ``information_gain``.
+        """
         pandas = require("pandas", "to_frame")
         columns = {
             "action": self.actions,

@@ -52,13 +52,27 @@ def information_gain(
 
 
 class GreedyGain(NamedTuple):
-    """Bounds on the maximum information gain, each of shape (n_rounds,)."""
+    """What `max_information_gain` returns: bounds on it, for each number of rounds.
 
-    #: The gain of the greedy sequence up to each round.
+    Attributes
+    ----------
+    lower : ndarray of shape (n_rounds,)
+        The gain of the greedy sequence up to each round.
+    upper : ndarray of shape (n_rounds,)
+        That over ``1 - 1/e``, which by submodularity no sequence in the pool exceeds.
+    rows : ndarray of shape (n_rounds,)
+        The greedy sequence, as positions in the pool.
+
+    Examples
+    --------
+    >>> from sknbandit import NTK, theory
+    >>> bounds = theory.max_information_gain(NTK(), [[1.0]], 2, 1.0)
+    >>> bounds.lower.round(2), bounds.upper.round(2)
+    (array([0.35, 0.55]), array([0.55, 0.87]))
+    """
+
     lower: Array
-    #: That over ``1 - 1/e``, which by submodularity no sequence in the pool exceeds.
     upper: Array
-    #: The greedy sequence, as positions in the pool.
     rows: Array
 
 

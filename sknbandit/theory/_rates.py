@@ -76,11 +76,23 @@ def regret_rate(t: Data, n_features: int, *, convolutional: bool = False) -> Any
 
 
 class PowerLaw(NamedTuple):
-    """``coefficient * t**exponent``."""
+    """What `fit_power_law` returns: ``coefficient * t**exponent``.
 
-    #: The slope on logarithmic axes.
+    Attributes
+    ----------
+    exponent : float
+        The slope on logarithmic axes.
+    coefficient : float
+        The value at ``t = 1``.
+
+    Examples
+    --------
+    >>> from sknbandit import theory
+    >>> round(theory.fit_power_law([3, 12, 27, 48]).coefficient, 6)
+    3.0
+    """
+
     exponent: float
-    #: The value at ``t = 1``.
     coefficient: float
 
 

@@ -19,12 +19,26 @@ from ..kernels._geometry import check_kernel
 
 
 class Spectrum(NamedTuple):
-    """For each degree `k` of the spherical harmonics, from 0."""
+    """What `spectrum` returns, for each degree `k` of the spherical harmonics from 0.
 
-    #: ``mu_k``, under the uniform probability measure on the sphere.
+    Attributes
+    ----------
+    eigenvalues : ndarray of shape (n_degrees,)
+        ``mu_k``, under the uniform probability measure on the sphere.
+    multiplicities : ndarray of shape (n_degrees,)
+        ``N(d, k)``, as floats.
+
+    Examples
+    --------
+    The trace tends to the mean of ``k(x, x)``:
+
+    >>> from sknbandit import NTK, theory
+    >>> eigenvalues, multiplicities = theory.spectrum(NTK(), 3, n_degrees=200)
+    >>> print((eigenvalues @ multiplicities).round(2))
+    1.0
+    """
+
     eigenvalues: Array
-    #: ``N(d, k)``, as floats. ``eigenvalues @ multiplicities`` tends to the mean of
-    #: ``k(x, x)``.
     multiplicities: Array
 
 

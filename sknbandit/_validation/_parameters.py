@@ -1,0 +1,59 @@
+"""Parameters: numbers, flags and options."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def check_number(
+    value: Any,
+    name: str,
+    *,
+    low: float = 0.0,
+    high: float = math.inf,
+    exclusive: bool = False,
+) -> float:
+    """Return `value`, a finite number between `low` and `high`, as a float."""
+    is_number = type(value) is float or isinstance(value, Real)
+    inside = is_number and (low < value < high if exclusive else low <= value <= high)
+    if inside and math.isfinite(value):
+        return float(value)
+    wanted = f"{'>' if exclusive else '>='} {low:g}"
+    if high < math.inf:
+        wanted += f" and {'<' if exclusive else '<='} {high:g}"
+    error = ValueError if is_number else TypeError
+    raise error(f"{name} must be a finite number {wanted}; got {value!r}.")
+
+
+def check_sigma(sigma: Any) -> float:
+    """Return a noise level whose square neither vanishes nor overflows."""
+    value = check_number(sigma, "sigma", exclusive=True)
+    return check_number(value, "sigma", low=1e-100, high=1e100)
+
+
+def check_integer(value: Any, name: str, *, low: int = 1) -> int:
+    """Return `value`, a whole number of at least `low`, as an int."""
+    is_integer = isinstance(value, Integral) and not isinstance(value, bool)
+    if is_integer and value >= low:
+        return int(value)
+    error = ValueError if is_integer else TypeError
+    raise error(f"{name} must be an integer >= {low}; got {value!r}.")
+
+
+def check_flag(value: Any, name: str) -> bool:
+    """Return `value`, which must be a boolean."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    raise TypeError(f"{name} must be True or False; got {value!r}.")
+
+
+def check_option(value: Any, name: str, options: Collection[str]) -> str:
+    """Return `value`, which must be one of `options`."""
+    if isinstance(value, str) and value in options:
+        return value
+    raise ValueError(f"{name} must be one of {list(options)}; got {value!r}.")
