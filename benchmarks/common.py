@@ -29,6 +29,15 @@ def parser(description):
     return parser
 
 
+def main(description, *parts):
+    """Run the parts of a benchmark, or those that the command line names."""
+    by_name, options = {part.__name__: part for part in parts}, parser(description)
+    options.add_argument("--only", nargs="+", choices=by_name, default=by_name)
+    arguments = options.parse_args()
+    for name in arguments.only:
+        by_name[name](arguments.data)
+
+
 def load_raw(name, folder):
     if folder is not None:
         with np.load(folder / f"{name}.npz") as data:

@@ -1,11 +1,17 @@
-"""NTK-UCB on MNIST, and the NTK itself, against the matrix products they need."""
+"""NTK-UCB on MNIST, and the NTK itself, against the products that they need."""
 
+import cProfile
+import functools
 import multiprocessing
+import pstats
 import resource
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from common import best_times, parser, report, rounds
+from common import best_times, main, report, rounds
+from peer_players import Ours, play
 
 from sknbandit import NTK, NTKUCB, BanditClassifier
 
@@ -60,7 +66,44 @@ def kernel(d):
     report("  times as fast as numpy", under, at_least=5 if d == 16 else None)
 
 
-if __name__ == "__main__":
-    bandit(parser(__doc__).parse_args().data)
+def kernels(folder):
     kernel(784)
     kernel(16)
+
+
+def share_of_algebra(task):
+    """Return the share of a task's own times that BLAS and the fused kernel take."""
+    with cProfile.Profile() as profiler:
+        task()
+    stats = pstats.Stats(profiler)
+    wrappers = {"inner", "product", "whiten", "cholesky", "eigh", "dense"}
+    inside = sum(row[2] for key, row in stats.stats.items() if key[2] in wrappers)
+    return inside / stats.total_tt
+
+
+def profile(folder):
+    for name, n_before in (("mnist", 5000), ("pendigits", 1000)):
+        X, y = rounds(name, folder, n_before + 500, 0)
+        player, rewards = Ours(10, 0), np.eye(10)[y]
+        play(player, X[:n_before], rewards[:n_before])
+        task = functools.partial(play, player, X[n_before:], rewards[n_before:])
+        report(f"Share of algebra in a live round of {name}", share_of_algebra(task))
+    task = functools.partial(mistakes, *rounds("mnist", folder, 10_000, 0))
+    report("  in 10,000 simulated rounds of mnist", share_of_algebra(task))
+
+
+def imports(folder):
+    code = (
+        "import time, sklearn.gaussian_process; start = time.perf_counter();"
+        "import sknbandit; print(time.perf_counter() - start)"
+    )
+    times = [
+        float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7)
+    ]
+    report(
+        "import sknbandit after sklearn's GP, seconds", np.median(times), at_most=0.3
+    )
+
+
+if __name__ == "__main__":
+    main(__doc__, bandit, kernels, profile, imports)

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 import torch
-from common import best_times, parser, report, rounds
+from common import best_times, main, report, rounds
 from joblib import Parallel, delayed
 from scipy import fft
 
@@ -120,11 +120,4 @@ def shift_invariant(folder):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (transforms, speed, shift_invariant, mnist)
-    }
-    options = parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=parts, default=parts)
-    arguments = options.parse_args()
-    for name in arguments.only:
-        parts[name](arguments.data)
+    main(__doc__, transforms, speed, shift_invariant, mnist)

@@ -1,5 +1,8 @@
 """Other libraries behind one interface. Each is imported when it is used."""
 
+import logging
+import warnings
+
 import numpy as np
 
 
@@ -28,11 +31,12 @@ class VowpalWabbit:
 
 
 class ContextualBandits:
-    def __init__(self, n_arms, seed, alpha=1.0):
+    def __init__(self, n_arms, seed, setting=(1.0, 1.0)):
         from contextualbandits.online import LinUCB
 
+        alpha, ridge = setting
         self.model = LinUCB(
-            n_arms, alpha=alpha, beta_prior=None, random_state=seed + 1, njobs=1
+            n_arms, alpha, ridge, beta_prior=None, random_state=seed + 1, njobs=1
         )
 
     def choose(self, x):
@@ -43,10 +47,10 @@ class ContextualBandits:
 
 
 class MABWiser:
-    def __init__(self, n_arms, seed, alpha=1.0):
+    def __init__(self, n_arms, seed):
         from mabwiser.mab import MAB, LearningPolicy
 
-        self.model = MAB(list(range(n_arms)), LearningPolicy.LinUCB(alpha), seed=seed)
+        self.model = MAB(list(range(n_arms)), LearningPolicy.LinUCB(), seed=seed)
         self.started = False
 
     def choose(self, x):
@@ -55,6 +59,62 @@ class MABWiser:
     def learn(self, x, arm, reward):
         self.model.partial_fit([arm], [reward], x[None])
         self.started = True
+
+
+class Calvera:
+    """Its NeuralUCB, on the block encoding, with one hidden layer of 64 units.
+
+    Each training builds a Lightning trainer, so it trains after every `PERIOD`
+    rewards, for `STEPS` batches.
+    """
+
+    PERIOD, STEPS = 25, 50
+
+    def __init__(self, n_arms, seed, setting):
+        self.n_arms, self.seed, self.setting = n_arms, seed, setting
+        self.model, self.held = None, []
+
+    def _start(self, n_features):
+        import torch
+        from calvera.bandits import NeuralUCBBandit
+
+        logging.disable(logging.WARNING)
+        torch.manual_seed(self.seed)
+        torch.set_flush_denormal(True)  # unused weights decay into slow numbers
+        network = torch.nn.Sequential(
+            torch.nn.Linear(n_features, 64), torch.nn.ReLU(), torch.nn.Linear(64, 1)
+        )
+        bonus, weight_decay = self.setting  # its bonus grows with both its parameters
+        self.model = NeuralUCBBandit(
+            n_features,
+            network,
+            exploration_rate=bonus / weight_decay,
+            learning_rate=3e-3,
+            weight_decay=weight_decay,
+            early_stop_threshold=None,
+            min_samples_required_for_training=self.PERIOD,
+        )
+
+    def choose(self, x):
+        import torch
+
+        self.rows = torch.block_diag(*[torch.tensor(x).float()] * self.n_arms)
+        if self.model is None:
+            self._start(self.rows.shape[1])
+        return self.model(self.rows[None])[0].argmax()
+
+    def learn(self, x, arm, reward):
+        import lightning
+        import torch
+
+        self.held.append((self.rows[[arm]], torch.tensor([reward])))
+        if len(self.held) == self.PERIOD:
+            self.model.record_feedback(*map(torch.stack, zip(*self.held, strict=True)))
+            self.held = []
+            with warnings.catch_warnings(action="ignore"):
+                lightning.Trainer(
+                    max_steps=self.STEPS, accelerator="cpu", barebones=True
+                ).fit(self.model)
 
 
 class Ours:

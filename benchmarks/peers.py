@@ -1,17 +1,19 @@
 """NTKUCB at its defaults against other libraries, each tuned for each data set.
 
-Run it with `make peers`, which installs them. It writes the tables in doc/tables.
-Finished runs of the peers are kept, so an interrupted command goes on from there.
+Run it with `make peers`, which installs them. It rewrites its tables in
+doc/benchmarks.md. Finished runs of the peers are kept in benchmarks/.cache, so an
+interrupted command goes on from there.
 """
 
 import functools
+import itertools
 import time
 from pathlib import Path
 
 import numpy as np
-from common import OPENML, best_times, parser, report, rounds
+from common import OPENML, best_times, main, report, rounds
 from joblib import Memory, Parallel, delayed
-from peer_players import ContextualBandits, MABWiser, Ours, VowpalWabbit, play
+from peer_players import Calvera, ContextualBandits, MABWiser, Ours, VowpalWabbit, play
 from sklearn.gaussian_process.kernels import RBF
 from tqdm import tqdm
 
@@ -19,6 +21,8 @@ from sknbandit import NTK, NTKUCB, KernelUCB, simulate
 from sknbandit.environments import Rounds
 
 HERE, SEEDS = Path(__file__).parent, (0, 1, 2)
+OURS = "NTKUCB()"
+PEERS = {"Vowpal Wabbit": VowpalWabbit, "LinUCB": ContextualBandits, "calvera": Calvera}
 cached_rounds = functools.lru_cache(3)(rounds)
 
 
@@ -28,12 +32,17 @@ def grids(name, noisy):
     vowpal += ["--regcbopt --cb_min_cost -1 --cb_max_cost 0"]
     if name in ("shuttle", "magic", "pendigits"):
         vowpal += [f"{vowpal[k]} --cubic cca" for k in (0, 3)]
-    found = {"Vowpal Wabbit": vowpal, "LinUCB": [0.1, 0.25, 0.5, 1.0, 2.0]}
+    linear = [(alpha, 1.0) for alpha in (0.1, 0.25, 0.5, 1.0, 2.0)]  # with the ridge
+    linear += [(alpha, 10.0) for alpha in (0.25, 0.5, 1.0)]
+    found = {
+        "Vowpal Wabbit": vowpal,
+        "LinUCB": linear,
+        "calvera": list(itertools.product((1e-4, 1e-2), (1e-4, 1e-2))),
+    }
     if not noisy:  # the length scale over the rows' spread, sigma and beta
-        found["RBF KernelUCB"] = [
-            (scale, *rest) for scale in (0.5, 1, 2) for rest in ((0.1, 0.25), (0.3, 1))
-        ]
-    return found | {"NTKUCB()": [None]}
+        pairs = (0.1, 0.25), (0.3, 0.25), (0.3, 1)
+        found["RBF KernelUCB"] = [(s, *p) for s in (0.25, 0.5, 1, 2) for p in pairs]
+    return found | {OURS: [None]}
 
 
 class Fixed:
@@ -51,11 +60,10 @@ def mistakes(folder, name, noisy, seed, player, setting):
     if noisy:
         luck = np.random.default_rng(1000 + seed).random((len(y), 1))
         rewards = (luck < np.where(right, 0.5, 0.1)).astype(float)
-    if player in ("Vowpal Wabbit", "LinUCB"):
-        if name == "mnist":
+    if player in PEERS:
+        if name == "mnist" and player != "calvera":
             X = X / np.linalg.norm(X, axis=1, keepdims=True)
-        kind = ContextualBandits if player == "LinUCB" else VowpalWabbit
-        return np.sum(play(kind(int(n_arms), seed, setting), X, rewards) != y)
+        return np.sum(play(PEERS[player](int(n_arms), seed, setting), X, rewards) != y)
     policy = NTKUCB()
     if setting is not None:  # the textbook's: independent arms, no normalising
         scale, sigma, beta = setting
@@ -63,56 +71,61 @@ def mistakes(folder, name, noisy, seed, player, setting):
         policy = KernelUCB(
             kernel, sigma=sigma, beta=beta, normalize_y=False, budget=None
         )
-    env = Fixed(Rounds(X, right, rewards, np.arange(n_arms)))
+    env = Fixed(Rounds(X, right, rewards, arms=np.arange(n_arms)))
     return simulate(policy, env, len(y), random_state=seed).regret[-1]
 
 
 def write_table(name, rows):
     lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
     text = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    (HERE.parent / "doc" / "tables").mkdir(exist_ok=True)
-    (HERE.parent / "doc" / "tables" / f"{name}.md").write_text(text, encoding="utf-8")
+    page, mark = HERE.parent / "doc" / "benchmarks.md", f"<!-- {name} -->\n"
+    before, _, after = page.read_text(encoding="utf-8").split(mark)
+    page.write_text(f"{before}{mark}\n{text}\n{mark}{after}", encoding="utf-8")
     print(text, flush=True)
 
 
-def regret(folder, noisy):
+def run_all(folder, noisy, cases):
+    """Return the mistakes of each (name, seed, player, setting)."""
     remembered = Memory(HERE / ".cache", verbose=0).cache(mistakes)
-    cases = [
-        (name, player, setting)
-        for name in OPENML
-        for player, grid in grids(name, noisy).items()
-        for setting in grid
-    ]
-    finished = Parallel(-1, return_as="generator")(
-        delayed(remembered if setting else mistakes)(
+    finished = Parallel(-1, return_as="generator", batch_size=1)(
+        delayed(mistakes if player == OURS else remembered)(
             folder, name, noisy, seed, player, setting
         )
-        for name, player, setting in cases
-        for seed in SEEDS
+        for name, seed, player, setting in cases
     )
-    counts = np.reshape(
-        list(tqdm(finished, total=len(cases) * len(SEEDS))), (len(cases), -1)
-    )
-    best = {}
-    for (name, player, _), runs in zip(cases, counts, strict=True):
-        best[name, player] = min(runs, best.get((name, player), runs), key=np.mean)
+    return dict(zip(cases, tqdm(finished, total=len(cases)), strict=True))
+
+
+def tuned(folder, noisy, player):
+    """Return, for each set, the mistakes with each seed at the best setting."""
+    seeds = SEEDS[:1] if player == "calvera" else SEEDS  # it takes minutes a run
+    grid = {name: grids(name, noisy)[player] for name in OPENML}
+    cases = [(n, seed, player, s) for n in OPENML for s in grid[n] for seed in seeds]
+    counts = run_all(folder, noisy, cases)
+    best = {
+        n: min(grid[n], key=lambda s: sum(counts[n, k, player, s] for k in seeds))
+        for n in OPENML
+    }
+    cases = [(name, seed, player, best[name]) for name in OPENML for seed in SEEDS]
+    counts |= run_all(folder, noisy, [case for case in cases if case not in counts])
+    runs = np.reshape([counts[case] for case in cases], (len(OPENML), -1))
+    print(player, best, runs.mean(axis=1).round(), flush=True)
+    return runs
+
+
+def regret(folder, noisy):
     players = list(grids("", noisy))
-    rows = [["Set", *players]]
-    for name in OPENML:
-        cells = [best[name, player] for player in players]
-        errors = [runs.std(ddof=1) / np.sqrt(len(runs)) for runs in cells]
-        rows += [[name, *map("{:.0f} ± {:.0f}".format, np.mean(cells, axis=1), errors)]]
-    means = np.array(
-        [[best[name, player].mean() for player in players] for name in OPENML]
-    )
+    runs = np.stack([tuned(folder, noisy, player) for player in players], axis=1)
+    means, errors = runs.mean(axis=2), runs.std(axis=2, ddof=1) / np.sqrt(len(SEEDS))
     ratios = means[:, -1:] / means
-    rows += [
-        [
-            "Ours over theirs, geometric mean",
-            *map("{:.2f}".format, np.exp(np.log(ratios).mean(0))),
-        ]
-    ]
-    rows += [["Ours over theirs, at worst", *map("{:.2f}".format, ratios.max(axis=0))]]
+    rows = [["Set", *players]]
+    for name, *cells in zip(OPENML, means, errors, strict=True):
+        rows += [[name, *map("{:.0f} ± {:.0f}".format, *cells)]]
+    for title, values in [
+        ("geometric mean", np.exp(np.log(ratios).mean(axis=0))),
+        ("at worst", ratios.max(axis=0)),
+    ]:
+        rows += [[f"Ours over theirs, {title}", *map("{:.2f}".format, values[:-1]), ""]]
     write_table("noisy" if noisy else "clean", rows)
 
 
@@ -173,9 +186,4 @@ def kernels(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (live, kernels, clean, noisy)}
-    options = parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=parts, default=parts)
-    arguments = options.parse_args()
-    for name in arguments.only:
-        parts[name](arguments.data)
+    main(__doc__, live, kernels, clean, noisy)

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 import psutil
-from common import best_times, parser, report, rounds
+from common import best_times, main, report, rounds
 from joblib import Parallel, delayed
 
 from sknbandit import NTKUCB, ArmBandit, BanditClassifier, LinUCB, make_log, simulate
@@ -105,9 +105,4 @@ def many_actions(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (many_actions, drift, budgets, million)}
-    options = parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=parts, default=parts)
-    arguments = options.parse_args()
-    for name in arguments.only:
-        parts[name](arguments.data)
+    main(__doc__, many_actions, drift, budgets, million)
