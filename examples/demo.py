@@ -7,7 +7,7 @@ from sknbandit.environments import ClassificationEnv
 
 X, y = load_digits(return_X_y=True)
 policies = {"NTK-UCB": NTKUCB(), "LinUCB": LinUCB(), "random": LinUCB(epsilon=1)}
-env = ClassificationEnv(X / 16, y)
+env = ClassificationEnv((X - X.mean(axis=0)) / 16, y)
 results = compare(policies, env, len(y), progress=True, random_state=0)
 
 print(f"\nWrong guesses in {len(y):,} rounds, over 5 orders of the digits\n")

@@ -163,3 +163,13 @@ def test_works_where_numba_cannot_cache():
     env = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
     code = "import sknbandit; assert 0 < sknbandit.NTK()([[1]], [[2]]) < 1"
     subprocess.run([sys.executable, "-c", code], env=env, check=True)
+
+
+def test_a_second_process_does_not_compile_again():
+    NTK()([[1]], [[2]])
+    code = (
+        "from sknbandit.kernels._fused import dense, pooled;"
+        "assert all(f.stats.cache_hits and not f.stats.cache_misses"
+        " for f in (dense, pooled))"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,41 @@
+"""Sphinx's settings. Build with `make doc`."""
+
+import sknbandit
+
+project = "sknbandit"
+copyright = "The sknbandit developers"
+release = sknbandit.__version__
+
+extensions = [
+    "myst_parser",
+    "numpydoc",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx_gallery.gen_gallery",
+]
+exclude_patterns = ["_build", "_templates"]
+templates_path = ["_templates"]
+myst_heading_anchors = 3
+
+# In docstrings, `name` links to what has that name, and is plain code otherwise.
+default_role = "py:obj"
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+numpydoc_class_members_toctree = False
+
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "auto_examples",
+    "ignore_pattern": r"demo\.py",
+    "within_subsection_order": "FileNameSortKey",
+    "abort_on_example_error": True,
+    "download_all_examples": False,
+    "remove_config_comments": True,
+    "reference_url": {"sknbandit": None},
+}
+
+html_theme = "pydata_sphinx_theme"
+html_title = "sknbandit"
+html_show_sourcelink = False
+html_theme_options = {"navbar_align": "left", "show_toc_level": 2}
+html_sidebars = {"getting_started": [], "benchmarks": [], "architecture": []}

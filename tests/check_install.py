@@ -1,0 +1,53 @@
+"""Install the last commit as users do, and run the README's code outside the clone."""
+
+import subprocess
+import tempfile
+import venv
+from pathlib import Path
+
+from pages import ROOT, code_of
+
+AFTER_THE_README = """
+import importlib.resources, sys
+import sknbandit
+
+assert sknbandit.__file__.startswith(sys.prefix), sknbandit.__file__
+assert (importlib.resources.files(sknbandit) / "py.typed").is_file()
+assert model.score(X[400:], y[400:]) > 0.7
+network = sknbandit.NNUCB(random_state=0)
+a = network.select(X[:10])
+network.partial_fit(X[[a]], rewards[[a]])
+assert network.n_iter_ > 0
+"""
+
+
+def new_environment(folder, requirement):
+    """Return the command that runs its Python."""
+    venv.create(folder, with_pip=True)
+    python = [folder / "bin" / "python", "-I"]
+    pins = ROOT / "constraints.txt"
+    run(*python, "-m", "pip", "install", "-q", "-c", pins, requirement, cwd=folder)
+    return python
+
+
+def run(*command, cwd):
+    subprocess.run(command, cwd=cwd, check=True)
+
+
+def main():
+    program = code_of(ROOT / "README.md") + AFTER_THE_README
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        run("git", "clone", "-q", ROOT, "clone", cwd=folder)
+        builder = new_environment(folder / "builder", "build")
+        # Without flags, this builds the sdist, and then the wheel from the sdist.
+        run(*builder, "-m", "build", "-q", "-o", "dist", "clone", cwd=folder)
+        (wheel,) = folder.glob("dist/*.whl")
+        for kind, source in [("wheel", wheel), ("git", f"git+{ROOT.as_uri()}")]:
+            python = new_environment(folder / kind, source)
+            run(*python, "-W", "error", "-c", program, cwd=folder / kind)
+            print(f"The README's code and an NN-UCB round ran: installed from {kind}.")
+
+
+if __name__ == "__main__":
+    main()
