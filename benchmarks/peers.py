@@ -23,15 +23,17 @@ from sknbandit.environments import Rounds
 HERE, SEEDS = Path(__file__).parent, (0, 1, 2)
 OURS = "NTKUCB()"
 PEERS = {"Vowpal Wabbit": VowpalWabbit, "LinUCB": ContextualBandits, "calvera": Calvera}
-cached_rounds = functools.lru_cache(3)(rounds)
 
 
 def grids(name, noisy):
-    vowpal = [f"--epsilon {epsilon}" for epsilon in (0.02, 0.1)]
-    vowpal += [f"--squarecb --gamma_scale {scale}" for scale in (10, 1000)]
-    vowpal += ["--regcbopt --cb_min_cost -1 --cb_max_cost 0"]
+    square, reg = (
+        "--squarecb --gamma_scale",
+        "--regcbopt --cb_min_cost -1 --cb_max_cost 0",
+    )
+    vowpal = ["--epsilon 0.02", "--epsilon 0.1", reg, f"{reg} --mellowness 0.01 -l 2"]
+    vowpal += [f"{square} {end}" for end in (10, 100, 1000, "10 -l 2", "100 -l 2")]
     if name in ("shuttle", "magic", "pendigits"):
-        vowpal += [f"{vowpal[k]} --cubic cca" for k in (0, 3)]
+        vowpal += [f"{square} {end} --cubic cca" for end in (10, 1000, "10 -l 2")]
     linear = [(alpha, 1.0) for alpha in (0.1, 0.25, 0.5, 1.0, 2.0)]  # with the ridge
     linear += [(alpha, 10.0) for alpha in (0.25, 0.5, 1.0)]
     found = {
@@ -54,7 +56,7 @@ class Fixed:
 
 
 def mistakes(folder, name, noisy, seed, player, setting):
-    X, y = cached_rounds(name, folder, 5000, seed)
+    X, y = rounds(name, folder, 5000, seed)
     n_arms = max(y) + 1
     rewards = right = (y[:, None] == np.arange(n_arms)).astype(float)
     if noisy:

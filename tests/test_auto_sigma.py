@@ -87,7 +87,7 @@ def test_the_unit_of_the_rewards_changes_no_choice():
         300, random_state=0
     )
     scaled = type(rounds)(
-        rounds.contexts, None, 1000 * rounds.rewards + 50, rounds.arms
+        rounds.contexts, None, 1000 * rounds.rewards + 50, arms=rounds.arms
     )
     assert_array_equal(
         *(

@@ -80,5 +80,8 @@ def test_the_oldest_versions_that_are_tested_are_the_floors():
     config.read(ROOT / "setup.cfg")
     floors = re.findall(r"([\w-]+)>=([\d.]+)", config["options"]["install_requires"])
     text = (ROOT / "constraints-oldest.txt").read_text()
-    pins = dict(re.findall(r"([\w-]+)==(\d+\.\d+)", text))
-    assert {name for name, floor in floors if pins[name] != floor} == {"torch"}
+    pins = dict(re.findall(r"([\w-]+)==([\d.]+)", text))
+    others = {
+        name for name, low in floors if not f"{pins[name]}.".startswith(f"{low}.")
+    }
+    assert others == {"torch"}

@@ -103,7 +103,8 @@ class NoiseEstimator:
         roots, rows = np.sqrt(table[i, 3]), self.geometry.embed(table[i, 4:])
         shared = self.geometry.shared(rows)
         K = self.geometry.gram(rows) + shared[:, None] * shared
-        values, vectors = linalg.eigh(K * roots * roots[:, None], driver="evd")
+        driver = "evd" if len(K) > 1 else "ev"  # in scipy 1.11, "evd" fails on one row
+        values, vectors = linalg.eigh(K * roots * roots[:, None], driver=driver)
         return np.maximum(values, 0.0), inner((roots * y[i])[None], vectors.T)[0]
 
 
