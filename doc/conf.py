@@ -16,6 +16,7 @@ extensions = [
 exclude_patterns = ["_build", "_templates"]
 templates_path = ["_templates"]
 myst_heading_anchors = 3
+smartquotes = False  # docstrings quote the values of parameters
 
 # In docstrings, `name` links to what has that name, and is plain code otherwise.
 default_role = "py:obj"

@@ -75,9 +75,10 @@ _PARAMETERS = """network : torch.nn.Module, default=None
 
 
 class EmpiricalNTK(NetworkParameters, BaseKernel):
-    """``g(x) . g(x') / m``, where `g` is the gradient of a network by its weights.
+    """The tangent kernel of a finite network at its initial weights.
 
-    As the width grows, it tends to `NTK` or `CNTK`. Without an integer seed, the
+    It is ``g(x) . g(x') / m``, where `g` is the network's gradient by its weights. As
+    the width `m` grows, it tends to `NTK` or `CNTK`. Without an integer seed, the
     weights are drawn once, and are those of every clone of this kernel.
 
     Parameters
