@@ -104,5 +104,9 @@ class KernelTS(Forgetting, AnyKernelModel):
     array([0.5, 0.5])
     """
 
+    _: KW_ONLY
+    # Draws reorder the actions far more than a bonus does, which all of them get.
+    beta: Any = 0.1
+
     def _rule(self) -> Rule:
         return thompson

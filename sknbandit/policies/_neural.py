@@ -102,5 +102,8 @@ class NeuralTS(Adaptive, NetworkModel):
     array([0.5, 0.5])
     """
 
+    _: KW_ONLY
+    beta: Any = 0.1  # that of its wide limit, KernelTS
+
     def _rule(self) -> Rule:
         return thompson
