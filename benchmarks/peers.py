@@ -7,7 +7,6 @@ interrupted command goes on from there.
 
 import functools
 import itertools
-import time
 from pathlib import Path
 
 import numpy as np
@@ -31,9 +30,12 @@ def grids(name, noisy):
         "--regcbopt --cb_min_cost -1 --cb_max_cost 0",
     )
     vowpal = ["--epsilon 0.02", "--epsilon 0.1", reg, f"{reg} --mellowness 0.01 -l 2"]
-    vowpal += [f"{square} {end}" for end in (10, 100, 1000, "10 -l 2", "100 -l 2")]
+    vowpal += [f"{square} {end}" for end in (10, 100, 1000)]
+    vowpal += [f"{square} {k} -l {rate}" for k in (10, 100) for rate in (2, 8)]
     if name in ("shuttle", "magic", "pendigits"):
-        vowpal += [f"{square} {end} --cubic cca" for end in (10, 1000, "10 -l 2")]
+        vowpal += [
+            f"{square} {end} --cubic cca" for end in (1000, "10 -l 2", "10 -l 8")
+        ]
     linear = [(alpha, 1.0) for alpha in (0.1, 0.25, 0.5, 1.0, 2.0)]  # with the ridge
     linear += [(alpha, 10.0) for alpha in (0.25, 0.5, 1.0)]
     found = {
@@ -148,15 +150,15 @@ def live(folder):
     rows = [["Milliseconds a round", *kinds]]
     for name, n_before in (("mnist", 5000), ("pendigits", 1000)):
         X, y = rounds(name, folder, n_before + 500, 0)
-        rewards, cells = np.eye(10)[y], []
-        for kind in kinds.values():
-            # A linear model's round takes as long whatever came before.
-            player, n = kind(10, 0), n_before if kind is Ours else 100
-            play(player, X[:n], rewards[:n])
-            time.sleep(0.3)
-            start = time.perf_counter()
-            play(player, X[n_before:], rewards[n_before:])
-            cells += [f"{(time.perf_counter() - start) / 500 * 1e3:.2f}"]
+        rewards, players = np.eye(10)[y], [kind(10, 0) for kind in kinds.values()]
+        seconds = np.zeros(len(players))
+        for player in players:
+            play(player, X[:n_before], rewards[:n_before])
+        for turn in np.arange(n_before, len(y)).reshape(5, -1):  # all meet one load
+            for k, player in enumerate(players):
+                task = functools.partial(play, player, X[turn], rewards[turn])
+                seconds[k] += best_times({"": task}, repeats=1)[""]
+        cells = map("{:.2f}".format, seconds / 500 * 1e3)
         rows += [[f"{name}, after {n_before:,} rounds", *cells]]
     write_table("live", rows)
 
