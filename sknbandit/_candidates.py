@@ -74,6 +74,8 @@ def count_rounds(groups: list[Group]) -> int:
 
 def number_rounds(rounds: Data, n_rows: int) -> Array:
     """Number the ids of the rounds from 0, in order of first appearance."""
+    if isinstance(rounds, str):
+        raise TypeError(f"rounds must hold an id for each row: give table[{rounds!r}].")
     ids = check_labels(rounds, "rounds")
     check_length(ids, "rounds", n_rows)
     seen: dict[object, int] = {}

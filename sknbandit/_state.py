@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextvars
 import dataclasses
+import enum
 import importlib
 import inspect
 import sys
@@ -21,7 +22,7 @@ FORMAT = 1
 #: For each older format, what turns an estimator's state into that of the next.
 MIGRATIONS: dict[int, Callable[[type, dict[str, Any]], dict[str, Any]]] = {}
 
-_TAG = "sknbandit"
+_TAG = "__sknbandit__"
 _CLASSES = {
     "stream": "_random.Stream",
     "pooling": "_shifts.Pooling",
@@ -54,8 +55,8 @@ _CLASSES = {
 }
 _TAGS = {f"sknbandit.{path}": tag for tag, path in _CLASSES.items()}
 
-#: Set while `save` runs. Pickle can store a user's torch module, but skops cannot.
-without_torch = contextvars.ContextVar("without_torch", default=False)
+#: Set while `save` runs. Pickle can store torch modules and enums, but skops cannot.
+for_skops = contextvars.ContextVar("for_skops", default=False)
 
 
 def encode(value: Any, seen: dict[int, Any]) -> Any:
@@ -70,11 +71,11 @@ def encode(value: Any, seen: dict[int, Any]) -> Any:
     if tag := _TAGS.get(f"{kind.__module__}.{kind.__name__}"):
         fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
         fields |= getattr(value, "_stored", dict)()
-    elif (
-        without_torch.get()
-        and "torch" in sys.modules
-        and (parts := _torch().take_apart(value))
-    ):
+    elif not for_skops.get():
+        return value
+    elif isinstance(value, enum.Enum):
+        tag, fields = "enum", {"kind": kind, "name": value.name}
+    elif "torch" in sys.modules and (parts := _torch().take_apart(value)):
         tag, fields = "torch", parts
     else:
         return value
@@ -95,6 +96,8 @@ def decode(value: Any, seen: dict[int, Any]) -> Any:
             return fields
         if (tag := fields.pop(_TAG)) == "torch":
             seen[id(value)] = _torch().put_together(**fields)
+        elif tag == "enum":
+            seen[id(value)] = fields["kind"][fields["name"]]
         else:
             module, _, name = f"sknbandit.{_CLASSES[tag]}".rpartition(".")
             fields = {key: _contiguous(item) for key, item in fields.items()}

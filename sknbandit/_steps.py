@@ -15,10 +15,10 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._typing import Data
-from ._validation import as_table
+from ._validation import as_table, check_features
 
 Steps: TypeAlias = list[tuple[str, Any]]
 
@@ -62,8 +62,9 @@ def _apply(name: str, step: Any, X: Data) -> Data:
         if is_fitted(step):
             raise
         raise NotFittedError(
-            f"The step {name!r} is not fitted, and choosing never fits it. Call "
-            "fit_transformers(X) with some typical rows; they need no rewards."
+            f"The step {name!r} is not fitted, and choosing never fits it. Call the "
+            "pipeline's fit_transformers(X) with some typical rows; they need no "
+            "rewards."
         ) from error
 
 
@@ -72,6 +73,13 @@ def transform(steps: Steps, X: Data) -> Data:
     for name, step in steps:
         X = _apply(name, step, X)
     return X
+
+
+def check_input(wrapper: Any, X: Data, *, reset: bool = False) -> Data:
+    """Do `check_features`, but leave the values to any transformers of the policy."""
+    if not unwrap(wrapper.policy)[0]:
+        return check_features(wrapper, X, reset=reset)
+    return validate_data(wrapper, as_table(X), reset=reset, skip_check_array=True)
 
 
 def fit_missing(steps: Steps, X: Data, y: Data, *, warn: bool) -> tuple[Steps, Data]:
@@ -92,7 +100,7 @@ def fit_missing(steps: Steps, X: Data, y: Data, *, warn: bool) -> tuple[Steps, D
 
 
 def _check_sample(name: str, X: Data, warn: bool) -> None:
-    advice = "Call fit_transformers(X) first, with some typical rows."
+    advice = "Call the pipeline's fit_transformers(X) first, with some typical rows."
     if X.shape[0] < 2:
         raise ValueError(f"The step {name!r} cannot be fitted on one row. {advice}")
     if warn and (constant := _constant_columns(X)):

@@ -21,12 +21,19 @@ from typing import Any
 import numpy as np
 import sklearn
 
-from ._state import FORMAT, check_format, without_torch
+from ._state import FORMAT, check_format, for_skops
 
 __all__ = ["load", "save"]
 
 # A file is a skops archive, with this member added.
 _HEADER = "sknbandit.json"
+_PLAIN_TYPES = {
+    "builtins.range",
+    "builtins.frozenset",
+    "datetime.date",
+    "datetime.datetime",
+    "datetime.timedelta",
+}
 _USE_LISTS = "Give parameters, such as arms and columns, as lists or numpy arrays."
 
 
@@ -79,7 +86,7 @@ def _dumps(estimator: Any) -> bytes:
 
     if "pandas" in sys.modules:
         estimator = _without_pandas(estimator)
-    token = without_torch.set(True)
+    token = for_skops.set(True)
     try:
         data = skops.io.dumps(estimator)
     except TypeError as error:
@@ -87,8 +94,10 @@ def _dumps(estimator: Any) -> bytes:
             f"The estimator cannot be stored: {error}. {_USE_LISTS}"
         ) from error
     finally:
-        without_torch.reset(token)
-    for name in skops.io.get_untrusted_types(data=data):
+        for_skops.reset(token)
+    used = skops.io.get_untrusted_types(data=data)
+    foreign = [name for name in used if not _is_known(name)]
+    for name in foreign:
         if name.partition(".")[0] in ("pandas", "polars", "pyarrow"):
             raise TypeError(f"{name} cannot be stored. {_USE_LISTS}")
         if not _can_be_found(name):
@@ -96,6 +105,14 @@ def _dumps(estimator: Any) -> bytes:
                 f"{name} cannot be stored, because it could not be found again by "
                 "its name. Define it at the top level of a module, with def or class."
             )
+    if foreign:  # skops writes some classes that it cannot build again
+        try:
+            skops.io.loads(data, trusted=used)
+        except Exception as error:
+            raise TypeError(
+                f"One of {foreign} cannot be stored, since loading it fails: {error}. "
+                "Use plain values in its place, or pickle."
+            ) from error
     return data
 
 
@@ -200,4 +217,4 @@ def _is_known(name: str) -> bool:
     if top == "numpy":
         generators = np.random.BitGenerator, np.random.SeedSequence
         return issubclass(kind, (np.dtype, np.generic, *generators))
-    return top in ("sknbandit", "sklearn")
+    return top in ("sknbandit", "sklearn") or name in _PLAIN_TYPES

@@ -20,6 +20,7 @@ from ._validation import as_table, check_matrix
 from .evaluation._logged import chosen_rows, is_stack
 from .evaluation._online import OnlineScorer
 from .evaluation._play import seat_for
+from .policies._settings import check_unchanged, snapshot
 
 __all__ = ["Pipeline", "make_pipeline"]
 
@@ -98,10 +99,15 @@ class Pipeline(pipeline.Pipeline):
         """
         before = [*copy.deepcopy(self.steps[:-1]), self.steps[-1]]
         try:
-            return super().fit(*chosen_rows(X, y), **params)
+            super().fit(*chosen_rows(X, y), **params)
         except BaseException:
             self.steps = before
             raise
+        self._fitted_with = self._settings()
+        return self
+
+    def _settings(self) -> dict[str, Any]:
+        return {"A transformer": snapshot([step for _, step in self.steps[:-1]])}
 
     def score(
         self, X: Data, y: Data = None, sample_weight: Data = None, **params: Any
@@ -182,12 +188,13 @@ class Pipeline(pipeline.Pipeline):
         prefix = f"{self.steps[-1][0]}__"  # as `fit` has it
         params = {name.removeprefix(prefix): value for name, value in params.items()}
         self._last.partial_fit(X, y, *args, **params)
-        self.steps = steps
+        self.steps, self._fitted_with = steps, self._settings()
         return self
 
     def _ready(self, X: Data, y: Data, *, warn: bool) -> tuple[Any, Data]:
         """Return the steps, fitted, and the transformed rows."""
         if is_fitted(self._last):
+            check_unchanged(vars(self).get("_fitted_with", {}), self._settings())
             return self.steps, transform(self.steps[:-1], X)
         steps, X = fit_missing(self.steps[:-1], X, y, warn=warn)
         return [*steps, self.steps[-1]], X
@@ -196,6 +203,7 @@ class Pipeline(pipeline.Pipeline):
         if not is_unmodified(self, "select", "partial_fit"):
             return None
         self.steps, table = self._ready(game.table, None, warn=False)
+        self._fitted_with = self._settings()
         return seat_for(self._last, replace(game, table=as_table(table)))
 
     @available_if(_last_has("select"))

@@ -1,8 +1,10 @@
 """Small models in the middle of their work, and what they do next."""
 
 import numpy as np
+import torch
 from helpers import ESTIMATORS, POLICIES, small
 from sklearn.gaussian_process.kernels import RBF
+from torch import nn
 
 import sknbandit as sb
 
@@ -11,6 +13,16 @@ X = np.sin(np.arange(240.0) ** 2).reshape(80, 3)
 Y = X[:, 0] * X[:, 1] + X[:, 2]
 LOG = sb.make_log(np.take(["a", "b"], np.arange(80) % 2), Y)
 ROUNDS = X.reshape(20, 4, 3)
+
+
+class OwnPolicy(sb.LinUCB):
+    """With a method of its own, it gets a clone for each arm."""
+
+    def predict(self, X):
+        return super().predict(X)
+
+
+TRUSTED = [OwnPolicy, nn.Sequential, nn.Linear, nn.Tanh]
 
 
 def models():
@@ -28,6 +40,12 @@ def models():
         "GradientFeatures": sb.GradientFeatures(width=4, random_state=0).fit(X),
         "Pipeline": small(sb.Pipeline).fit(X[:9], Y[:9]),
     }
+    own = sb.ArmBandit(OwnPolicy(epsilon=0.5), random_state=0)
+    found["ArmBandit-OwnPolicy"] = own.fit(X[:40], LOG[:40])
+    module = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1))
+    for weight in module.parameters():
+        weight.data.view(-1)[:] = torch.linspace(-1, 1, weight.numel())
+    found["NNUCB-module"] = small(sb.NNUCB, network=module).partial_fit(X[:9], Y[:9])
     for kernel in (RBF(), sb.EmpiricalNTK(width=8)):
         policy = sb.KernelUCB(kernel, random_state=0).fit(X[:9], Y[:9])
         found[f"KernelUCB-{type(kernel).__name__}"] = policy

@@ -191,3 +191,8 @@ def test_arms_cannot_be_set_under_a_fitted_bandit(bandit, logged):
     with pytest.raises(ValueError, match="add_arm"):
         bandit.set_params(arms=[*ARMS, "fax"]).select(logged[0])
     assert len(bandit.fit(*logged).arms_) == 4
+
+
+def test_arms_in_place_of_the_policy_are_named():
+    with pytest.raises(TypeError, match="policy must be"):
+        ArmBandit(["email", "sms"]).select([[0.0]])

@@ -115,3 +115,14 @@ def test_with_decay_it_forgets_too(rng):
     X = rng.standard_normal((1000, 3))
     y = X[:, 0] + 10 * (np.arange(1000) < 300) + 0.2 * rng.standard_normal(1000)
     assert LinUCB(decay=0.98).fit(X, y).sigma_ == pytest.approx(0.2, rel=0.3)
+
+
+def test_epsilon_recovers_an_arm_whose_first_reward_was_unlucky():
+    bandit = ArmBandit(NTKUCB(epsilon=0.02), arms=["steady", "jackpot"], random_state=0)
+    bandit.fit([[0.0]] * 50, make_log(["jackpot"] + ["steady"] * 49, [0] + [1] * 49))
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        actions = bandit.select([[0.0]] * 50)
+        rewards = np.where(actions == "steady", 1, 10 * (rng.random(50) < 0.3))
+        bandit.partial_fit([[0.0]] * 50, make_log(actions, rewards))
+    assert bandit.predict([[0.0]]) == ["jackpot"]

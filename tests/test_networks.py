@@ -297,3 +297,18 @@ def test_a_model_from_another_device_can_be_moved(data):
         policy.set_params(device=torch.device("cpu")).predict(data[0]), expected
     )
     policy.partial_fit(*data)
+
+
+def test_a_wrong_solver_shows_at_the_first_choice():
+    with pytest.raises(ValueError, match="solver must be"):
+        NNUCB(solver="newton").select([[0.0], [1.0]])
+
+
+def test_a_module_cannot_change_under_the_model(data):
+    def module(activation):
+        layers = torch.nn.Linear(4, 3), activation, torch.nn.Linear(3, 1)
+        return torch.nn.Sequential(*layers)
+
+    policy = NNUCB(network=module(torch.nn.Tanh()), max_iter=0).partial_fit(*data)
+    with pytest.raises(ValueError, match="network changed"):
+        policy.set_params(network=module(torch.nn.ReLU())).partial_fit(*data)

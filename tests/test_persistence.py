@@ -1,4 +1,7 @@
 import copy
+import datetime
+import enum
+import functools
 import io
 import json
 import os
@@ -16,17 +19,21 @@ import pytest
 import skops.io
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from stored_models import LOG, X, Y, carry_on, models
+from stored_models import LOG, TRUSTED, X, Y, carry_on, models
 from torch import nn
 
 from sknbandit import (
     NNUCB,
+    NTK,
     NTKUCB,
     ArmBandit,
+    KernelUCB,
     _state,
     load,
+    make_log,
     make_pipeline,
     online_scorer,
     save,
@@ -53,7 +60,7 @@ def test_a_reloaded_model_goes_on_exactly(name, path):
     save(model, path)
     joblib.dump(model, path.with_suffix(".joblib"))
     twins = [
-        load(path),
+        load(path, trusted=TRUSTED),
         joblib.load(path.with_suffix(".joblib"), mmap_mode="r"),
         PublicOnly(io.BytesIO(pickle.dumps(model))).load(),
     ]
@@ -69,7 +76,8 @@ def test_a_reloaded_model_goes_on_exactly(name, path):
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_files_of_every_format_open_and_play_on(file):
-    model = load(file) if file.suffix == ".skops" else pickle.loads(file.read_bytes())
+    is_skops = file.suffix == ".skops"
+    model = load(file, trusted=TRUSTED) if is_skops else pickle.loads(file.read_bytes())
     expected = json.loads((file.parent / "expected.json").read_text())[file.stem]
     choices, numbers = carry_on(model)
     assert choices == expected[0]
@@ -198,3 +206,56 @@ def test_labels_from_pandas(path):
     assert_allclose(
         twin.predict_rewards(table), pipe.partial_fit(table, LOG).predict_rewards(table)
     )
+
+
+class Channel(enum.Enum):
+    EMAIL, SMS = 1, 2
+
+
+class Unbuildable:
+    def __new__(cls, value):
+        return super().__new__(cls)
+
+    def __getnewargs__(self):
+        return (0,)
+
+
+@pytest.mark.parametrize(
+    ("arms", "trusted"),
+    [
+        (range(2), []),
+        ([frozenset("a"), frozenset("ab")], []),
+        ([datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 2, 3)], []),
+        ([datetime.timedelta(1), datetime.timedelta(7)], []),
+        (list(Channel), [Channel]),
+    ],
+)
+def test_arms_of_any_kind_come_back(path, arms, trusted):
+    log = make_log([arms[0], arms[1]], [0, 1])
+    save(ArmBandit(arms=arms).fit(X[[0, 0]], log), path)
+    bandit = load(path, trusted=trusted).partial_fit(X[[0, 0]], log)
+    assert bandit.predict(X[:1]).tolist() == [arms[1]]
+
+
+def test_what_could_not_be_loaded_does_not_replace_a_file(path):
+    save(NTKUCB(beta=3), path)
+    with pytest.raises(TypeError, match=r"Unbuildable.*cannot be stored"):
+        save(ArmBandit(arms=[Unbuildable(0)]), path)
+    assert load(path).beta == 3
+
+
+def test_a_parameter_that_a_kernel_gained_since_is_no_change():
+    policy = KernelUCB(NTK()).fit(X, Y)
+    state = policy.__getstate__()
+    del state["_fitted_with"]["kernel"]["bias"]
+    policy.__setstate__(state)
+    policy.partial_fit(X, Y)
+    with pytest.raises(ValueError, match="kernel changed"):
+        policy.set_params(kernel__depth=3).partial_fit(X, Y)
+
+
+def test_parameters_that_a_reload_rebuilds_are_no_change(path):
+    rounding = FunctionTransformer(functools.partial(np.round, decimals=2))
+    pipe = make_pipeline(SimpleImputer(), rounding, NTKUCB()).fit(X, Y)
+    twin = pickle.loads(pickle.dumps(pipe)).partial_fit(X, Y)
+    assert_allclose(twin.predict(X), pipe.partial_fit(X, Y).predict(X))

@@ -18,6 +18,7 @@ from sknbandit import (
     compare,
     make_log,
     make_pipeline,
+    online_scorer,
     simulate,
 )
 from sknbandit.environments import ClassificationEnv, FunctionEnv
@@ -152,3 +153,37 @@ def test_candidates_display(data, rng):
     display = CandidatesDisplay.from_estimator(bandit, X[:1])
     assert_allclose(display.bonus, 2 * bandit.predict_rewards(X[:1], True)[1][0])
     assert [label.get_text() for label in display.ax_.get_yticklabels()] == ["a", "b"]
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_transformer_cannot_change_under_the_policy(data, method):
+    pipe = getattr(scaled(), method)(*data)
+    scaler, before = pipe[0], pipe.predict(data[0])
+    for other in (StandardScaler(with_std=False).fit(data[0]), "passthrough"):
+        with pytest.raises(ValueError, match="A transformer changed"):
+            pipe.set_params(standardscaler=other).partial_fit(*data)
+    assert_array_equal(pipe.set_params(standardscaler=scaler).predict(data[0]), before)
+    pipe.partial_fit(*data).set_params(standardscaler="passthrough")
+    pipe.fit(*data).partial_fit(*data)
+
+
+def test_a_classifier_around_a_pipeline_takes_a_frame(rng):
+    table = pd.DataFrame({"item": rng.choice(list("abc"), 90), "age": rng.random(90)})
+    labels = (table["item"] == "b").to_numpy()
+    columns = make_column_transformer((OneHotEncoder(), ["item"]))
+    inside = BanditClassifier(make_pipeline(columns, NTKUCB()), random_state=0)
+    outside = make_pipeline(clone(columns), BanditClassifier(random_state=0))
+    inside.fit(table, labels)
+    assert_array_equal(inside.regret_, outside.fit(table, labels)[-1].regret_)
+    assert_array_equal(inside.predict(table), labels)
+    assert inside.partial_fit(table, labels).score(table, labels) == 1
+    assert online_scorer()(inside, table, labels) == 1
+
+
+def test_rounds_that_cannot_work_are_explained(data):
+    table = pd.DataFrame({"request": range(60), "x": data[0][:, 0]})
+    pipe = scaled().fit(table, data[1])
+    with pytest.raises(TypeError, match=r"table\['request'\]"):
+        pipe.select(table, rounds="request")
+    with pytest.warns(UserWarning, match="nothing competes"):
+        assert online_scorer(rounds="request")(pipe, table, data[1]) == 0

@@ -7,15 +7,14 @@ from itertools import compress
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
 from .._atomic import atomic
 from .._candidates import Group
 from .._protocols import Game, Seat, is_unmodified
 from .._random import wrapper_seed
-from .._steps import Steps, fit_missing, transform, unwrap
+from .._steps import Steps, check_input, fit_missing, transform, unwrap
 from .._typing import Array, Data, Seed
-from .._validation import as_table, check_labels, check_matrix
+from .._validation import check_labels, check_matrix
 from ..evaluation._log import check_log
 from ..evaluation._off_policy import OffPolicyScorer
 from ..policies import NTKUCB
@@ -101,7 +100,7 @@ class ArmBandit(Agent, DefaultPart):
             return self._rows(X)
         if not (steps := unwrap(self.policy)[0]):
             return super()._training_rows(X)
-        validate_data(self, as_table(X), skip_check_array=True)
+        check_input(self, X, reset=True)
         self._steps, X = fit_missing(copy.deepcopy(steps), X, None, warn=warn)
         return check_matrix(X)
 
@@ -125,6 +124,7 @@ class ArmBandit(Agent, DefaultPart):
     def _on_offer(self) -> Roster:
         roster = self._roster()
         if not roster.offered:
+            self._recipe()  # raises if the arms were given in place of the policy
             raise ValueError(
                 "There is no available arm. Give `arms`, or call add_arm or fit."
             )

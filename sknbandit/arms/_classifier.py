@@ -15,10 +15,10 @@ from .._atomic import atomic
 from .._protocols import Game
 from .._random import as_seed, substream, wrapper_seed
 from .._state import Stored
+from .._steps import check_input
 from .._typing import Array, Data, Seed
 from .._validation import (
     as_array,
-    check_features,
     check_flag,
     check_labels,
     check_length,
@@ -99,8 +99,8 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
         self : object
             The fitted classifier.
         """
-        X = check_features(self, X, reset=True)
-        y = _check_classes(y, len(X))
+        X = check_input(self, X, reset=True)
+        y = _check_classes(y, X.shape[0])
         self._start(unique_labels(y))
         return self._add(X, y)
 
@@ -123,8 +123,8 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
             The updated classifier.
         """
         is_first = not hasattr(self, "classes_")
-        X = check_features(self, X, reset=is_first)
-        y = _check_classes(y, len(X))
+        X = check_input(self, X, reset=is_first)
+        y = _check_classes(y, X.shape[0])
         if is_first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         if is_first:
@@ -144,23 +144,23 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
         self.classes_, self.regret_ = classes, np.zeros(0, dtype=int)
         self.bandit_ = ArmBandit(arms=list(range(len(classes))), random_state=seed)
 
-    def _add(self, X: Array, y: Array) -> Self:
+    def _add(self, X: Data, y: Array) -> Self:
         self.bandit_, _, right = self._play(X, y)
         so_far = self.regret_[-1] if len(self.regret_) else 0
         self.regret_ = np.append(self.regret_, so_far + np.cumsum(~right))
         return self
 
-    def _play(self, X: Array, y: Array) -> tuple[ArmBandit, Array, Array]:
+    def _play(self, X: Data, y: Array) -> tuple[ArmBandit, Array, Array]:
         """Let a copy play on; return it, the order of the rows, and its hits."""
         bandit, game = self._game(X, y)
-        order = np.arange(len(X))
+        order = np.arange(X.shape[0])
         if check_flag(self.shuffle, "shuffle"):
             seed = as_seed(bandit.random_state) + len(self.regret_)
             substream(seed, "order").shuffle(order)
         game = replace(game, index=order[:, None], rewards=game.rewards[order])
         return bandit, order, play(bandit, game).rewards == 1
 
-    def _game(self, X: Array, y: Array) -> tuple[ArmBandit, Game]:
+    def _game(self, X: Data, y: Array) -> tuple[ArmBandit, Game]:
         """Return a copy of the bandit, and the rows as its rounds."""
         bandit = copy.deepcopy(self.bandit_)
         bandit.policy = copy.deepcopy(self.policy)
@@ -168,12 +168,12 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
         truth = np.array([places.get(label, -1) for label in y.tolist()])
         arms = np.arange(len(places))
         rewards = (truth[:, None] == arms).astype(float)
-        return bandit, Game(X, np.arange(len(X))[:, None], rewards, arms)
+        return bandit, Game(X, np.arange(X.shape[0])[:, None], rewards, arms)
 
-    def _test_rows(self, X: Data, y: Data) -> tuple[Array, Array]:
+    def _test_rows(self, X: Data, y: Data) -> tuple[Data, Array]:
         check_is_fitted(self)
-        X = check_features(self, X)
-        y = _check_classes(y, len(X))
+        X = check_input(self, X)
+        y = _check_classes(y, X.shape[0])
         unique_labels(y, self.classes_)  # raises for numbers against strings
         return X, y
 
@@ -195,7 +195,7 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
             The predicted classes.
         """
         check_is_fitted(self)
-        return self.classes_[self.bandit_.predict(check_features(self, X))]
+        return self.classes_[self.bandit_.predict(check_input(self, X))]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the online accuracy of a copy that plays on, and learns.
@@ -218,7 +218,7 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
             The share of right guesses.
         """
         X, y = self._test_rows(X, y)
-        weights = check_weights(sample_weight, len(X))
+        weights = check_weights(sample_weight, X.shape[0])
         _, order, right = self._play(X, y)
         return float(np.average(right, weights=weights[order]))
 

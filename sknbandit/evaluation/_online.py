@@ -93,7 +93,14 @@ class OnlineScorer:
         numbers = number_rounds(_column(X, self.rounds), len(weights))[rows]
         order = np.argsort(numbers, kind="stable")
         groups = np.split(rows[order], np.flatnonzero(np.diff(numbers[order])) + 1)
-        return [group for group in groups if len(group) > 1] or groups[:1]
+        if rivals := [group for group in groups if len(group) > 1]:
+            return rivals
+        warnings.warn(
+            f"No id in the column {self.rounds!r} has two rows, so nothing competes "
+            "and every model scores 0. Name a coarser id, or leave `rounds` out.",
+            stacklevel=3,
+        )
+        return groups[:1]
 
     def _gain(
         self,
@@ -172,7 +179,8 @@ def online_scorer(
         The number of runs.
     rounds : str or int, default=None
         The column of `X` with a request's or a user's id. Rows then compete only
-        within an id. Without it, the score also rewards picking good *users*.
+        within an id. Without it, the score also rewards picking good *users*. The
+        estimator still gets that column: drop it with a ``ColumnTransformer``.
     random_state : int, RandomState instance or None, default=0
         Seeds the dealings, which are the same for every model that is scored.
 

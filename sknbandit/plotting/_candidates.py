@@ -100,7 +100,7 @@ class CandidatesDisplay:
         display : object
             The display, drawn.
         """
-        steps, last = unwrap(policy)
+        steps, last = unwrap(getattr(policy, "best_estimator_", policy))
         Z = transform(steps, Z)
         if not has_arms(last):
             mean = last.predict(Z)

@@ -7,10 +7,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._steps import unwrap
 from .._typing import Data
 from ..simulation import SimulationResult, compare
 from ..simulation._compare import standard_error
 from ._axes import axes_for
+
+
+def _name_of(player: Any) -> str:
+    """Return the class of the policy inside any pipelines and bandits."""
+    last = unwrap(player)[1]
+    inner = getattr(last, "policy", None)
+    return type(last).__name__ if inner is None else _name_of(inner)
 
 
 class CurveDisplay:
@@ -76,9 +84,9 @@ class CurveDisplay:
             The display, drawn.
         """
         if isinstance(results, SimulationResult):
-            policy = getattr(results.policy, "policy", None)
-            policy = results.policy if policy is None else policy
-            results = {name or type(policy).__name__: results}
+            results = {name or _name_of(results.policy): results}
+        elif name is not None:
+            raise ValueError("name is for a single result; a dict has its own names.")
         if not isinstance(results, Mapping):
             raise TypeError(
                 "results must come from simulate or compare, or be a dict of them; "

@@ -27,7 +27,9 @@ _PARAMETERS = {
     "width": "int\nUnits in each hidden layer; even, for two mirrored halves.",
     "network": """torch.nn.Module
         Your own network from a batch of rows to one output each, in place of the
-        paper's. It is copied, once for each arm, and used in evaluation mode.""",
+        paper's. It is copied, once for each arm, and used in evaluation mode.
+        The other parameters of the architecture do not apply to it; all but `width`
+        still describe the kernel with which ``sigma="auto"`` is estimated.""",
     "covariance": """{"exact", "diag"}
         The variance of Algorithm 3, at O(n²) a round, or that of its diagonal
         alone (Appendix A.1), at a constant cost. `information_gain_` is then that
@@ -57,8 +59,7 @@ _PARAMETERS = {
         may change between calls.""",
     "sigma": """float or "auto"
         The standard deviation of the noise; with `normalize_y`, relative to that of
-        the rewards. "auto" estimates it from time to time, by marginal likelihood.
-        The Sup policies need a number.""",
+        the rewards. "auto" estimates it from time to time, by marginal likelihood.""",
     "horizon": """int
         `T`, the number of rounds that the constants are set for. Play may go on past
         it, without the guarantee.""",
@@ -81,6 +82,11 @@ _PARAMETERS = {
         off-policy evaluation.""",
     "random_state": """int, RandomState instance or None
         Seeds the choices, and the weights of a network.""",
+}
+
+# What differs in the Sup policies, which are those with a horizon.
+_SUP_PARAMETERS = {
+    "sigma": "float\nThe standard deviation of the noise, in the rewards' unit.",
 }
 
 _ATTRIBUTES = """\
@@ -110,9 +116,10 @@ def documented(cls: T) -> T:
     """
     text, entries = inspect.cleandoc(cls.__doc__ or ""), []
     cls = parameters(cls)
+    known = _PARAMETERS | (_SUP_PARAMETERS if hasattr(cls, "horizon") else {})
     for name, parameter in inspect.signature(cls).parameters.items():
         if not re.search(rf"^{name} : ", text, flags=re.MULTILINE):
-            kind, *lines = map(str.strip, _PARAMETERS[name].splitlines())
+            kind, *lines = map(str.strip, known[name].splitlines())
             default = repr(parameter.default).replace("'", '"')
             entries += [f"{name} : {kind}, default={default}"]
             entries += [f"    {line}" for line in lines]

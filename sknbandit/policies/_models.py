@@ -134,6 +134,7 @@ class NetworkModel(Budgeted):
     def _prior(
         self, n_features: int, *, arms: bool, seed: Callable[[], int]
     ) -> Posterior:
+        self._solver()  # so that a mistake shows at the first choice
         kind = check_option(self.covariance, "covariance", ["exact", "diag"])
         network = build_network(self, n_features, seed(), convolves=self._convolves)
         block = self._block()
@@ -161,17 +162,19 @@ class NetworkModel(Budgeted):
         return NTK(self.depth, bias=self.bias)
 
     def _train(self, posterior: Any, *, converge: bool) -> Posterior:
+        return posterior.trained(self._solver(), converge=converge)
+
+    def _solver(self) -> Solver:
         rate, steps, size = self.learning_rate, self.max_iter, self.batch_size
         if rate is not None:
             rate = check_number(rate, "learning_rate", exclusive=True)
-        solver = Solver(
+        return Solver(
             name=check_option(self.solver, "solver", ["adam", "gd", "sgd"]),
             learning_rate=rate,
             max_iter=None if steps is None else check_integer(steps, "max_iter", low=0),
             batch_size=None if size is None else check_integer(size, "batch_size"),
             tol=check_number(self.tol, "tol"),
         )
-        return posterior.trained(solver, converge=converge)
 
 
 @parameters

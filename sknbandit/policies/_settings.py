@@ -1,12 +1,15 @@
-"""Noticing that a parameter was changed under a model that depends on it."""
+"""Noticing that a parameter was changed under a model that depends on it.
+
+Snapshots are stored with a model, and compared with those of later releases and of
+other versions of sklearn and torch. So they hold nothing that those may change, such as
+a `repr`, and a parameter that only one of two snapshots has is no difference.
+"""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from typing import Any
-
-import numpy as np
 
 _PLAIN = (bool, int, float, str, type(None))
 
@@ -20,27 +23,41 @@ def parameter_names(kind: type) -> tuple[str, ...]:
 
 def snapshot(value: Any) -> Any:
     """Return plain data that is equal for equal parameters, in any process."""
-    if type(value) in _PLAIN:
-        return value
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+    kind: Any = type(value)
+    if kind in _PLAIN:
+        return value if value == value else "NaN"
+    if isinstance(value, type) or inspect.isroutine(value):
+        return getattr(value, "__name__", kind.__name__)
+    if hasattr(value, "tolist"):
+        return snapshot(value.tolist())
     if isinstance(value, list | tuple | range):
         return [snapshot(item) for item in value]
-    if hasattr(value, "get_params") and not isinstance(value, type):
-        kind: Any = type(value)
+    if isinstance(value, dict):
+        return snapshot(list(value.items()))
+    if hasattr(value, "get_params"):
         names = (name for name in parameter_names(kind) if name != "random_state")
-        return [kind.__name__, [snapshot(getattr(value, n, 0)) for n in names]]
-    if type(value).__repr__ is object.__repr__ or inspect.isroutine(value):
-        return getattr(value, "__qualname__", type(value).__name__)
-    return repr(value)
+        parameters = {name: snapshot(getattr(value, name, None)) for name in names}
+        return {"class": kind.__name__, **parameters}
+    if hasattr(value, "named_modules"):  # one of torch's
+        layers = [type(module).__name__ for module in value.modules()]
+        return [layers, [list(weight.shape) for weight in value.parameters()]]
+    return kind.__name__
+
+
+def _differ(old: Any, new: Any) -> bool:
+    if type(old) is type(new) is dict:
+        return any(_differ(old[name], new[name]) for name in old.keys() & new.keys())
+    if type(old) is type(new) is list:
+        return len(old) != len(new) or any(map(_differ, old, new))
+    return old != new
 
 
 def check_unchanged(old: dict[str, Any], new: dict[str, Any]) -> None:
-    """Raise if the settings differ from those that the rows were learned with.
-
-    A parameter that `old` lacks was added to the package after the model was stored.
-    """
-    if old != new and (changed := [k for k in old if old[k] != new.get(k, old[k])]):
+    """Raise if the settings differ from those that the rows were learned with."""
+    if old != new and _differ(old, new):
+        changed = [
+            name for name in old if name in new and _differ(old[name], new[name])
+        ]
         raise ValueError(
             f"{' and '.join(changed)} changed since the model was fitted, and the "
             "rows so far were learned with the old value. Call fit to start again, "

@@ -35,6 +35,11 @@ class ClonesPosterior:
         return RewardScale(normalize=False)
 
     @property
+    def sigma(self) -> float:
+        """Unknown: the clones need not have one, or the same."""
+        return np.nan
+
+    @property
     def information_gain(self) -> float:
         return sum(
             getattr(c, "information_gain_", np.nan) for c in self.clones.values()
