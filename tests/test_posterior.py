@@ -1,4 +1,5 @@
 import copy
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -102,3 +103,11 @@ def test_shallow_copies_grow_apart(data):
 def test_a_kernel_that_is_no_covariance_is_named(data):
     with pytest.raises(ValueError, match="not positive definite"):
         KernelUCB(-1 * RBF(), sigma=0.1).fit(*data)
+
+
+@pytest.mark.parametrize("number", [np.float32, np.longdouble, Fraction])
+def test_a_change_of_sigma_is_noticed_in_any_type_of_number(data, number):
+    policy = NTKUCB(sigma=number(0.5)).fit(*data)
+    policy.set_params(sigma=0.5).partial_fit(*data)
+    with pytest.raises(ValueError, match="sigma changed"):
+        policy.set_params(sigma=number(0.25)).partial_fit(*data)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+from numbers import Real
 from typing import Any
 
 _PLAIN = (bool, int, float, str, type(None))
@@ -26,6 +27,8 @@ def snapshot(value: Any) -> Any:
     kind: Any = type(value)
     if kind in _PLAIN:
         return value if value == value else "NaN"
+    if isinstance(value, Real):
+        return snapshot(float(value))
     if isinstance(value, type) or inspect.isroutine(value):
         return getattr(value, "__name__", kind.__name__)
     if hasattr(value, "tolist"):
