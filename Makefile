@@ -44,7 +44,8 @@ figures: .venv-test/installed
 # calvera asks for torchvision and torchaudio, which only its own data sets use.
 peers: .venv-peers/installed
 	.venv-peers/bin/python -m pip install -q --no-deps calvera==1.0.2
-	.venv-peers/bin/python benchmarks/peers.py $(DATA:%=--data %)
+	.venv-peers/bin/python benchmarks/peers.py $(DATA:%=--data %) \
+		$(if $(ONLY),--only $(ONLY))
 
 .venv-%/installed: setup.cfg $(wildcard constraints*.txt)
 	$(PYTHON) -m venv .venv-$*

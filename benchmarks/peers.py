@@ -9,6 +9,7 @@ import functools
 import itertools
 from pathlib import Path
 
+import joblib
 import numpy as np
 from common import OPENML, best_times, main, report, rounds
 from joblib import Memory, Parallel, delayed
@@ -25,17 +26,12 @@ PEERS = {"Vowpal Wabbit": VowpalWabbit, "LinUCB": ContextualBandits, "calvera": 
 
 
 def grids(name, noisy):
-    square, reg = (
-        "--squarecb --gamma_scale",
-        "--regcbopt --cb_min_cost -1 --cb_max_cost 0",
-    )
+    square = "--squarecb --gamma_scale"
+    reg = "--regcbopt --cb_min_cost -1 --cb_max_cost 0"
     vowpal = ["--epsilon 0.02", "--epsilon 0.1", reg, f"{reg} --mellowness 0.01 -l 2"]
-    vowpal += [f"{square} {end}" for end in (10, 100, 1000)]
-    vowpal += [f"{square} {k} -l {rate}" for k in (10, 100) for rate in (2, 8)]
+    vowpal += [f"{square} {end}" for end in (10, 100, 1000, "10 -l 2", "100 -l 2")]
     if name in ("shuttle", "magic", "pendigits"):
-        vowpal += [
-            f"{square} {end} --cubic cca" for end in (1000, "10 -l 2", "10 -l 8")
-        ]
+        vowpal += [f"{square} {end} --cubic cca" for end in (10, 1000, "10 -l 2")]
     linear = [(alpha, 1.0) for alpha in (0.1, 0.25, 0.5, 1.0, 2.0)]  # with the ridge
     linear += [(alpha, 10.0) for alpha in (0.25, 0.5, 1.0)]
     found = {
@@ -90,9 +86,12 @@ def write_table(name, rows):
 
 def run_all(folder, noisy, cases):
     """Return the mistakes of each (name, seed, player, setting)."""
-    remembered = Memory(HERE / ".cache", verbose=0).cache(mistakes)
+    # joblib watches the source of `mistakes`, but not what that calls.
+    inputs = "peer_players.py", "common.py", "../setup.cfg", "../constraints.txt"
+    key = joblib.hash([(HERE / name).read_bytes() for name in inputs])
+    remembered = Memory(HERE / ".cache" / key, verbose=0).cache(mistakes)
     finished = Parallel(-1, return_as="generator", batch_size=1)(
-        delayed(mistakes if player == OURS else remembered)(
+        delayed(remembered if player in PEERS else mistakes)(
             folder, name, noisy, seed, player, setting
         )
         for name, seed, player, setting in cases
@@ -111,7 +110,8 @@ def tuned(folder, noisy, player):
         for n in OPENML
     }
     cases = [(name, seed, player, best[name]) for name in OPENML for seed in SEEDS]
-    counts |= run_all(folder, noisy, [case for case in cases if case not in counts])
+    if missing := [case for case in cases if case not in counts]:
+        counts |= run_all(folder, noisy, missing)
     runs = np.reshape([counts[case] for case in cases], (len(OPENML), -1))
     print(player, best, runs.mean(axis=1).round(), flush=True)
     return runs
