@@ -28,10 +28,13 @@ PEERS = {"Vowpal Wabbit": VowpalWabbit, "LinUCB": ContextualBandits, "calvera": 
 def grids(name, noisy):
     square = "--squarecb --gamma_scale"
     reg = "--regcbopt --cb_min_cost -1 --cb_max_cost 0"
-    vowpal = ["--epsilon 0.02", "--epsilon 0.1", reg, f"{reg} --mellowness 0.01 -l 2"]
-    vowpal += [f"{square} {end}" for end in (10, 100, 1000, "10 -l 2", "100 -l 2")]
+    vowpal = ["--epsilon 0.02", "--epsilon 0.1", reg]
+    vowpal += [f"{reg} --mellowness 0.01 -l {rate}" for rate in (2, 8)]
+    ends = 10, 100, 1000, "10 -l 2", "100 -l 2", "10 -l 8"
+    vowpal += [f"{square} {end}" for end in ends]
     if name in ("shuttle", "magic", "pendigits"):
-        vowpal += [f"{square} {end} --cubic cca" for end in (10, 1000, "10 -l 2")]
+        ends = 10, 1000, "10 -l 2", "10 -l 8", "3 -l 8"
+        vowpal += [f"{square} {end} --cubic cca" for end in ends]
     linear = [(alpha, 1.0) for alpha in (0.1, 0.25, 0.5, 1.0, 2.0)]  # with the ridge
     linear += [(alpha, 10.0) for alpha in (0.25, 0.5, 1.0)]
     found = {
