@@ -57,10 +57,9 @@ def _differ(old: Any, new: Any) -> bool:
 
 def check_unchanged(old: dict[str, Any], new: dict[str, Any]) -> None:
     """Raise if the settings differ from those that the rows were learned with."""
-    if old != new and _differ(old, new):
-        changed = [
-            name for name in old if name in new and _differ(old[name], new[name])
-        ]
+    if old == new:
+        return
+    if changed := [k for k in old if k in new and _differ(old[k], new[k])]:
         raise ValueError(
             f"{' and '.join(changed)} changed since the model was fitted, and the "
             "rows so far were learned with the old value. Call fit to start again, "
