@@ -46,7 +46,7 @@ def test_nothing_is_lost_if_the_rows_come_from_a_pool_within_the_budget(rng, ker
 def test_one_condensation_is_the_textbook_sparse_gp(data):
     X, y = data[0][:51], data[1][:51]
     policy = KernelUCB(RBF(2), sigma=0.3, normalize_y=False, budget=40).fit(X, y)
-    U = policy.__getstate__()["_model"]["vectors"]["values"].reshape(-1, 4)
+    U = policy.__getstate__()["_model"]["summaries"]["vectors"]["values"].reshape(-1, 4)
     k, test = RBF(2), data[0][51:]
     assert len(U) == 40
     # Quiñonero-Candela and Rasmussen (2005), Equation 20.

@@ -15,27 +15,27 @@ from .typing import Array
 
 
 def inner(A: Array, B: Array) -> Array:
-    """Return ``A @ B.T``, in C order, for two matrices in C order."""
-    if not (A.size and B.size):
-        return np.zeros((len(A), len(B)))
-    if len(A) == 1:
-        return blas.dgemv(1.0, B.T, A[0], trans=1)[None]
-    out = np.empty((len(A), len(B)))  # or the wrapper would first fill it with zeros
-    return blas.dgemm(1.0, B.T, A.T, c=out.T, trans_a=1, overwrite_c=1).T
+    """Return ``A @ B.T``, in C order."""
+    return product(A, B.T)
 
 
 def product(A: Array, B: Array) -> Array:
-    """Return ``A @ B``, in C order, for two matrices in C order."""
+    """Return ``A @ B``, in C order. Neither is copied if it is contiguous."""
     if not (A.size and B.size):
         return np.zeros((len(A), B.shape[1]))
-    return blas.dgemm(1.0, B.T, A.T).T
+    b, turn_b = (B, 1) if B.flags.f_contiguous else (B.T, 0)
+    if len(A) == 1:
+        return blas.dgemv(1.0, b, A[0], 0.0, None, 0, 1, 0, 1, turn_b)[None]
+    a, turn_a = (A, 1) if A.flags.f_contiguous else (A.T, 0)
+    out = np.empty((len(A), B.shape[1]))  # or the wrapper would fill it with zeros
+    return blas.dgemm(1.0, b, a, 0.0, out.T, turn_b, turn_a, 1).T
 
 
 def whiten(factor: Array, B: Array, *, transposed: bool = False) -> Array:
     """Return ``B @ inv(L).T``, or ``B @ inv(L)``, in the memory of `B` if possible.
 
     `L` is the lower triangle of the leading square of `factor`, which may be wider
-    than it is long: a factor with room to grow is used without a copy.
+    than it is long.
     """
     if not B.size:
         return B
@@ -60,6 +60,13 @@ def squared_norms(A: Array) -> Array:
     if len(A) == 1 and A.size < 5000:  # a live round; BLAS starts no threads for it
         return A.dot(A[0])
     return np.einsum("ij,ij->i", A, A)
+
+
+def distinct_rows(X: Array) -> tuple[Array, Array]:
+    """Return where each distinct row first is, and which of them each row is."""
+    rows = np.ascontiguousarray(X + 0.0).view(f"V{8 * X.shape[1]}").ravel()
+    _, first, which = np.unique(rows, return_index=True, return_inverse=True)
+    return first, which
 
 
 def effective_size(weights: Array) -> float:

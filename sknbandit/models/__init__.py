@@ -3,6 +3,7 @@
 from ._base import Feedback, Model, Window, rows_by_arm
 from ._clones import Clones
 from ._covariance import DiagonalCovariance, ExactCovariance
+from ._inducing import Admission, inducing_factor
 from ._kernel import KernelBlock
 from ._levels import Levels
 from ._linear import LinearBlock, LinearKernel
@@ -15,10 +16,14 @@ from ._process import GaussianProcess
 from ._regression import Block
 from ._scale import Decay, RewardScale
 from ._sklearn import ArmFit, Regressors, has_std
+from ._summary import SummaryBlock
+from ._triangle import Triangle
+from ._weights import Weights
 from .learned import LearnedProcess, Settings
 
 __all__ = [
     "FIRST_SIGMA",
+    "Admission",
     "ArmFit",
     "Block",
     "Clones",
@@ -41,8 +46,12 @@ __all__ = [
     "ReplayMemory",
     "RewardScale",
     "Settings",
+    "SummaryBlock",
+    "Triangle",
+    "Weights",
     "Window",
     "has_std",
+    "inducing_factor",
     "paired_width",
     "rows_by_arm",
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -24,6 +24,8 @@ class Feedback(NamedTuple):
     levels: Array | None = None
     #: The place of each row in its slate, from 0.
     slots: Array | None = None
+    #: Is told of each so many rows that have been learned.
+    progress: Callable[[int], Any] = lambda n_rows: None
 
     def take(self, i: Array | slice) -> Feedback:
         return Feedback(*(v[i] if isinstance(v, np.ndarray) else v for v in self))  # type: ignore[arg-type]
@@ -50,6 +52,10 @@ class Model(ABC):
     def compare(self, X: Array, arms: Sequence[int]) -> tuple[Array, Any]:
         """Return the mean and std that a rule chooses by."""
         return self.predict(X, arms)
+
+    def mean(self, X: Array, arms: Sequence[int]) -> Array:
+        """Return the mean of `predict` alone."""
+        return self.predict(X, arms)[0]
 
     @property
     def units(self) -> tuple[float, float]:

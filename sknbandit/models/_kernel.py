@@ -10,9 +10,23 @@ import numpy as np
 from .._utils.linalg import cholesky, inner, product, squared_norms, whiten
 from .._utils.typing import Array
 from ..kernels._prepared import PreparedKernel, Rows
-from ._growing import append, append_to_factor
-from ._observations import JITTER, Observations
-from ._regression import N_TARGETS, Projection
+from ._growing import append
+from ._inducing import Admission, choose
+from ._observations import Observations
+from ._regression import (
+    JITTER,
+    N_TARGETS,
+    Block,
+    Lesson,
+    Projection,
+    own_mixture,
+)
+from ._summary import SummaryBlock
+from ._triangle import Triangle, basis
+from ._window import ExactWindow
+
+# With so many rows, equal ones are merged.
+_MERGES = 64, 128, 256, 512
 
 
 @dataclass(slots=True)
@@ -20,55 +34,80 @@ class KernelBlock:
     """Equation 4 of the paper, by Algorithm 2.1 of Rasmussen and Williams (2006).
 
     `factor` is `L`, with ``L L' = K + noise``, and `whitened` is ``L^-1 targets``.
-    With a `budget`, the rows are condensed into so many whenever there are a quarter
-    more. That changes the observations alone.
+    Once it has a quarter more rows than its `budget`, it turns into a summary.
     """
 
     budget: int | None = None
     observed: Observations = field(default_factory=Observations)
-    factor: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    factor: Triangle = field(default_factory=Triangle)
     whitened: Array = field(default_factory=lambda: np.zeros((0, N_TARGETS)))
     coupling: Array = field(default_factory=lambda: np.zeros(N_TARGETS))
     information_gain: float = 0.0
-    gain_lost: float = 0.0  # what condensed rows no longer show of it
+
+    @classmethod
+    def of(
+        cls, kernel: PreparedKernel, budget: int | None, observed: Observations
+    ) -> KernelBlock:
+        if not len(observed.rows):
+            return cls(budget)
+        K = kernel.gram(observed.rows)
+        noise = np.maximum(observed.noise, JITTER * K.diagonal())
+        K.flat[:: len(K) + 1] += noise
+        factor = cholesky(K)
+        whitened = whiten(factor, observed.targets.T.copy())
+        return cls(
+            budget,
+            observed,
+            Triangle.of(factor),
+            whitened.T.copy(),
+            whitened.dot(whitened[2]),
+            float(np.log(factor.diagonal() / np.sqrt(noise)).sum()),
+        )
 
     @property
-    def room(self) -> float:
-        if self.budget is None:
-            return math.inf
-        return self.budget + self.budget // 4 + 1 - len(self.factor)
+    def _limit(self) -> float:
+        return math.inf if self.budget is None else self.budget + self.budget // 4 + 1
 
     def n_bytes(self, n_rows: float, width: int) -> float:
-        n = len(self.factor) + min(n_rows, self.room)
+        n = min(self.factor.size + n_rows, self._limit)
         return 8.0 * n * (n + width)
 
-    def _basis(self, kernel: PreparedKernel, rows: Rows) -> Array:
-        """Return ``L^-1 k(x)`` for each row."""
-        if not len(self.factor):
-            return np.zeros((len(rows), 0))
-        return whiten(self.factor, kernel.gram(rows, self.observed.rows))
-
     def project(self, kernel: PreparedKernel, rows: Rows, diag: Array) -> Projection:
-        V = self._basis(kernel, rows)
+        V = basis(kernel, rows, self.observed.rows, self.factor)
         return Projection(product(V, self.whitened), diag - squared_norms(V), V)
 
-    def covariance(self, projection: Projection, prior: Array) -> Array:
-        return prior - inner(projection.basis, projection.basis)
+    def expansion(self, mixture: Array) -> tuple[Rows, Array]:
+        return self.observed.rows, self.factor.weights(self.whitened.dot(mixture))
 
-    def least_noise(self, diag: Array) -> Array:
-        return JITTER * diag
+    def reader(self, n_rows: int) -> KernelBlock:
+        return self
 
-    def extend(
+    def window(self, projection: Projection, prior: Array) -> ExactWindow:
+        covariance = prior - inner(projection.basis, projection.basis)
+        return ExactWindow(covariance, self._limit - self.factor.size)
+
+    def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[Block, int]:
+        size, limit = self.factor.size, self._limit
+        if size < _MERGES[-1]:
+            limit = min(limit, max(_MERGES[0], 1 << size.bit_length()))
+        if (n := int(min(len(lesson.noise), limit - size))) < len(lesson.noise):
+            lesson = lesson[:n]
+        block = self._conditioned(kernel, lesson.rows, lesson.targets, lesson.noise)
+        if size + n == self._limit:
+            return block._summary(kernel, lesson.centres[-1]), n
+        if size + n == limit and (merged := block.observed.merged(kernel)):
+            block = self.of(kernel, self.budget, merged)
+        return block, n
+
+    def _conditioned(
         self, kernel: PreparedKernel, rows: Rows, targets: Array, noise: Array
     ) -> KernelBlock:
         observed = self.observed.extend(rows, targets, noise)
-        V = self._basis(kernel, rows)
-        diag = kernel.diag(rows)
-        noise = np.maximum(noise, JITTER * diag)
-        schur = kernel.gram(rows) if len(rows) > 1 else diag[None].copy()
-        schur.flat[:: len(rows) + 1] += noise
-        if V.size:
-            schur -= inner(V, V)
+        V = basis(kernel, rows, self.observed.rows, self.factor)
+        schur = kernel.gram(rows) if len(noise) > 1 else kernel.diag(rows)[None]
+        noise = np.maximum(noise, JITTER * schur.diagonal())
+        schur = schur - inner(V, V)
+        schur.flat[:: len(noise) + 1] += noise
         corner = cholesky(schur)
         surprise = targets - product(V, self.whitened)
         whitened = whiten(corner, np.ascontiguousarray(surprise.T))
@@ -76,42 +115,24 @@ class KernelBlock:
         return KernelBlock(
             self.budget,
             observed,
-            factor=append_to_factor(self.factor, V, corner),
-            whitened=append(self.whitened, whitened.T),
-            coupling=self.coupling + whitened.dot(whitened[2]),
-            information_gain=self.information_gain + float(gain),
-            gain_lost=self.gain_lost,
+            self.factor.extended(V, corner),
+            append(self.whitened, whitened.T),
+            self.coupling + whitened.dot(whitened[2]),
+            self.information_gain + float(gain),
         )
 
     def rescaled(self, kernel: PreparedKernel, factor: float) -> KernelBlock:
-        observed = self.observed.rescaled(kernel, factor)
-        if not len(observed.rows):
-            return KernelBlock(self.budget)
-        return self.factored(kernel, observed, kernel.gram(observed.rows))
+        return self.of(kernel, self.budget, self.observed.rescaled(kernel, factor))
 
-    def condensed(self, kernel: PreparedKernel, mixture: Array) -> KernelBlock:
+    def _summary(self, kernel: PreparedKernel, centre: float) -> SummaryBlock:
         assert self.budget is not None
-        # The mean is the sum of alpha_i k(x_i, x).
-        alpha = whiten(self.factor, self.whitened.dot(mixture)[None], transposed=True)
-        observed, K = self.observed.condensed(kernel, self.budget, alpha[0])
-        block = self.factored(kernel, observed, K)
-        lost = self.gain_lost + self.information_gain - block.information_gain
-        return replace(block, information_gain=self.information_gain, gain_lost=lost)
-
-    def factored(
-        self, kernel: PreparedKernel, observed: Observations, K: Array
-    ) -> KernelBlock:
-        if not len(K):
-            return KernelBlock(self.budget)
-        half_log_det = observed.add_noise(kernel, K)
-        factor = cholesky(K)
-        whitened = whiten(factor, observed.targets.T.copy())
-        gain = float(np.log(factor.diagonal()).sum() - half_log_det)
-        return replace(
-            self,
-            observed=observed,
-            factor=factor,
-            whitened=whitened.T.copy(),
-            coupling=whitened.dot(whitened[2]),
-            information_gain=gain + self.gain_lost,
-        )
+        rows, alpha = self.expansion(own_mixture(self.coupling, centre))
+        K, diag = kernel.gram(rows, rows), kernel.diag(rows)
+        white = diag - kernel.latent_diag(rows)
+        noise = np.maximum(self.observed.noise, JITTER * diag) + white
+        chosen, factor = choose(K, alpha, diag / noise, self.budget)
+        design = np.hstack([factor.whiten(K[chosen].T), self.observed.targets])
+        design /= np.sqrt(noise)[:, None]
+        admission = Admission(self.budget, len(rows), len(chosen))
+        block = SummaryBlock.of(rows[chosen], factor, design, admission)
+        return replace(block, gain_lost=self.information_gain - block.information_gain)

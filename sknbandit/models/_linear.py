@@ -13,7 +13,8 @@ from .._utils.linalg import inner, product, squared_norms, whiten
 from .._utils.typing import Array
 from ..kernels._base import check_magnitude
 from ..kernels._prepared import PreparedKernel, Rows
-from ._regression import N_TARGETS, Projection
+from ._regression import N_TARGETS, Lesson, Projection
+from ._window import ExactWindow
 
 
 @dataclass(slots=True)
@@ -71,21 +72,19 @@ class LinearBlock:
         fits = product(V, self.factor[d:, :d].T.copy())
         return Projection(fits, squared_norms(V), V)
 
-    def covariance(self, projection: Projection, prior: Array) -> Array:
-        return inner(projection.basis, projection.basis)
+    def expansion(self, mixture: Array) -> tuple[Rows, Array]:
+        if self.factor is None:
+            return Rows(np.zeros((0, 0)), np.zeros(0)), np.zeros(0)
+        return Rows(mixture.dot(self.weights)[None], np.ones(1)), np.ones(1)
 
-    def least_noise(self, diag: Array) -> Array:
-        return np.zeros(len(diag))
+    def reader(self, n_rows: int) -> LinearBlock:
+        return self
 
-    @property
-    def room(self) -> float:
-        return math.inf
+    def window(self, projection: Projection, prior: Array) -> ExactWindow:
+        return ExactWindow(inner(projection.basis, projection.basis), math.inf)
 
     def n_bytes(self, n_rows: float, width: int) -> float:
         return 8.0 * width**2
-
-    def condensed(self, kernel: PreparedKernel, mixture: Array) -> LinearBlock:
-        return self
 
     def rescaled(self, kernel: PreparedKernel, factor: float) -> LinearBlock:
         if self.factor is None:
@@ -102,15 +101,16 @@ class LinearBlock:
         data = np.sqrt(np.maximum((S - 1) * (S + 1), 0.0))
         fits = product(U.T, self.factor[d:, :d].T)
         fits *= np.divide(S, data, out=np.zeros(d), where=data > 1e-7)[:, None]
-        rows = Rows(data[:, None] * Vt, np.ones(d))
-        return LinearBlock().extend(kernel, rows, fits, np.full(d, factor))
+        design = np.hstack([data[:, None] * Vt, fits]) / math.sqrt(factor)
+        return LinearBlock()._added(design)
 
-    def extend(
-        self, kernel: PreparedKernel, rows: Rows, targets: Array, noise: Array
-    ) -> LinearBlock:
+    def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[LinearBlock, int]:
+        design = np.hstack([lesson.rows.vectors, lesson.targets])
+        return self._added(design / np.sqrt(lesson.noise)[:, None]), len(design)
+
+    def _added(self, design: Array) -> LinearBlock:
         factor = self.factor
         if factor is None:
-            factor = np.diag([1.0] * rows.vectors.shape[1] + [0.0] * N_TARGETS)
-        new = np.hstack([rows.vectors, targets]) / np.sqrt(noise)[:, None]
-        upper = lapack.dtpqrt(0, min(16, len(factor)), factor.T, new)[0]
+            factor = np.diag([1.0] * (design.shape[1] - N_TARGETS) + [0.0] * N_TARGETS)
+        upper = lapack.dtpqrt(0, min(16, len(factor)), factor.T, design)[0]
         return LinearBlock(upper.T)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import linalg
 
-from .._utils.linalg import effective_size, inner
+from .._utils.linalg import distinct_rows, effective_size, inner
 from .._utils.typing import Array
 from ..kernels._prepared import PreparedKernel
 from ._base import rows_by_arm
@@ -118,8 +118,8 @@ def resent(X: Array, y: Array) -> Array:
     They would pass for proof that there is no noise. That is believed only of a context
     that has come more than three times.
     """
-    contexts = np.ascontiguousarray(X + 0.0).view(f"V{8 * X.shape[1]}").ravel()
-    _, first, which, counts = np.unique(contexts, True, True, True)
+    first, which = distinct_rows(X)
+    counts = np.bincount(which)
     differs = np.bincount(which, y != y[first[which]]) > 0
     return ((counts <= 3) & ~differs)[which] & (np.arange(len(y)) != first[which])
 

@@ -69,6 +69,9 @@ class Paired(Model):
     def compare(self, X: Array, arms: Sequence[int]) -> tuple[Array, Any]:
         return self._ask(self.model.compare, X, arms)
 
+    def mean(self, X: Array, arms: Sequence[int]) -> Array:
+        return self._ask(lambda *rows: [self.model.mean(*rows)], X, arms)[0]
+
     def learn(self, feedback: Feedback) -> Self:
         rows = self._rows(feedback.X, feedback.arms)
         feedback = feedback._replace(X=rows, arms=np.zeros_like(feedback.arms))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -11,16 +12,17 @@ from typing import Self
 import numpy as np
 from sklearn.utils import gen_batches
 
+from .._utils.linalg import inner
 from .._utils.typing import Array
 from .._utils.validation import check_memory
 from ..kernels._prepared import PreparedKernel
 from ._base import Feedback, Model, rows_by_arm
 from ._noise import NoiseEstimator
-from ._regression import N_TARGETS, Block, combine, hopeful, mixture
+from ._regression import N_TARGETS, Block, Lesson, combine, hopeful, mixture
 from ._scale import Decay, RewardScale
 from ._window import BlockWindow
 
-# Rows are predicted so many at a time, which bounds the memory.
+# An arm's rows are predicted and learned so many at a time, which bounds the memory.
 _BATCH = 2048
 
 
@@ -28,9 +30,8 @@ _BATCH = 2048
 class GaussianProcess(Model):
     """A block for each arm, and the term that the kernel has them share.
 
-    `_regression` has the algebra. Learning is `condition`, and then three steps of
-    upkeep, each of which acts only when it is due. That depends on the sequence of
-    rows alone, and so does the posterior.
+    `_regression` has the algebra. When upkeep is due depends on the sequence of rows
+    alone, and so does the posterior.
     """
 
     kernel: PreparedKernel
@@ -42,9 +43,10 @@ class GaussianProcess(Model):
     blocks: dict[int, Block] = field(default_factory=dict)
     n_rows: int = 0
 
-    def __post_init__(self) -> None:
+    @functools.cached_property
+    def coupling(self) -> Array:
         couplings = [block.coupling for block in self.blocks.values()]
-        self.coupling: Array = np.add.reduce([np.zeros(N_TARGETS), *couplings])
+        return np.add.reduce([np.zeros(N_TARGETS), *couplings])
 
     @property
     def amplitude(self) -> float:
@@ -68,24 +70,37 @@ class GaussianProcess(Model):
         return self.blocks.get(arm, self.prior)
 
     def predict(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
+        kernel, shape = self.kernel, (len(X), len(arms))
+        fits, variance = np.empty((*shape, N_TARGETS)), np.empty(shape)
+        rows = kernel.embed(X)
+        diag = kernel.latent_diag(rows)
+        batches = [(slice(None), rows, diag)]
         if len(X) > _BATCH:
-            parts = [self.predict(X[i], arms) for i in gen_batches(len(X), _BATCH)]
-            mean, std = np.concatenate(parts, axis=1)
-            return mean, std
-        rows = self.kernel.embed(X)
-        diag = self.kernel.latent_diag(rows)
-        fits = np.empty((len(X), len(arms), N_TARGETS))
-        variance = np.empty((len(X), len(arms)))
+            batches = [(i, rows[i], diag[i]) for i in gen_batches(len(X), _BATCH)]
         for k, arm in enumerate(arms):
-            at = self.block(arm).project(self.kernel, rows, diag)
-            fits[:, k], variance[:, k] = at.fits, at.variance
-        fits[..., 2] -= self.kernel.shared(rows)[:, None]
+            reader = self.blocks.get(arm, self.prior).reader(len(X))
+            for i, some, their_diag in batches:
+                at = reader.project(kernel, some, their_diag)
+                fits[i, k], variance[i, k] = at.fits, at.variance
+        fits[..., 2] -= kernel.shared(rows)[:, None]
         return combine(fits, variance, self.coupling, self.scale, self.amplitude)
+
+    def mean(self, X: Array, arms: Sequence[int]) -> Array:
+        kernel, mixed = self.kernel, mixture(self.coupling, self.scale)
+        expansions = [self.block(arm).expansion(mixed) for arm in arms]
+        mean = np.empty((len(X), len(arms)))
+        for i in gen_batches(len(X), _BATCH // 2):
+            rows = kernel.embed(X[i])
+            mean[i] = -mixed[2] * kernel.shared(rows)[:, None]
+            for k, (known, alpha) in enumerate(expansions):
+                if len(alpha):
+                    mean[i, k] += inner(alpha[None], kernel.gram(rows, known))[0]
+        return self.scale.offset + self.scale.unit * mean
 
     def compare(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
         mean, std = self.predict(X, arms)
         untried = [arm not in self.blocks for arm in arms]
-        return hopeful(mean, untried, self.n_rows, self.scale), std
+        return hopeful(mean, untried, len(self.blocks), self.n_rows, self.scale), std
 
     def window(self, X: Array, arms: Sequence[int]) -> BlockWindow:
         return BlockWindow(self, X, arms)
@@ -97,37 +112,6 @@ class GaussianProcess(Model):
         n_bytes = sum(self.block(arm).n_bytes(n, width) for arm, n in counts.items())
         check_memory(n_bytes, self.n_rows + round(sum(counts.values())))
 
-    def learn(self, feedback: Feedback) -> Self:
-        X, arms, y, weights = feedback[:4]
-        if len(X) > 1 or self.n_rows % 64 == 0:
-            self.check_room(dict(Counter(arms.tolist())), X.shape[1])
-        model, start = self, 0
-        while start < len(X):
-            i = slice(start, start + model._until_upkeep(arms[start:]))
-            model = model.condition(X[i], arms[i], y[i], weights[i])
-            model = model._condense(int(arms[i][-1]))._forget()._estimate_noise()
-            start = i.stop
-        return model
-
-    def condition(self, X: Array, arms: Array, y: Array, weights: Array) -> Self:
-        """Return the exact posterior after these rows too."""
-        kernel, decay, blocks = self.kernel, self.decay, dict(self.blocks)
-        rows, estimator = kernel.embed(X), self.estimator
-        if estimator is not None:
-            estimator = estimator.extend(self.n_rows, X, arms, y, weights)
-        if decay is not None:
-            growth = decay.rate ** -np.arange(len(y))
-            weights = weights * decay.weight(self.n_rows) * growth
-        scale, noise = self.scale.update(y, weights), self.sigma**2 / weights
-        targets = np.ones((len(y), N_TARGETS))
-        targets[:, 0], targets[:, 2] = y - scale.origin, kernel.shared(rows)
-        for arm, i in rows_by_arm(arms):
-            blocks[arm] = self.block(arm).extend(kernel, rows[i], targets[i], noise[i])
-        n_rows = self.n_rows + len(y)
-        return type(self)(
-            kernel, self.prior, self.sigma, scale, decay, estimator, blocks, n_rows
-        )
-
     @property
     def room(self) -> float:
         """The rows, of any arm, up to and including the next that calls for upkeep."""
@@ -136,47 +120,84 @@ class GaussianProcess(Model):
             room = self.decay.period - n % self.decay.period
         return room if self.estimator is None else min(room, self.estimator.due(n) - n)
 
-    def _until_upkeep(self, arms: Array) -> int:
-        """Return how many of these rows can be learned in one step."""
-        if len(arms) == 1:
-            return 1
-        n = int(min(len(arms), self.room, 8 * _BATCH))
-        everything = np.arange(n)
-        for arm, i in rows_by_arm(arms[:n]):
-            positions, room = everything[i], self.block(arm).room
-            if len(positions) >= room:
-                n = min(n, positions[int(room) - 1] + 1)
-        return n
-
-    def _condense(self, arm: int) -> Self:
-        """When an arm's block is full, bring it back to its budget."""
-        if (block := self.blocks[arm]).room:
-            return self
-        block = block.condensed(self.kernel, mixture(self.coupling, self.scale))
-        return replace(self, blocks=self.blocks | {arm: block})
-
-    def _forget(self) -> Self:
-        """At the end of a period of decay, bring all weights down."""
-        if self.decay is None or self.n_rows % self.decay.period:
-            return self
-        share = self.decay.rate**self.decay.period
-        scale = replace(self.scale, weight=self.scale.weight * share)
-        return replace(self._noisier(1 / share), scale=scale)
-
-    def _estimate_noise(self) -> Self:
-        """At counts that grow geometrically, estimate sigma anew."""
-        if self.estimator is None or self.n_rows != self.estimator.due(self.n_rows - 1):
-            return self
-        estimator = self.estimator.estimate(self.n_rows, self.scale)
-        return replace(self.with_sigma(estimator.ratio), estimator=estimator)
+    def learn(self, feedback: Feedback) -> Self:
+        n_rows, width, n_arms = *feedback.X.shape, 1
+        if n_rows > 1 or self.n_rows % 64 == 0:
+            self.check_room(counts := dict(Counter(feedback.arms.tolist())), width)
+            n_arms = min(len(counts), 32)
+        draft, start = self._draft(), 0
+        while start < n_rows:
+            n = int(min(room := draft.room, n_arms * _BATCH, n_rows - start))
+            i = slice(start, start := start + n)
+            draft._condition(feedback if n == n_rows else feedback.take(i))
+            if n == room:
+                draft._keep_up()
+        return draft
 
     def with_sigma(self, sigma: float) -> Self:
         """Return the posterior of the same rows at another noise level."""
-        if sigma == self.sigma:
-            return self
-        return replace(self._noisier((sigma / self.sigma) ** 2), sigma=sigma)
+        draft = self._draft()
+        draft._set_sigma(sigma)
+        return draft
 
-    def _noisier(self, factor: float) -> Self:
-        """Multiply the noise variance of all the rows so far."""
-        blocks = {a: b.rescaled(self.kernel, factor) for a, b in self.blocks.items()}
-        return replace(self, blocks=blocks)
+    def _draft(self) -> Self:
+        """Return a copy, which the methods below change until it is handed out.
+
+        So a block that has been replaced is freed at once.
+        """
+        return type(self)(
+            self.kernel,
+            self.prior,
+            self.sigma,
+            self.scale,
+            self.decay,
+            self.estimator,
+            dict(self.blocks),
+            self.n_rows,
+        )
+
+    def _condition(self, feedback: Feedback) -> None:
+        kernel, decay, (X, arms, y, weights) = self.kernel, self.decay, feedback[:4]
+        if self.estimator is not None:
+            self.estimator = self.estimator.extend(self.n_rows, X, arms, y, weights)
+        if decay is not None:
+            growth = decay.rate ** -np.arange(len(y))
+            weights = weights * decay.weight(self.n_rows) * growth
+        rows, before = kernel.embed(X), self.scale
+        self.scale, self.n_rows = before.update(y, weights), self.n_rows + len(y)
+        targets = np.ones((len(y), N_TARGETS))
+        targets[:, 0], targets[:, 2] = y - self.scale.origin, kernel.shared(rows)
+        centres = (
+            before.running_means(y, weights)
+            if len(y) > 1
+            else np.array([self.scale.mean])
+        )
+        lesson = Lesson(rows, targets, self.sigma**2 / weights, centres)
+        for arm, i in rows_by_arm(arms):
+            own, start = lesson[i], 0
+            while start < len(own.noise):
+                part = own[start : start + _BATCH] if len(y) > 1 else own
+                self.blocks[arm], n = self.block(arm).extend(kernel, part)
+                feedback.progress(n)
+                start += n
+
+    def _keep_up(self) -> None:
+        """End a period of decay. At counts that grow geometrically, estimate sigma."""
+        decay, estimator = self.decay, self.estimator
+        if decay is not None and self.n_rows % decay.period == 0:
+            share = decay.rate**decay.period
+            self.scale = replace(self.scale, weight=self.scale.weight * share)
+            self._multiply_noise(1 / share)
+        if estimator is not None and self.n_rows == estimator.due(self.n_rows - 1):
+            self.estimator = estimator.estimate(self.n_rows, self.scale)
+            self._set_sigma(self.estimator.ratio)
+
+    def _set_sigma(self, sigma: float) -> None:
+        if sigma != self.sigma:
+            self._multiply_noise((sigma / self.sigma) ** 2)
+            self.sigma = sigma
+
+    def _multiply_noise(self, factor: float) -> None:
+        for arm in self.blocks:
+            block = self.blocks[arm].rescaled(self.kernel, factor)
+            self.blocks[arm] = block or self.prior

@@ -13,7 +13,7 @@ of any centre and scale, and the third gives `c` (Rasmussen and Williams 2006, 2
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -22,6 +22,11 @@ from ..kernels._prepared import PreparedKernel, Rows
 from ._scale import RewardScale
 
 N_TARGETS = 3
+#: The least noise variance, relative to the prior's. Below it, rounding errors in
+#: the kernel would outweigh the noise, and repeated rows would break the factor.
+JITTER = 1e-10
+#: A row whose noise variance is so many times the prior's tells nothing any more.
+FORGOTTEN = 1e6
 # The rows for each arm that has any, after which the others have waited long.
 _LONG = 32
 
@@ -32,10 +37,38 @@ class Projection:
 
     fits: Array  # (n_rows, N_TARGETS)
     variance: Array  # (n_rows,)
-    basis: Array  # from which the block can tell the covariance
+    basis: Any  # from which the block can tell the covariance
 
 
-class Block(Protocol):
+@dataclass(slots=True)
+class Lesson:
+    """Some rows for a block to learn."""
+
+    rows: Rows
+    targets: Array
+    noise: Array  # variances
+    centres: Array  # the mean of the first target, over all arms, up to each row
+
+    def __getitem__(self, i: Array | slice) -> Lesson:
+        return Lesson(self.rows[i], self.targets[i], self.noise[i], self.centres[i])
+
+
+class Reader(Protocol):
+    def project(self, kernel: PreparedKernel, rows: Rows, diag: Array) -> Projection:
+        """Return the posterior at rows whose prior variance is `diag`."""
+
+
+class ArmWindow(Protocol):
+    """The covariance of one arm at a few rows, kept up to date."""
+
+    def observe(self, row: int, noise: float, root: float) -> Array | None:
+        """Return each row's covariance with a reward, over `root`, the reward's std.
+
+        None means that only the block itself can learn it.
+        """
+
+
+class Block(Reader, Protocol):
     """The Gaussian process regression of one arm. It never changes."""
 
     @property
@@ -46,32 +79,28 @@ class Block(Protocol):
     def information_gain(self) -> float:
         """``1/2 log det(I + K / noise)``."""
 
-    def project(self, kernel: PreparedKernel, rows: Rows, diag: Array) -> Projection:
-        """Return the posterior at rows whose prior variance is `diag`."""
+    def expansion(self, mixture: Array) -> tuple[Rows, Array]:
+        """Return rows, and the weights of their kernels in a mixture of the fits."""
 
-    def covariance(self, projection: Projection, prior: Array) -> Array:
-        """Return the posterior covariance of rows that were projected."""
+    def reader(self, n_rows: int) -> Reader:
+        """Return what projects so many rows the fastest."""
 
-    def least_noise(self, diag: Array) -> Array:
-        """Return the noise variance that the block gives to new rows at least."""
-
-    @property
-    def room(self) -> float:
-        """The rows that it can take before it must be `condensed`."""
+    def window(self, projection: Projection, prior: Array) -> ArmWindow:
+        """Look ahead at rows that were projected, and have the covariance `prior`."""
 
     def n_bytes(self, n_rows: float, width: int) -> float:
         """Return about how large it would be after so many more rows."""
 
-    def condensed(self, kernel: PreparedKernel, mixture: Array) -> Block:
-        """Return it with room again; ``targets @ mixture`` is what it is to fit."""
+    def rescaled(self, kernel: PreparedKernel, factor: float) -> Block | None:
+        """Multiply the noise variance of all its rows. None stands for the prior."""
 
-    def rescaled(self, kernel: PreparedKernel, factor: float) -> Block:
-        """Return it with the noise variance of all its rows multiplied."""
+    def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[Block, int]:
+        """Learn the rows up to its next upkeep. Return it, and how many they were."""
 
-    def extend(
-        self, kernel: PreparedKernel, rows: Rows, targets: Array, noise: Array
-    ) -> Block:
-        """Return the block after these rows too; `noise` is their variance."""
+
+def own_mixture(coupling: Array, centre: float) -> Array:
+    """Return what an arm alone makes of `mixture`, in the rewards' unit."""
+    return mixture(coupling, RewardScale(True, mean=centre))
 
 
 def mixture(coupling: Array, scale: RewardScale) -> Array:
@@ -95,13 +124,14 @@ def combine(
     return mean, scale.unit * amplitude * np.sqrt(np.maximum(variance, 0.0) + shared)
 
 
-def hopeful(mean: Array, untried: list[bool], n_rows: int, scale: RewardScale) -> Array:
+def hopeful(
+    mean: Array, untried: list[bool], n_tried: int, n_rows: int, scale: RewardScale
+) -> Array:
     """Raise the mean of arms that have long had no row to that of all rewards.
 
     What the arms share counts each alike. So beside one good arm that has nearly all
     the rows, and poor ones, a new arm would be taken for poor and never be tried.
     """
-    n_tried = len(untried) - sum(untried)
-    if n_tried == len(untried) or n_rows < _LONG * max(n_tried, 1):
+    if True not in untried or n_rows < _LONG * max(n_tried, 1):
         return mean
     return np.where(untried, np.maximum(mean, scale.offset), mean)

@@ -51,6 +51,13 @@ class RewardScale:
         spread = size * math.sqrt(np.sum(shares * ((y - mean) / size) ** 2))
         return start._merge(mean, weight, spread)
 
+    def running_means(self, y: Array, weights: Array) -> Array:
+        """Return the `mean` after each of these rewards."""
+        if not self.normalize:
+            return np.zeros(len(y))
+        gaps = y - (self.origin if self.weight else y[0]) - self.mean
+        return self.mean + (weights * gaps).cumsum() / (self.weight + weights.cumsum())
+
     def merge(self, reward: float, weight: float = 1.0) -> RewardScale:
         """Return the scale after one more reward."""
         if not self.normalize:

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array
-from ._observations import JITTER
-from ._regression import N_TARGETS, combine, hopeful
+from ._regression import JITTER, N_TARGETS, ArmWindow, combine, hopeful
 
 
 class BlockWindow:
@@ -25,18 +24,17 @@ class BlockWindow:
         kernel = posterior.kernel
         rows = kernel.embed(X)
         diag, latent = kernel.diag(rows), kernel.latent_diag(rows)
-        self._white = diag - latent
+        self._diag, self._white = diag, diag - latent
         self.scale, self.n_rows = posterior.scale, posterior.n_rows
         self._amplitude = posterior.amplitude
         self._coupling = posterior.coupling.copy()
         self._own_gain = sum(b.information_gain for b in posterior.blocks.values())
         self._blocks = [posterior.block(arm) for arm in arms]
         self._untried = [arm not in posterior.blocks for arm in arms]
-        self._rooms = [block.room for block in self._blocks]
+        self._n_tried = len(posterior.blocks)
         self._upkeep = posterior.n_rows + posterior.room
         self._projections = [b.project(kernel, rows, latent) for b in self._blocks]
         self._noise, self._decay = posterior.sigma**2, posterior.decay
-        self._least_noise = posterior.prior.least_noise(diag)
         # With two arguments, a kernel leaves out its white noise, as it must between
         # a reward and a later one at the same row.
         self._prior = kernel.gram(rows, rows)
@@ -46,7 +44,7 @@ class BlockWindow:
             state[:N_TARGETS], state[N_TARGETS] = at.fits.T, at.variance
         self._state[:, 2] -= kernel.shared(rows)
         self._by_row = self._state.transpose(2, 0, 1)
-        self._covariances: dict[int, Covariance] = {}
+        self._windows: dict[int, ArmWindow] = {}
 
     @property
     def information_gain(self) -> float:
@@ -60,23 +58,22 @@ class BlockWindow:
         state = self._by_row[rows]
         fits, variance = state[..., :N_TARGETS], state[..., N_TARGETS]
         mean, std = combine(fits, variance, self._coupling, self.scale, self._amplitude)
-        return hopeful(mean, self._untried, self.n_rows, self.scale), std
+        return hopeful(mean, self._untried, self._n_tried, self.n_rows, self.scale), std
 
     def observe(self, row: int, arm: int, reward: float) -> bool:
-        if self._rooms[arm] == 1 or self.n_rows + 1 == self._upkeep:
-            return False
         state = self._state[arm]
         fit, one, phi, variance = state[:, row].tolist()
         weight = 1.0 if self._decay is None else self._decay.weight(self.n_rows)
-        noise = max(self._noise / weight, self._least_noise.item(row))
-        variance += self._white.item(row)
-        if variance * JITTER > 2 * noise or variance + noise <= 0:
-            return False  # the update would cancel too many digits
-        if arm not in self._covariances:
-            matrix = self._blocks[arm].covariance(self._projections[arm], self._prior)
-            self._covariances[arm] = Covariance(matrix)
+        noise, white = self._noise / weight, self._white.item(row)
+        if self.n_rows + 1 == self._upkeep or JITTER * self._diag.item(row) > noise:
+            return False  # in the second case, the update would cancel too many digits
+        if arm not in self._windows:
+            at = self._projections[arm]
+            self._windows[arm] = self._blocks[arm].window(at, self._prior)
+        variance = max(variance, 0.0) + white
         root = math.sqrt(variance + noise)
-        column = self._covariances[arm].eliminate(row, root)
+        if (column := self._windows[arm].observe(row, noise + white, root)) is None:
+            return False
 
         self.scale = self.scale.merge(reward, weight)
         surprise = np.array((reward - self.scale.origin - fit, 1.0 - one, -phi)) / root
@@ -84,7 +81,7 @@ class BlockWindow:
         state[N_TARGETS] -= column * column
         self._coupling -= surprise * (phi / root)
         self._own_gain += 0.5 * math.log1p(variance / noise)
-        self._rooms[arm] -= 1
+        self._n_tried += self._untried[arm]
         self._untried[arm] = False
         self.n_rows += 1
         return True
@@ -100,11 +97,29 @@ class Covariance:
         column = self.U[: self.rank, row]
         return max(self.matrix.item(row, row) - column.dot(column), 0.0)
 
-    def eliminate(self, row: int, root: float) -> Array:
-        """Condition on a row whose reward has std `root`; return the new row of U."""
+    def row(self, row: int) -> Array:
+        U = self.U[: self.rank]
+        return self.matrix[row] - U[:, row].dot(U)
+
+    def subtract(self, column: Array) -> Array:
+        """Add a row to `U`, and return it."""
         if self.rank == len(self.U):
             self.U = np.concatenate([self.U, np.empty_like(self.U)])
-        U, column = self.U[: self.rank], self.U[self.rank]
-        np.divide(self.matrix[row] - U[:, row].dot(U), root, out=column)
+        self.U[self.rank] = column
         self.rank += 1
         return column
+
+    def eliminate(self, row: int, root: float) -> Array:
+        """Condition on a row whose reward has std `root`; return the new row of U."""
+        return self.subtract(self.row(row) / root)
+
+
+class ExactWindow(Covariance):
+    """An `ArmWindow` that closes before the last of the rows that it has `room` for."""
+
+    def __init__(self, matrix: Array, room: float) -> None:
+        super().__init__(matrix)
+        self.room = room
+
+    def observe(self, row: int, noise: float, root: float) -> Array | None:
+        return None if self.rank + 1 >= self.room else self.eliminate(row, root)

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from .._utils.random import Stream
 from .._utils.shifts import Pooling
 from ..arms._arms import Arms
@@ -17,21 +15,17 @@ from ..kernels._factored import GradientProduct, PreparedEmpiricalNTK
 from ..kernels._neural_tangents import PreparedJaxKernel
 from ..kernels._ntk import PreparedNTK
 from ..kernels._pooled import PreparedCNTK
-from ..kernels._prepared import PreparedSklearnKernel, Rows
+from ..kernels._prepared import PreparedSklearnKernel
 from ..models import (
     ArmFit,
     Clones,
-    Decay,
     DiagonalCovariance,
     ExactCovariance,
     GaussianProcess,
-    KernelBlock,
     Levels,
-    LinearBlock,
     LinearKernel,
     NetworkModel,
     NoiseEstimator,
-    Observations,
     Paired,
     Regressors,
     ReplayMemory,
@@ -39,7 +33,7 @@ from ..models import (
 )
 from ..networks import Training
 from ..policies._decisions import Decisions
-from ._records import LARGE, Record, declare, declare_plain, fields_of, packed
+from ._records import Record, declare, declare_plain, fields_of
 
 
 def _paper_network(**fields: Any) -> Any:
@@ -92,73 +86,6 @@ declare(
     ),
     lambda record: Stream(**record),
 )
-
-
-def _write_process(process: GaussianProcess) -> Record:
-    blocks: list[Any] = list(process.blocks.values())
-    record = fields_of(process, "kernel sigma n_rows") | {
-        "rewards": process.scale,
-        "noise": process.estimator,
-        "decay": 1.0 if process.decay is None else process.decay.rate,
-        "arms": np.array(list(process.blocks), dtype=np.int64),
-    }
-    if not isinstance(process.prior, KernelBlock):
-        return record | {"factors": packed([b.factor for b in blocks], lower=True)}
-    observed = [block.observed for block in blocks]
-    is_cheap = isinstance(process.kernel, PreparedNTK)
-    factors = [b.factor[:, : len(b.factor)] for b in blocks]
-    factors = [L[:0, :0] if is_cheap and len(L) >= LARGE else L for L in factors]
-    return record | {
-        "budget": process.prior.budget,
-        "vectors": packed([o.rows.vectors for o in observed]),
-        "amplitudes": packed([o.rows.amplitudes for o in observed]),
-        "targets": packed([o.targets for o in observed]),
-        "roots": packed([o.root.T for o in observed], lower=True),
-        "variances": packed([o.noise for o in observed]),
-        "factors": packed(factors, lower=True),
-        "whitened": packed([b.whitened for b in blocks]),
-        "totals": np.array(
-            [[*b.coupling, b.information_gain, b.gain_lost] for b in blocks]
-        ),
-    }
-
-
-def _read_block(record: Record, k: int) -> Any:
-    factor = np.asarray(record["factors"][k], order="C")
-    if "budget" not in record:
-        return LinearBlock(factor)
-    rows = Rows(record["vectors"][k], record["amplitudes"][k])
-    root = np.asarray(record["roots"][k].T, order="C")
-    observed = Observations(rows, record["targets"][k], root, record["variances"][k])
-    *coupling, gain, lost = record["totals"][k].tolist()
-    block = KernelBlock(
-        record["budget"],
-        observed,
-        factor,
-        record["whitened"][k],
-        np.array(coupling),
-        gain,
-        lost,
-    )
-    if len(factor) == len(rows):
-        return block
-    return block.factored(record["kernel"], observed, record["kernel"].gram(rows))
-
-
-def _read_process(record: Record) -> GaussianProcess:
-    return GaussianProcess(
-        record["kernel"],
-        KernelBlock(record["budget"]) if "budget" in record else LinearBlock(),
-        record["sigma"],
-        record["rewards"],
-        None if record["decay"] == 1 else Decay(record["decay"]),
-        record["noise"],
-        {arm: _read_block(record, k) for k, arm in enumerate(record["arms"].tolist())},
-        record["n_rows"],
-    )
-
-
-declare("gaussian process", GaussianProcess, _write_process, _read_process)
 
 
 def _write_network(model: NetworkModel) -> Record:

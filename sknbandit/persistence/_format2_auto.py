@@ -6,6 +6,7 @@ import numpy as np
 
 from .._utils.typing import Array
 from ..kernels._prepared import Rows
+from ..models import Triangle
 from ..models.learned import LearnedProcess, Settings
 from ..models.learned._basis import Basis, Embedded
 from ..models.learned._columns import Columns
@@ -15,7 +16,7 @@ from ..models.learned._metric import Metric
 from ..models.learned._posterior import Detail, Posterior, detail_factor
 from ..models.learned._prior import Prior
 from ..models.learned._variances import Variances
-from ._records import LARGE, Record, declare, declare_plain, fields_of, packed
+from ._records import Record, declare, declare_plain, fields_of, if_small, packed
 
 _SETTINGS = "n_features has_arms depth sigma likelihood budget decay"
 _COUNTS = "n_rows refitted_at rebased_at varies"
@@ -48,8 +49,7 @@ declare(
 
 def _write_posterior(posterior: Posterior) -> Record:
     details = posterior.details
-    factors = {a: d.factor[:, : len(d.factor)] for a, d in details.items()}
-    factors = {a: L[:0, :0] if len(L) >= LARGE else L for a, L in factors.items()}
+    factors = {arm: if_small(detail.factor) for arm, detail in details.items()}
     return fields_of(posterior, "prior directions own_gain") | {
         "shared": packed([posterior.factor], lower=True),
         "own": _by_arm(posterior.own),
@@ -70,7 +70,7 @@ def _read_posterior(record: Record) -> Posterior:
         whitened = Embedded(record["whitened"][k], rows, record["leading"][k])
         if len(stored) < len(roots):
             factor = detail_factor(prior.detail_covariance(whitened), roots)
-        details[arm] = Detail(whitened, roots, factor)
+        details[arm] = Detail(whitened, roots, Triangle.of(factor))
     return Posterior(
         prior,
         record["directions"],

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._utils.typing import Array
+from ..models import Triangle
 
 Record = dict[str, Any]
 KIND = "__sknbandit__"
 READERS: dict[str, Callable[[Record], Any]] = {}
 _WRITERS: dict[str, Callable[[Any], Record]] = {}
-
-# The NTK's Cholesky factor is left out from this size on: it would be most of the
-# file, and is rebuilt about as fast as it is read.
-LARGE = 256
 
 
 def writer_for(kind: type) -> Callable[[Any], Record] | None:
@@ -41,30 +39,49 @@ def declare_plain(name: str, kind: Any, names: str, build: Any = None) -> None:
     declare(name, kind, lambda v: fields_of(v, names), lambda r: (build or kind)(**r))
 
 
-def packed(arrays: list[Array], *, lower: bool = False) -> Record:
+def if_small(factor: Triangle) -> Array:
+    """Return a Cholesky factor of the NTK, or an empty array if it is large.
+
+    Then it would be most of the file, and is rebuilt about as fast as it is read.
+    """
+    return factor.dense() if factor.size < 256 else np.zeros((0, 0))
+
+
+def packed(arrays: Iterable[Array], *, lower: bool = False) -> Record:
     """Return arrays as one, or only the lower triangles of square ones."""
-    parts = [
-        a[np.tri(*a.shape, dtype=np.bool_)] if lower else a.ravel() for a in arrays
-    ]
+    shapes, parts = [], [np.zeros(0)]
+    for a in arrays:
+        shapes.append(a.shape)
+        parts.append(a[np.tri(*a.shape, dtype=np.bool_)] if lower else a.ravel())
     return {
         KIND: "arrays",
-        "shapes": np.array([a.shape for a in arrays], dtype=np.int64),
+        "shapes": np.array(shapes, dtype=np.int64),
         "lower": lower,
-        "values": np.concatenate([np.zeros(0), *parts]),
+        "values": np.concatenate(parts),
     }
 
 
-def _unpacked(record: Record) -> list[Array]:
-    arrays, start = [], 0
-    for shape in record["shapes"].tolist():
-        array = np.zeros(shape)
-        kept = (
-            np.tri(*shape, dtype=np.bool_) if record["lower"] else np.ones(shape, bool)
+class _Unpacked(Sequence[Any]):
+    """Arrays that are made when they are asked for: a triangle doubles in size."""
+
+    def __init__(self, record: Record) -> None:
+        self.shapes, self.lower = record["shapes"].tolist(), record["lower"]
+        sizes = [
+            (math.prod(s) + s[0]) // 2 if self.lower else math.prod(s)
+            for s in self.shapes
+        ]
+        self.parts = np.split(record["values"], np.cumsum(sizes, dtype=int)[:-1])
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def __getitem__(self, k: Any) -> Any:
+        array = np.zeros(self.shapes[k])
+        kept = np.tri(len(array), dtype=np.bool_) if self.lower else slice(None)
+        array[kept] = (
+            self.parts[k] if self.lower else self.parts[k].reshape(array.shape)
         )
-        stop = start + int(np.count_nonzero(kept))
-        array[kept], start = record["values"][start:stop], stop
-        arrays.append(array)
-    return arrays
+        return array
 
 
-READERS["arrays"] = _unpacked
+READERS["arrays"] = _Unpacked

@@ -15,7 +15,12 @@ import numpy as np
 
 from .._utils.stored import State, Stored
 from .._utils.validation import as_python, check_matrix
-from . import _format1, _format2, _format2_auto  # noqa: F401 (they declare records)
+from . import (  # noqa: F401 (they declare records)
+    _format1,
+    _format2,
+    _format2_auto,
+    _format2_process,
+)
 from ._records import KIND, READERS, writer_for
 
 FORMAT = 2

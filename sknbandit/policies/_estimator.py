@@ -238,10 +238,13 @@ class BaseBandit(Stored, BaseEstimator):
         """Return the mean, and if asked the std, of each arm at each row."""
         self._fitted()
         X = self._rows(X)
-        mean, std = self._current(X.shape[1]).predict(X, arms)
-        if return_std and std is None:
+        model = self._current(X.shape[1])
+        if not return_std:
+            return model.mean(X, arms)
+        mean, std = model.predict(X, arms)
+        if std is None:
             raise ValueError(
                 "The estimator has no std. Leave out return_std, or use a forest or "
                 "an estimator whose predict takes it."
             )
-        return (mean, std) if return_std else mean
+        return mean, std

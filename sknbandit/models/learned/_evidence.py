@@ -39,7 +39,7 @@ def _in_detail(posterior: Posterior, arm: int, weights: Array) -> ArmFit:
     The detail takes ``tr(K C^-1)`` degrees of freedom.
     """
     detail = posterior.details[arm]
-    Q, inverse = detail.whitened.features, lapack.dtrtri(detail.factor.T)[0]
+    Q, inverse = detail.whitened.features, lapack.dtrtri(detail.factor.dense().T)[0]
     solved = blas.dtrmm(1.0, inverse, Q.T, side=1, trans_a=1).T
     alpha = -np.einsum("ij,j->i", solved, weights)
     less, more = (posterior.weights_variance(arm, compressed(A)) for A in (Q, solved))

@@ -18,8 +18,8 @@ from scipy.linalg import blas, lapack
 
 from ..._utils.linalg import cholesky, inner, product, squared_norms, whiten
 from ..._utils.typing import Array
-from ...kernels._prepared import Rows
-from .._growing import append, append_to_factor
+from .._growing import append, append_rows
+from .._triangle import Triangle
 from ._basis import Embedded
 from ._prior import Prior
 
@@ -31,7 +31,7 @@ class Detail:
     #: Its features are ``L^-1 roots design``.
     whitened: Embedded
     roots: Array  # of the rows' precisions
-    factor: Array  # L, with L L' = I + roots K roots
+    factor: Triangle  # L, with L L' = I + roots K roots
 
 
 def detail_factor(covariance: Array, roots: Array) -> Array:
@@ -148,13 +148,14 @@ class Posterior:
         return at.own_variance + self.prior.has_detail * at.detail_variance
 
     def passage(self, arm: int, rows: Embedded) -> Passage:
-        prior, between = self.prior, rows.features
+        prior, basis, between = self.prior, self.prior.basis, rows.features
         variance = prior.detail_variance(rows)
         V = np.zeros((len(rows), 0))
         if (detail := self.details.get(arm)) is not None:
-            K = prior.basis.detail(rows, detail.whitened)
+            is_few, known = len(rows) < 32, detail.whitened
+            K = basis.detail(rows, known) if is_few else basis.detail(known, rows).T
             K *= prior.detail * detail.roots
-            V = whiten(detail.factor, K)
+            V = detail.factor.whiten(K)
             between = between - product(V, detail.whitened.features)
             variance = np.maximum(variance - squared_norms(V), 0.0)
         left, own_variance = self.own_stage(arm, between)
@@ -193,18 +194,17 @@ class Posterior:
             schur -= inner(at.on_detail, at.on_detail)
         corner = detail_factor(schur, roots)
         design = _solve(corner, _observed(at.between, values, roots))
-        detail = Detail(replace(at.rows, features=design), roots, corner)
-        if (old := self.details.get(arm)) is not None:
-            before, rows = old.whitened, at.rows.rows
-            whitened = Embedded(
-                append(before.features, design),
-                Rows(
-                    append(before.rows.vectors, rows.vectors),
-                    append(before.rows.amplitudes, rows.amplitudes),
-                ),
-                append(before.leading, at.rows.leading),
+        if (old := self.details.get(arm)) is None:
+            detail = Detail(
+                replace(at.rows, features=design), roots, Triangle.of(corner)
             )
-            factor = append_to_factor(old.factor, at.on_detail * roots[:, None], corner)
+        else:
+            whitened = Embedded(
+                append(old.whitened.features, design),
+                append_rows(old.whitened.rows, at.rows.rows),
+                append(old.whitened.leading, at.rows.leading),
+            )
+            factor = old.factor.extended(at.on_detail * roots[:, None], corner)
             detail = Detail(whitened, append(old.roots, roots), factor)
         gain = self.own_gain + float(np.log(corner.diagonal()).sum())
         return replace(

@@ -1,0 +1,88 @@
+"""Which rows a summary keeps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._utils.linalg import cholesky
+from .._utils.typing import Array
+from ._regression import JITTER
+from ._triangle import Triangle
+
+# So many rows are admitted while an arm's rewards grow e-fold, and at most so many
+# between two choices. So the choices grow in number as the log of the rewards.
+_INTAKE = 256
+#: A row repeats the inducing rows if they leave less than this share of its variance.
+REPEAT = 100 * JITTER
+
+
+@dataclass(slots=True)
+class Admission:
+    """Picks the new rows that become inducing rows, by systematic sampling.
+
+    A row's chance is in proportion to its novelty: the variance that the inducing rows
+    leave of it, over that of its noise. So a new region is let in at once.
+    """
+
+    budget: int
+    n_rows: int  # of the arm
+    size: int  # the places taken; each of the arm's first rows takes one
+    n_judged: int = 0
+    novelty: float = 0.0  # of those, in sum
+    credit: float = 0.0  # the chances since the last row that was admitted
+
+    @property
+    def limit(self) -> int:
+        """The number of inducing rows at which they are chosen anew."""
+        spare = max(min(self.budget // 4, 32), min(self.budget // 8, _INTAKE))
+        return self.budget + spare + 1
+
+    @property
+    def is_full(self) -> bool:
+        return self.size >= self.limit
+
+    def next(self, novelty: Array) -> tuple[Admission, int, bool]:
+        """Judge rows until one takes a place. Return how many, and if it is let in."""
+        steps = np.arange(1, len(novelty) + 1)
+        totals = self.novelty + novelty.cumsum()
+        chances = np.divide(novelty, totals, out=np.zeros(len(steps)), where=totals > 0)
+        chances *= _INTAKE * (self.n_judged + steps) / (self.n_rows + steps)
+        credits = self.credit + chances.cumsum()
+        takes = (novelty > 0) & ((self.size < self.budget) | (credits >= 1))
+        takes[0] |= self.n_rows < _INTAKE
+        is_any = bool(takes.any())
+        n = int(takes.argmax()) + 1 if is_any else len(steps)
+        counts = self.n_rows + n, self.size + is_any, self.n_judged + n
+        credit = 0.0 if is_any else float(credits[-1])
+        after = Admission(self.budget, *counts, float(totals[n - 1]), credit)
+        return after, n, is_any and bool(novelty[n - 1] > 0)
+
+
+def choose(
+    K: Array, alpha: Array, signal: Array, budget: int
+) -> tuple[Array, Triangle]:
+    """Return at most `budget` rows, and the factor of their kernel matrix.
+
+    They are taken greedily, by their variance given the earlier ones. A row weighs by
+    its part in the mean, `alpha`, and evenly for its part in the variance. The weight
+    does not grow with its `signal`, the rewards that it stands for, or the old rows
+    would keep out every new region. Rounding makes it the same for any batches.
+    """
+    squares = (alpha / (np.abs(alpha).max() or 1.0)) ** 2
+    weights = (squares / (squares.mean() or 1.0) + 1.0) * signal / (1 + signal)
+    importance = np.sqrt(weights).astype(np.float32).astype(float)
+    weighted = K * importance
+    weighted *= importance[:, None]
+    least = 1e-9 * weighted.diagonal().max()
+    order, rank = lapack.dpstrf(weighted.T, tol=least, overwrite_a=1)[1:3]
+    chosen = order[: min(rank, budget)] - 1
+    return chosen, inducing_factor(K[np.ix_(chosen, chosen)])
+
+
+def inducing_factor(K: Array) -> Triangle:
+    """Return that of the kernel matrix of inducing rows, which it overwrites."""
+    K.flat[:: len(K) + 1] *= 1 + JITTER
+    return Triangle.of(cholesky(K))

@@ -1,0 +1,194 @@
+"""Kernel regression within a budget, by a summary of the rewards at inducing rows.
+
+The likelihood takes the function for its interpolant through the inducing rows, which
+is linear in the features ``L^-1 k(x)`` (Quiñonero-Candela and Rasmussen 2005; as the
+rows stream in, Csató and Opper 2002). Prediction keeps all the variance that the
+inducing rows cannot explain.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from .._utils.linalg import inner, product, squared_norms
+from .._utils.typing import Array
+from ..kernels._prepared import PreparedKernel, Rows
+from ._growing import append_rows
+from ._inducing import REPEAT, Admission, choose
+from ._regression import (
+    FORGOTTEN,
+    JITTER,
+    N_TARGETS,
+    Block,
+    Lesson,
+    Projection,
+    Reader,
+    own_mixture,
+)
+from ._triangle import Triangle, basis
+from ._weights import Weights
+from ._window import Covariance
+
+
+@dataclass(slots=True)
+class SummaryBlock:
+    """`factor` is `L`, with ``L L'`` the kernel matrix of the inducing `rows`.
+
+    A new row may be admitted to them, and then brings a feature that is 0 at all
+    earlier rows. If not, what they leave of its variance counts as noise.
+    """
+
+    rows: Rows
+    factor: Triangle
+    weights: Weights
+    admission: Admission
+    gain_lost: float = 0.0  # what the weights do not show of the information gain
+
+    @classmethod
+    def of(
+        cls, rows: Rows, factor: Triangle, design: Array, admission: Admission
+    ) -> SummaryBlock:
+        weights = Weights.prior(len(rows)).added(design).settled()
+        return cls(rows, factor, weights.without_residuals(), admission)
+
+    @property
+    def coupling(self) -> Array:
+        return self.weights.couplings[1]
+
+    @property
+    def information_gain(self) -> float:
+        return self.weights.information_gain + self.gain_lost
+
+    def n_bytes(self, n_rows: float, width: int) -> float:
+        n = min(len(self.rows) + n_rows, self.admission.limit)
+        return 8.0 * n * (n + width)
+
+    def project(self, kernel: PreparedKernel, rows: Rows, diag: Array) -> Projection:
+        V = basis(kernel, rows, self.rows, self.factor)
+        fits, S, T = self.weights.project(V)
+        variance = diag - squared_norms(V) + squared_norms(S) - squared_norms(T)
+        return Projection(fits, variance, (V, S, T))
+
+    def expansion(self, mixture: Array) -> tuple[Rows, Array]:
+        return self.rows, self.factor.weights(self.weights.coefficients(mixture))
+
+    def reader(self, n_rows: int) -> Reader:
+        if n_rows < 3 * len(self.rows) or len(self.rows) < 256:
+            return self
+        alphas = np.array([self.expansion(target)[1] for target in np.eye(N_TARGETS)])
+        root = self.weights.settled().explained()
+        root = blas.dtrsm(1.0, self.factor.dense().T, root.T, overwrite_b=1)
+        return _OneProduct(self.rows, alphas, root)
+
+    def window(self, projection: Projection, prior: Array) -> _Window:
+        V, S, T = projection.basis
+        left = prior - inner(V, V)
+        total = left + inner(S, S) - inner(T, T)
+        covariances = Covariance(total), Covariance(left)
+        return _Window(*covariances, prior.diagonal(), self.admission)
+
+    def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[Block, int]:
+        rows, size, admission = lesson.rows, len(self.rows), self.admission
+        diag, latent = kernel.diag(rows), kernel.latent_diag(rows)
+        given = np.maximum(lesson.noise, JITTER * diag)
+        noise = given + (diag - latent)
+        most = min(admission.limit, size + len(rows))
+        V = np.zeros((len(rows), most), order="F")
+        V[:, :size] = basis(kernel, rows, self.rows, self.factor)
+        left, admitted, n = latent - squared_norms(V), [], 0
+        while n < len(rows) and not admission.is_full:
+            novelty = _novelty(left[n:], latent[n:], noise[n:])
+            admission, n_judged, is_admitted = admission.next(novelty)
+            n += n_judged
+            if is_admitted:
+                new = slice(n - 1, n)
+                root = np.sqrt(left[n - 1] + JITTER * latent[n - 1])
+                if n < len(rows):
+                    known = inner(V[new, :size], V[:, :size])[0, n:]
+                    V[n:, size] = (kernel.gram(rows[new], rows[n:])[0] - known) / root
+                    left[n:] -= V[n:, size] ** 2
+                V[new, size], left[new], size = root, 0.0, size + 1
+                admitted.append(n - 1)
+
+        noise = (noise * (1 + _novelty(left, latent, noise)))[:n]
+        design = np.hstack([V[:n, :size], lesson.targets[:n]])
+        design /= np.sqrt(noise)[:, None]
+        block = replace(
+            self,
+            weights=self.weights.added(design),
+            admission=admission,
+            gain_lost=self.gain_lost + 0.5 * float(np.log(noise / given[:n]).sum()),
+        )
+        if admitted:
+            block.rows = append_rows(self.rows, rows[admitted])
+            block.factor = self.factor.extended(
+                *np.hsplit(V[admitted, :size], [len(self.rows)])
+            )
+        if admission.is_full:
+            block = block._condensed(kernel, lesson.centres[n - 1])
+        return block, n
+
+    def _condensed(self, kernel: PreparedKernel, centre: float) -> SummaryBlock:
+        """Choose the inducing rows anew, from those that it has."""
+        weights, lower = self.weights.settled(), self.factor.dense()
+        alpha = self.expansion(own_mixture(self.coupling, centre))[1]
+        # The precision with which the rewards tell the value at each row.
+        inverse = lapack.dtrtri(lower.T)[0].T
+        with_rewards = blas.dtrmm(1.0, weights.factor.dense().T, inverse)
+        precision = squared_norms(with_rewards.T) - squared_norms(inverse.T)
+        signal = np.maximum(precision, 0.0) * kernel.diag(self.rows)
+        K = kernel.gram(self.rows, self.rows)
+        chosen, factor = choose(K, alpha, signal, self.admission.budget)
+        weights = weights.restricted(factor.whiten(lower[chosen].T))
+        lost = self.information_gain - weights.information_gain
+        admission = replace(self.admission, size=len(chosen))
+        return SummaryBlock(self.rows[chosen], factor, weights, admission, lost)
+
+    def rescaled(self, kernel: PreparedKernel, factor: float) -> Block | None:
+        weights = self.weights.settled().rescaled(factor)
+        if 2 * weights.information_gain * FORGOTTEN < 1:
+            return None
+        admission = replace(self.admission, novelty=self.admission.novelty / factor)
+        return replace(self, weights=weights, admission=admission)
+
+
+def _novelty(left: Array, diag: Array, noise: Array) -> Array:
+    return np.where(left > REPEAT * diag, left / noise, 0.0)
+
+
+@dataclass(slots=True)
+class _OneProduct:
+    """A `Reader` at half the cost a row: the rewards explain ``|k(x) root|²``."""
+
+    rows: Rows
+    alphas: Array
+    root: Array  # upper triangular
+
+    def project(self, kernel: PreparedKernel, rows: Rows, diag: Array) -> Projection:
+        K = kernel.gram(self.rows, rows)
+        fits = product(self.alphas, K).T
+        explained = blas.dtrmm(1.0, self.root, K.T, side=1, overwrite_b=1)
+        return Projection(fits, diag - squared_norms(explained), None)
+
+
+@dataclass(slots=True)
+class _Window:
+    """An `ArmWindow` that admits rows as the block will."""
+
+    total: Covariance
+    left: Covariance  # by the inducing rows
+    diag: Array
+    admission: Admission
+
+    def observe(self, row: int, noise: float, root: float) -> Array | None:
+        diag, left = self.diag[row : row + 1], self.left.variance(row)
+        novelty = _novelty(np.array([left]), diag, np.array([noise]))
+        self.admission, _, is_admitted = self.admission.next(novelty)
+        if self.admission.is_full:
+            return None
+        if is_admitted:
+            self.left.eliminate(row, np.sqrt(left + JITTER * diag.item()))
+        return self.total.subtract((self.total.row(row) - self.left.row(row)) / root)

@@ -1,0 +1,159 @@
+"""Format 2: the record of a Gaussian process. doc/storage.md has the schema."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from .._utils.linalg import product
+from .._utils.typing import Array
+from ..kernels._ntk import PreparedNTK
+from ..kernels._prepared import PreparedKernel, Rows
+from ..models import (
+    Admission,
+    Block,
+    Decay,
+    GaussianProcess,
+    KernelBlock,
+    LinearBlock,
+    Observations,
+    SummaryBlock,
+    Triangle,
+    Weights,
+    inducing_factor,
+)
+from ._records import Record, declare, fields_of, if_small, packed
+
+_WEIGHTS = "whitened", "couplings", "waiting", "Q", "mean"
+
+
+def _write(process: GaussianProcess) -> Record:
+    blocks: dict[int, Any] = process.blocks
+    record = fields_of(process, "kernel sigma n_rows") | {
+        "rewards": process.scale,
+        "noise": process.estimator,
+        "decay": 1.0 if process.decay is None else process.decay.rate,
+        "arms": np.array(list(blocks), dtype=np.int64),
+    }
+    if not isinstance(process.prior, KernelBlock):
+        factors = [block.factor for block in blocks.values()]
+        return record | {"factors": packed(factors, lower=True)}
+    exact = [b for b in blocks.values() if isinstance(b, KernelBlock)]
+    summaries = {a: b for a, b in blocks.items() if isinstance(b, SummaryBlock)}
+    observed = [block.observed for block in exact]
+    return record | {
+        "budget": process.prior.budget,
+        **_write_rows(process.kernel, [o.rows for o in observed], exact),
+        "targets": packed([o.targets for o in observed]),
+        "variances": packed([o.noise for o in observed]),
+        "whitened": packed([b.whitened for b in exact]),
+        "totals": np.array([[*b.coupling, b.information_gain] for b in exact]),
+        "summaries": _write_summaries(process.kernel, summaries) if summaries else None,
+    }
+
+
+def _write_rows(kernel: PreparedKernel, rows: list[Rows], blocks: list[Any]) -> Record:
+    stored = if_small if isinstance(kernel, PreparedNTK) else Triangle.dense
+    return {
+        "vectors": packed([r.vectors for r in rows]),
+        "amplitudes": packed([r.amplitudes for r in rows]),
+        "factors": packed([stored(block.factor) for block in blocks], lower=True),
+    }
+
+
+def _write_summaries(kernel: PreparedKernel, by_arm: dict[int, SummaryBlock]) -> Record:
+    blocks, weights = [*by_arm.values()], [b.weights for b in by_arm.values()]
+    return {
+        "arms": np.array(list(by_arm), dtype=np.int64),
+        **_write_rows(kernel, [block.rows for block in blocks], blocks),
+        "precisions": packed((w.factor.dense() for w in weights), lower=True),
+        **{name: packed(getattr(w, name) for w in weights) for name in _WEIGHTS},
+        "gains": np.array([[b.weights.information_gain, b.gain_lost] for b in blocks]),
+        "admissions": np.array([astuple(block.admission)[1:] for block in blocks]),
+    }
+
+
+def _read(record: Record) -> GaussianProcess:
+    arms, kernel = record["arms"].tolist(), record["kernel"]
+    prior: Block
+    blocks: dict[int, Block] = dict.fromkeys(arms, LinearBlock())  # in their order
+    if "budget" not in record:
+        prior = LinearBlock()
+        for arm, factor in zip(arms, record["factors"], strict=True):
+            blocks[arm] = LinearBlock(np.asarray(factor, order="C"))
+    else:
+        prior, summaries = KernelBlock(record["budget"]), record.get("summaries")
+        summarised = [] if summaries is None else summaries["arms"].tolist()
+        for k, arm in enumerate(summarised):
+            blocks[arm] = _read_summary(summaries, k, kernel, record["budget"])
+        for k, arm in enumerate(arm for arm in arms if arm not in summarised):
+            blocks[arm] = _read_exact(record, k)
+    return GaussianProcess(
+        kernel,
+        prior,
+        record["sigma"],
+        record["rewards"],
+        None if record["decay"] == 1 else Decay(record["decay"]),
+        record["noise"],
+        blocks,
+        record["n_rows"],
+    )
+
+
+def _read_exact(record: Record, k: int) -> Block:
+    rows = Rows(record["vectors"][k], record["amplitudes"][k])
+    observed = Observations(rows, record["targets"][k], record["variances"][k])
+    factor, totals = record["factors"][k], record["totals"][k]
+    if len(observed.noise) < len(rows):
+        return _read_condensed(record, k, observed)
+    if len(factor) < len(rows):
+        return KernelBlock.of(record["kernel"], record["budget"], observed)
+    return KernelBlock(
+        record["budget"],
+        observed,
+        Triangle.of(factor),
+        record["whitened"][k],
+        totals[:3].copy(),
+        float(totals[3]),
+    )
+
+
+def _read_condensed(record: Record, k: int, observed: Observations) -> SummaryBlock:
+    """Format 1 had rows with correlated noise first. All its rows become inducing."""
+    kernel, rows = record["kernel"], observed.rows
+    factor, root = inducing_factor(kernel.gram(rows, rows)), record["roots"][k].T
+    white = (kernel.diag(rows) - kernel.latent_diag(rows))[len(root) :]
+    root = linalg.block_diag(root, np.diag((observed.noise + white) ** -0.5))
+    design = product(root, np.hstack([factor.dense(), observed.targets]))
+    admission = Admission(record["budget"], len(rows), len(rows))
+    block = SummaryBlock.of(rows, factor, design, admission)
+    return replace(block, gain_lost=record["totals"][k, 3] - block.information_gain)
+
+
+def _read_summary(
+    record: Any, k: int, kernel: PreparedKernel, budget: int
+) -> SummaryBlock:
+    rows, lower = (
+        Rows(record["vectors"][k], record["amplitudes"][k]),
+        record["factors"][k],
+    )
+    is_whole = len(lower) == len(rows)
+    factor = (
+        Triangle.of(lower) if is_whole else inducing_factor(kernel.gram(rows, rows))
+    )
+    gain, lost = record["gains"][k].tolist()
+    parts: dict[str, Array] = {name: record[name][k] for name in _WEIGHTS}
+    weights = Weights(
+        Triangle.of(record["precisions"][k]), information_gain=gain, **parts
+    )
+    *counts, novelty, credit = record["admissions"][k].tolist()
+    admission = Admission(
+        budget, int(counts[0]), int(counts[1]), int(counts[2]), novelty, credit
+    )
+    return SummaryBlock(rows, factor, weights, admission, lost)
+
+
+declare("gaussian process", GaussianProcess, _write, _read)
