@@ -18,7 +18,7 @@ HERE = Path(__file__).resolve().parent
 COMMIT = os.environ.get("COMMIT", "49c9cd9")
 
 
-def both(workload, folder, repeats=1):
+def both(workload, folder, repeats=1, here=True):
     """Return the results of a function in workloads.py, there and here."""
     archive = subprocess.check_output(
         ["git", "archive", COMMIT, "sknbandit"], cwd=HERE.parent
@@ -31,10 +31,10 @@ def both(workload, folder, repeats=1):
         runs = [
             subprocess.check_output(command, env=alone | {"PYTHONPATH": str(root)})
             for _ in range(repeats)
-            for root in (released, HERE.parent)
+            for root in (released, HERE.parent)[: 1 + here]
         ]
     runs = [json.loads(run) for run in runs]
-    return runs[::2], runs[1::2]
+    return (runs[::2], runs[1::2]) if here else (runs, [])
 
 
 def choices(folder):

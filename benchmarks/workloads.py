@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,39 @@ def seconds(folder):
     return best_times(tasks, repeats=2)
 
 
+def random_log(n_rows, n_arms, whole=False):
+    """Return contexts and a log, or else the rewards of all arms. None is linear."""
+    rng = np.random.default_rng(0)
+    first, second = rng.standard_normal((2, n_arms, 16))
+    X, arms = rng.standard_normal((n_rows, 16)), rng.integers(n_arms, size=n_rows)
+
+    def rewards(arms):
+        mean = (X * first[arms]).sum(1) + 2 * np.abs((X * second[arms]).sum(1))
+        return mean / 4 + 0.3 * rng.standard_normal(n_rows)
+
+    if whole:
+        return X, np.transpose([rewards(arm) for arm in range(n_arms)])
+    return X, sb.make_log(arms, rewards(arms))
+
+
+def stored(kind):
+    """Return the largest file of two full arms, and the time to save a thousand."""
+    X, log = random_log(8000, 2)
+    bandit, sizes = sb.ArmBandit(kind()).fit(X[:4000], log[:4000]), []
+    many = sb.ArmBandit(kind()).fit(*random_log(20_000, 1000))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model"
+        for i in np.split(np.arange(4000, 8000), 20):
+            sb.save(bandit.partial_fit(X[i], log[i]), path)
+            sizes.append(path.stat().st_size)
+        seconds = best_times({"": lambda: sb.save(many, path)}, 3)[""]
+    return {"MB": max(sizes) / 1e6, "seconds": seconds}
+
+
+def files(folder):
+    return stored(sb.NTKUCB)
+
+
 def choices(folder):
     """Return 500 seeded choices of each policy of release 0.1, in three ways."""
     names = "NTKUCB CNTKUCB KernelUCB KernelTS LinUCB NNUCB CNNUCB NeuralUCB NeuralTS"
@@ -46,7 +80,7 @@ def choices(folder):
     found = {}
     for name in names.split():
         policy = getattr(sb, name)(epsilon=0.05, random_state=0)
-        options = {"width": 16, "budget": 100, "horizon": 500, "level_scale": 20}
+        options = {"width": 16, "budget": 500, "horizon": 500, "level_scale": 20}
         policy.set_params(**{k: v for k, v in options.items() if hasattr(policy, k)})
         runs = [
             sb.simulate(policy, candidates, 500, random_state=0),

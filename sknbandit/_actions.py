@@ -45,6 +45,14 @@ class Actions:
     def n_rounds(self) -> int:
         return count_rounds(self.groups)
 
+    @property
+    def wanted(self) -> Array:
+        """Whether each pair is available in some round."""
+        wanted = np.zeros((len(self.X), len(self.arms)), dtype=bool)
+        for group in self.groups:
+            wanted.ravel()[group.index[group.available]] = True
+        return wanted
+
     def count_slots(self, top_k: int | None) -> int:
         """Return how many actions are to be chosen, if every round has so many."""
         fewest = min(

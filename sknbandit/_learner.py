@@ -30,7 +30,10 @@ class Learner:
 
     def beliefs(self, actions: Actions) -> list[Belief]:
         """Return one for each group of rounds."""
-        mean, std = self.model.compare(actions.X, actions.arms)
+        if actions.groups[0].available is None:
+            mean, std = self.model.compare(actions.X, actions.arms)
+        else:
+            mean, std = self.model.compare_some(actions.X, actions.arms, actions.wanted)
         flat = -1, *mean.shape[2:]
         return [
             belief_of(

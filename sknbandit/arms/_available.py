@@ -157,4 +157,6 @@ def _row(arms: Arms, available: Data) -> Array:
             "available looks like a mask of 0 and 1 in one round, but not in all. Give "
             "every round a flag for each arm, or every round its labels once."
         )
-    return np.isin(arms.offered, arms.number(labels))
+    mask = np.zeros(len(arms.labels), dtype=bool)
+    mask[arms.number(labels)] = True
+    return mask if len(mask) == len(arms.offered) else mask[arms.offered]

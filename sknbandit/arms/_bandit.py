@@ -285,7 +285,9 @@ class ArmBandit(BaseBandit, DefaultPart):
         return self
 
     @atomic
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(
+        self, X: Data, y: Data, sample_weight: Data = None, *, progress: bool = False
+    ) -> Self:
         """Forget everything, and learn from a log.
 
         Parameters
@@ -297,6 +299,8 @@ class ArmBandit(BaseBandit, DefaultPart):
             a row for each slot that was seen.
         sample_weight : array-like of shape (n_rounds,), default=None
             A round of weight 2 counts as two.
+        progress : bool, default=False
+            Whether to show a progress bar. An interrupt leaves the old model.
 
         Returns
         -------
@@ -306,7 +310,7 @@ class ArmBandit(BaseBandit, DefaultPart):
         self._forget()
         for name in ("_arms", "_steps", "_copies", "_learned"):
             self.__dict__.pop(name, None)
-        return self._add(X, y, sample_weight, complete=True)
+        return self._add(X, y, sample_weight, complete=True, progress=progress)
 
     @atomic
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -329,7 +333,15 @@ class ArmBandit(BaseBandit, DefaultPart):
         """
         return self._add(X, y, sample_weight, complete=False)
 
-    def _add(self, X: Data, y: Data, sample_weight: Data, *, complete: bool) -> Self:
+    def _add(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        *,
+        complete: bool,
+        progress: bool = False,
+    ) -> Self:
         check_aligned(X=X, y=y, sample_weight=sample_weight)
         X = NoContext.of(check_log(y).n_rounds) if X is None else X
         X = self._training_rows(X, doubt=not complete)
@@ -348,7 +360,8 @@ class ArmBandit(BaseBandit, DefaultPart):
         self._arms = arms = arms if arms.labels else Arms.found_in(actions)
         numbers = np.zeros(len(X), dtype=np.intp)
         numbers[weights > 0] = arms.number(actions)
-        self._learn(Feedback(X, numbers, rewards, weights, complete, slots=slots))
+        feedback = Feedback(X, numbers, rewards, weights, complete, slots=slots)
+        (self._learn_with_bar if progress else self._learn)(feedback)
         return self
 
     def _learn(self, feedback: Feedback) -> Model:

@@ -10,6 +10,9 @@ import numpy as np
 
 from .._utils.typing import Array
 
+# Asking a model once more costs about as much as so many more rows.
+_CALL = 32
+
 
 class Feedback(NamedTuple):
     """Rewards, each with its row, the number of its arm, and a positive weight."""
@@ -52,6 +55,23 @@ class Model(ABC):
     def compare(self, X: Array, arms: Sequence[int]) -> tuple[Array, Any]:
         """Return the mean and std that a rule chooses by."""
         return self.predict(X, arms)
+
+    def compare_some(
+        self, X: Array, arms: Sequence[int], wanted: Array
+    ) -> tuple[Array, Any]:
+        """Return `compare` at the `wanted` pairs, and any of its values elsewhere."""
+        rows, columns = (np.flatnonzero(wanted.any(axis=k)) for k in (1, 0))
+        blocks = [(rows, columns)]
+        if len(rows) * len(columns) > 2 * wanted.sum() + _CALL * len(columns):
+            blocks = [(np.flatnonzero(wanted[:, k]), k) for k in columns[:, None]]
+        results: list[Any] = []
+        for i, k in blocks:
+            parts = self.compare(X[i], [arms[column] for column in k.tolist()])
+            results = results or [_spread(part, wanted.shape) for part in parts]
+            for result, part in zip(results, parts, strict=True):
+                if part is not None:
+                    result[i[:, None], k] = part
+        return results[0], results[1]
 
     def mean(self, X: Array, arms: Sequence[int]) -> Array:
         """Return the mean of `predict` alone."""
@@ -99,6 +119,10 @@ class Window(Protocol):
 
     def observe(self, row: int, arm: int, reward: float) -> bool:
         """Learn a reward, or return False: only the model itself can."""
+
+
+def _spread(part: Array | None, shape: tuple[int, ...]) -> Array | None:
+    return None if part is None else np.full(shape + part.shape[2:], part[0, 0])
 
 
 def rows_by_arm(arms: Array) -> list[tuple[int, Array | slice]]:

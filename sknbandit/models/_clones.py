@@ -58,4 +58,5 @@ class Clones(Model):
             clones[arm].partial_fit(
                 X[i], y[i], **weight_options(self.prior, weights[i])
             )
+            feedback.progress(len(y[i]))
         return replace(self, clones=clones, n_rows=self.n_rows + len(X))

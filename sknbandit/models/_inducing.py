@@ -12,9 +12,9 @@ from .._utils.typing import Array
 from ._regression import JITTER
 from ._triangle import Triangle
 
-# So many rows are admitted while an arm's rewards grow e-fold, and at most so many
-# between two choices. So the choices grow in number as the log of the rewards.
-_INTAKE = 256
+# So many rows are admitted while an arm's rewards grow e-fold. So the choices of
+# inducing rows grow in number as the log of the rewards.
+_INTAKE = 128
 #: A row repeats the inducing rows if they leave less than this share of its variance.
 REPEAT = 100 * JITTER
 
@@ -37,7 +37,7 @@ class Admission:
     @property
     def limit(self) -> int:
         """The number of inducing rows at which they are chosen anew."""
-        spare = max(min(self.budget // 4, 32), min(self.budget // 8, _INTAKE))
+        spare = max(min(self.budget // 4, 32), min(self.budget // 8, 2 * _INTAKE))
         return self.budget + spare + 1
 
     @property

@@ -94,6 +94,7 @@ class NetworkModel(Model):
         for i in self._batches(len(X)):
             gradients, scales[i] = self._features(inputs[i], arms[i])
             covariance = covariance.update(gradients, y[i], weights[i])
+            feedback.progress(len(y[i]))
         estimator, n_rows = self.estimator, self.n_rows
         while estimator is not None and n_rows < self.n_rows + len(X):
             due = estimator.due(n_rows)

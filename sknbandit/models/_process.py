@@ -22,8 +22,8 @@ from ._regression import N_TARGETS, Block, Lesson, combine, hopeful, mixture
 from ._scale import Decay, RewardScale
 from ._window import BlockWindow
 
-# An arm's rows are predicted and learned so many at a time, which bounds the memory.
-_BATCH = 2048
+# An arm's rows are predicted, and learned, so many at a time, which bounds the memory.
+_BATCH, _LEARNED = 2048, 4096
 
 
 @dataclass
@@ -127,7 +127,7 @@ class GaussianProcess(Model):
             n_arms = min(len(counts), 32)
         draft, start = self._draft(), 0
         while start < n_rows:
-            n = int(min(room := draft.room, n_arms * _BATCH, n_rows - start))
+            n = int(min(room := draft.room, n_arms * _LEARNED, n_rows - start))
             i = slice(start, start := start + n)
             draft._condition(feedback if n == n_rows else feedback.take(i))
             if n == room:
@@ -176,7 +176,7 @@ class GaussianProcess(Model):
         for arm, i in rows_by_arm(arms):
             own, start = lesson[i], 0
             while start < len(own.noise):
-                part = own[start : start + _BATCH] if len(y) > 1 else own
+                part = own[start : start + _LEARNED] if len(y) > 1 else own
                 self.blocks[arm], n = self.block(arm).extend(kernel, part)
                 feedback.progress(n)
                 start += n

@@ -111,6 +111,13 @@ class Regressors(Model):
         mean[:, untried] = mean.max(axis=1, keepdims=True)
         return mean, std
 
+    def compare_some(
+        self, X: Array, arms: Sequence[int], wanted: Array
+    ) -> tuple[Array, Any]:
+        if self.fits.keys() >= set(arms):
+            return Model.compare_some(self, X, arms, wanted)
+        return self.compare(X, arms)  # the best of all arms is needed
+
     def window(self, X: Array, arms: Sequence[int]) -> _UntilRefit | None:
         if _streams(self.estimator):
             return None
@@ -133,6 +140,7 @@ class Regressors(Model):
             if fit.room <= 0 or _streams(self.estimator):
                 fit, scale = self._refitted(fit, feedback.complete), running
             fits[arm] = fit
+            feedback.progress(len(y[i]))
         return type(self)(self.estimator, fits, running, scale, self.n_rows + len(y))
 
     def _refitted(self, fit: ArmFit, complete: bool) -> ArmFit:

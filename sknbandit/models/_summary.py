@@ -32,6 +32,9 @@ from ._triangle import Triangle, basis
 from ._weights import Weights
 from ._window import Covariance
 
+# Rows are judged so many at a time: each that is admitted costs a pass over them.
+_JUDGED = 512
+
 
 @dataclass(slots=True)
 class SummaryBlock:
@@ -91,6 +94,31 @@ class SummaryBlock:
         return _Window(*covariances, prior.diagonal(), self.admission)
 
     def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[Block, int]:
+        block, n, n_rows = self, 0, len(lesson.noise)
+        most = min(self.admission.limit, len(self.rows) + n_rows)
+        design = np.zeros((n_rows, most + N_TARGETS), order="F")
+        noise = np.empty(n_rows)
+        while n < n_rows and not block.admission.is_full:
+            block, features, their_noise = block._admitting(
+                kernel, lesson[n : n + _JUDGED]
+            )
+            i = slice(n, n := n + len(features))
+            design[i, : len(block.rows)], noise[i] = features, their_noise
+        design = design[:n, : len(block.rows) + N_TARGETS]
+        design[:, -N_TARGETS:] = lesson.targets[:n]
+        design /= np.sqrt(noise[:n, None])
+        block.weights = self.weights.added(design)
+        if block.admission.is_full:
+            block = block._condensed(kernel, lesson.centres[n - 1])
+        return block, n
+
+    def _admitting(
+        self, kernel: PreparedKernel, lesson: Lesson
+    ) -> tuple[SummaryBlock, Array, Array]:
+        """Judge rows until it is full. Return their features and their noise too.
+
+        The weights are left as they were.
+        """
         rows, size, admission = lesson.rows, len(self.rows), self.admission
         diag, latent = kernel.diag(rows), kernel.latent_diag(rows)
         given = np.maximum(lesson.noise, JITTER * diag)
@@ -114,22 +142,14 @@ class SummaryBlock:
                 admitted.append(n - 1)
 
         noise = (noise * (1 + _novelty(left, latent, noise)))[:n]
-        design = np.hstack([V[:n, :size], lesson.targets[:n]])
-        design /= np.sqrt(noise)[:, None]
-        block = replace(
-            self,
-            weights=self.weights.added(design),
-            admission=admission,
-            gain_lost=self.gain_lost + 0.5 * float(np.log(noise / given[:n]).sum()),
-        )
+        lost = self.gain_lost + 0.5 * float(np.log(noise / given[:n]).sum())
+        block = SummaryBlock(self.rows, self.factor, self.weights, admission, lost)
         if admitted:
             block.rows = append_rows(self.rows, rows[admitted])
             block.factor = self.factor.extended(
                 *np.hsplit(V[admitted, :size], [len(self.rows)])
             )
-        if admission.is_full:
-            block = block._condensed(kernel, lesson.centres[n - 1])
-        return block, n
+        return block, V[:n, :size], noise
 
     def _condensed(self, kernel: PreparedKernel, centre: float) -> SummaryBlock:
         """Choose the inducing rows anew, from those that it has."""

@@ -37,6 +37,12 @@ class Triangle:
             lower[i, : i.start], lower[i, i] = left, corner
         return lower
 
+    def square(self) -> Array:
+        """Return ``L L'``, in its lower triangle alone."""
+        flipped = np.ascontiguousarray(self.dense()[::-1, ::-1])
+        flipped = lapack.dlauum(flipped.T, lower=1, overwrite_c=1)[0].T
+        return np.ascontiguousarray(flipped[::-1, ::-1])
+
     def diagonal(self) -> Array:
         return np.concatenate([[], *(corner.diagonal() for _, corner in self.panels)])
 
@@ -48,11 +54,8 @@ class Triangle:
 
     def extended(self, left: Array, corner: Array) -> Triangle:
         """Return ``[[L, 0], [left, corner]]``."""
-        rows, panels, size = (
-            np.concatenate([left, corner], 1),
-            [*self.panels],
-            self.size,
-        )
+        rows = np.concatenate([left, corner], 1) if self.size else corner
+        panels, size = [*self.panels], self.size
         while len(rows):
             height = size % _HEIGHT
             start, n = size - height, min(len(rows), _HEIGHT - height)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from .._utils.linalg import cholesky, inner, product, whiten
+from .._utils.linalg import cholesky, inner, product, squared_norms, whiten
 from .._utils.typing import Array
 from ._regression import N_TARGETS
 from ._triangle import Triangle
@@ -92,8 +92,32 @@ class Weights:
         )
 
     def _folded(self, design: Array) -> Weights:
+        if 2 * len(design) > self.factor.size and self._may_square(design):
+            return self._by_squares(design)
         factor, whitened, residuals = self.factor.updated(self.whitened, design)
         return self.of(factor, whitened, self.couplings[0] + _coupling(residuals))
+
+    def _may_square(self, design: Array) -> bool:
+        """Tell whether the precision's rounding errors are far below the prior's 1."""
+        size = squared_norms(design[:, :-N_TARGETS]).sum()
+        return bool(size + (self.factor.diagonal() ** 2).sum() < 1e8)
+
+    def _by_squares(self, design: Array) -> Weights:
+        """Add many rows by the normal equations, at half the cost of QR."""
+        n, design = self.factor.size, np.asfortranarray(design)
+        features, targets = design[:, :n], design[:, n:]
+        precision = self.factor.square().T
+        blas.dsyrk(1.0, features, 1.0, precision, trans=1, overwrite_c=1)
+        before = self._means()
+        surprise = targets - inner(features, before)
+        lower = cholesky(precision.T)
+        step = whiten(lower, product(surprise.T, features)).T
+        whitened = blas.dtrmm(1.0, lower.T, before.T) + step
+        coupling = self.couplings[0] + _coupling(surprise) - _coupling(step)
+        return self.of(Triangle.of(lower), np.ascontiguousarray(whitened), coupling)
+
+    def _means(self) -> Array:
+        return np.array([self.factor.weights(column) for column in self.whitened.T])
 
     def settled(self) -> Weights:
         """Return the same posterior with no rows waiting, as the rest here need."""
@@ -113,15 +137,14 @@ class Weights:
         It is mostly the features' error, but would pass for evidence on the term that
         the arms share. With `G` the rewards' precision, ``w' (I + G^-1) w`` is left.
         """
-        means = np.array([self.factor.weights(column) for column in self.whitened.T])
-        precision = self._rewards_precision()
+        means, precision = self._means(), self._rewards_precision()
         precision.flat[:: len(precision) + 1] += 1e-8
         scaled = whiten(cholesky(precision), means.copy())
         coupling = _coupling(means.T) + _coupling(scaled.T)
         return self.of(self.factor, self.whitened, coupling)
 
     def _rewards_precision(self) -> Array:
-        precision = blas.dsyrk(1.0, self.factor.dense().T, trans=1).T
+        precision = self.factor.square()
         # No rounding may outweigh the prior's part, which is taken away.
         np.fill_diagonal(precision, precision.diagonal() * (1 + 1e-14) - 1)
         return precision

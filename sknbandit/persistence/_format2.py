@@ -33,7 +33,7 @@ from ..models import (
 )
 from ..networks import Training
 from ..policies._decisions import Decisions
-from ._records import Record, declare, declare_plain, fields_of
+from ._records import Record, declare, declare_plain, fields_of, without_repeats
 
 
 def _paper_network(**fields: Any) -> Any:
@@ -69,7 +69,15 @@ declare_plain(
     _module_network,
 )
 declare_plain("rewards", RewardScale, "normalize origin weight mean spread")
-declare_plain("noise", NoiseEstimator, "kernel memory ratio amplitude table")
+declare(
+    "noise",
+    NoiseEstimator,
+    lambda e: (
+        fields_of(e, "kernel memory ratio amplitude")
+        | {"table": without_repeats(e.table, [0, 1, 2, 3])}
+    ),
+    lambda record: NoiseEstimator(**record),
+)
 declare_plain("levels", Levels, "prior n_levels levels n_rows")
 declare_plain("paired", Paired, "model features crossed")
 declare_plain("clones", Clones, "prior clones n_rows")

@@ -10,17 +10,26 @@ from ..models import Triangle
 from ..models.learned import LearnedProcess, Settings
 from ..models.learned._basis import Basis, Embedded
 from ..models.learned._columns import Columns
-from ..models.learned._history import History
+from ..models.learned._history import REWARD, History
 from ..models.learned._likelihood import Bernoulli, Gaussian
 from ..models.learned._metric import Metric
 from ..models.learned._posterior import Detail, Posterior, detail_factor
 from ..models.learned._prior import Prior
 from ..models.learned._variances import Variances
-from ._records import Record, declare, declare_plain, fields_of, if_small, packed
+from ._records import (
+    Record,
+    declare,
+    declare_plain,
+    fields_of,
+    if_small,
+    packed,
+    without_repeats,
+)
 
 _SETTINGS = "n_features has_arms depth sigma likelihood budget decay"
 _COUNTS = "n_rows refitted_at rebased_at varies"
 _PRIOR = "basis arm_basis variances likelihood steps weight_unit has_detail inflation"
+_PRIOR += " effects"
 
 declare_plain("columns", Columns, "kept low width mean scale spread knots ranks")
 declare_plain("metric", Metric, "log_scales blends log_radius log_noise")
@@ -88,8 +97,8 @@ def _write_process(process: LearnedProcess) -> Record:
     return {
         **fields_of(process.settings, _SETTINGS),
         **fields_of(process, f"arm_features posterior {_COUNTS}"),
-        "table": process.history.table,
-        "sample": process.history.sample,
+        "table": without_repeats(process.history.table, [REWARD]),
+        "sample": without_repeats(process.history.sample, [0]),
         "summaries": _by_arm(process.history.summaries),
     }
 

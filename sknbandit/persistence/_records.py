@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.linalg import distinct_rows
 from .._utils.typing import Array
 from ..models import Triangle
 
@@ -84,4 +85,28 @@ class _Unpacked(Sequence[Any]):
         return array
 
 
-READERS["arrays"] = _Unpacked
+def without_repeats(table: Array, columns: list[int]) -> Record | Array:
+    """Return a table whose rows repeat, but for some `columns`, with each row once."""
+    if not len(table):
+        return table
+    rest = table.copy()
+    rest[:, columns] = 0.0
+    first, which = distinct_rows(rest)
+    if 2 * len(first) > len(table):
+        return table
+    return {
+        KIND: "table",
+        "rows": rest[first],
+        "which": which.astype(np.min_scalar_type(len(first))),
+        "columns": columns,
+        "values": table[:, columns],
+    }
+
+
+def _with_repeats(record: Record) -> Array:
+    table = record["rows"][record["which"]]
+    table[:, record["columns"]] = record["values"]
+    return table
+
+
+READERS.update(arrays=_Unpacked, table=_with_repeats)

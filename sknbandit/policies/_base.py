@@ -104,7 +104,9 @@ class BasePolicy(RegressorMixin, BaseBandit):
         )
 
     @atomic
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(
+        self, X: Data, y: Data, sample_weight: Data = None, *, progress: bool = False
+    ) -> Self:
         """Forget everything, and learn the rewards of some actions.
 
         Parameters
@@ -116,6 +118,8 @@ class BasePolicy(RegressorMixin, BaseBandit):
             Its reward, or a log.
         sample_weight : array-like of shape (n_samples,), default=None
             A row of weight 2 counts as two, and has half the noise variance.
+        progress : bool, default=False
+            Whether to show a progress bar. An interrupt leaves the old model.
 
         Returns
         -------
@@ -123,7 +127,7 @@ class BasePolicy(RegressorMixin, BaseBandit):
             The fitted policy.
         """
         self._forget()
-        return self._add(X, y, sample_weight, complete=True)
+        return self._add(X, y, sample_weight, complete=True, progress=progress)
 
     @atomic
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -149,7 +153,15 @@ class BasePolicy(RegressorMixin, BaseBandit):
         """
         return self._add(X, y, sample_weight, complete=False)
 
-    def _add(self, X: Data, y: Data, sample_weight: Data, *, complete: bool) -> Self:
+    def _add(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        *,
+        complete: bool,
+        progress: bool = False,
+    ) -> Self:
         check_aligned(X=X, y=y, sample_weight=sample_weight)
         X, y, sample_weight = chosen_rows(X, y, sample_weight)
         slots = y.slots if type(y) is SlotRewards else None
@@ -161,7 +173,8 @@ class BasePolicy(RegressorMixin, BaseBandit):
         y = check_vector(y, "y", len(X))
         weights = self._training_weights(sample_weight, len(X))
         arms = np.zeros(len(X), np.intp)
-        self._learn(Feedback(X, arms, np.asarray(y), weights, complete, slots=slots))
+        feedback = Feedback(X, arms, np.asarray(y), weights, complete, slots=slots)
+        (self._learn_with_bar if progress else self._learn)(feedback)
         return self
 
     def predict(self, X: Data, return_std: bool = False) -> Array | tuple[Array, Array]:

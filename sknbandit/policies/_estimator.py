@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from tqdm.auto import tqdm
 
 from .._learner import Learner, belief_of
 from .._utils.keys import Keys
@@ -201,6 +202,12 @@ class BaseBandit(Stored, BaseEstimator):
                 doubt_times(feedback.X)
             self._model, self._fitted_with = learner.learn(feedback), settings
         return self._model
+
+    def _learn_with_bar(self, feedback: Feedback) -> None:
+        total = int(np.count_nonzero(feedback.weights))
+        with tqdm(total=total, unit="row", smoothing=0) as bar:
+            self._learn(feedback._replace(progress=bar.update))
+            bar.update(total - bar.n)  # of rows that a model passed over
 
     def _look_ahead(self, game: Game, arms: list[int]) -> LookAhead | None:
         """Return the fast player, but not for slates, or choices to be remembered."""

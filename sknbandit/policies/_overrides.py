@@ -50,6 +50,11 @@ class _Scores(Model):
     def predict(self, X: Array, arms: Sequence[int]) -> tuple[Array, None]:
         return np.reshape(self.scores, (len(X), len(arms))).astype(float), None
 
+    def compare_some(
+        self, X: Array, arms: Sequence[int], wanted: Array
+    ) -> tuple[Array, Any]:
+        return self.compare(X, arms)
+
     def learn(self, feedback: Feedback) -> Self:
         return self
 

@@ -23,9 +23,7 @@ class ArmFit(NamedTuple):
 
 def arm_fits(posterior: Posterior) -> dict[int, ArmFit]:
     fits, arms = {}, list(posterior.own)
-    for arm, shared in zip(arms, posterior.shared_weights(arms), strict=True):
-        Q = posterior.own[arm]
-        weights = shared - posterior.prior.own * Q.dot(shared).dot(Q)
+    for arm, weights in zip(arms, posterior.arm_weights(arms), strict=True):
         has_detail = arm in posterior.details
         fits[arm] = (
             _in_detail(posterior, arm, weights) if has_detail else ArmFit(weights)
@@ -39,12 +37,21 @@ def _in_detail(posterior: Posterior, arm: int, weights: Array) -> ArmFit:
     The detail takes ``tr(K C^-1)`` degrees of freedom.
     """
     detail = posterior.details[arm]
-    Q, inverse = detail.whitened.features, lapack.dtrtri(detail.factor.dense().T)[0]
-    solved = blas.dtrmm(1.0, inverse, Q.T, side=1, trans_a=1).T
+    Q, upper = detail.whitened.features, detail.factor.dense().T
+    solved = blas.dtrsm(1.0, upper, Q.T, side=1, trans_a=1).T
     alpha = -np.einsum("ij,j->i", solved, weights)
     less, more = (posterior.weights_variance(arm, compressed(A)) for A in (Q, solved))
-    determined = len(Q) - squared_norms(inverse.T).sum() - less.sum() + more.sum()
+    determined = len(Q) - _trace_of_inverse(upper) - less.sum() + more.sum()
     return ArmFit(weights, alpha, determined)
+
+
+def _trace_of_inverse(upper: Array) -> float:
+    """Return that of ``upper' upper``; if that is large, Hutchinson's estimate."""
+    if len(upper) <= 512:
+        return float(squared_norms(lapack.dtrtri(upper)[0]).sum())
+    signs = np.where(np.random.default_rng(0).random((len(upper), 64)) < 0.5, -1.0, 1.0)
+    solved = blas.dtrsm(1.0, upper, signs.T, side=1)
+    return float(squared_norms(solved).mean())
 
 
 def evidence_of(posterior: Posterior) -> tuple[Evidence, Evidence]:

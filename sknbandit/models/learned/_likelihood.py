@@ -58,7 +58,7 @@ class Gaussian:
         """Return the mean and std of the expected reward."""
         return self.offset + self.scale * mean, self.scale * np.sqrt(variance)
 
-    bounds = moments
+    bounds, mean = moments, reward
 
 
 def _reach(gaps: Array, counts: Array) -> float:
@@ -130,11 +130,14 @@ class Bernoulli:
         rate = self.reward(mean)
         return rate, self.reward(mean + np.sqrt(variance)) - rate
 
+    def mean(self, latent: Array) -> Array:
+        return self.reward(latent).clip(0, 1)
+
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Return the median rate, and half the span of a std either way."""
         std = np.sqrt(variance)
         span = self.reward(mean + std) - self.reward(mean - std)
-        return self.reward(mean).clip(0, 1), np.minimum(span / 2, 0.5)
+        return self.mean(mean), np.minimum(span / 2, 0.5)
 
 
 Likelihood = Gaussian | Bernoulli

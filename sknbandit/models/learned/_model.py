@@ -17,6 +17,7 @@ from ..._utils.warnings import warn
 from .._base import Feedback, Model, Window, rows_by_arm
 from ._history import CONTEXT, REWARD, WEIGHT, History
 from ._likelihood import Bernoulli
+from ._mean import latent_mean
 from ._posterior import Posterior, without_detail
 from ._refit import refit
 from ._report import length_scales, part_variances
@@ -82,7 +83,7 @@ class LearnedProcess(Model):
 
     def check_room(self, counts: dict[int, float], width: int) -> None:
         n_rows = self.n_rows + sum(counts.values())
-        n_values = 4 * min(n_rows, 1.5 * self.settings.capacity) * (width + 150)
+        n_values = 4 * min(n_rows, 2 * self.settings.capacity) * (width + 150)
         n_values += 200 * width  # the quantiles, and the NTK's landmarks
         details = {} if self.posterior is None else self.posterior.details
         rows = Counter(counts) + Counter({a: len(d.roots) for a, d in details.items()})
@@ -95,6 +96,13 @@ class LearnedProcess(Model):
             return np.zeros((len(X), len(arms))), np.ones((len(X), len(arms)))
         return self.posterior.prior.likelihood.moments(
             *self._latent(X, arms, whole=True)
+        )
+
+    def mean(self, X: Array, arms: Sequence[int]) -> Array:
+        if self.posterior is None:
+            return np.zeros((len(X), len(arms)))
+        return self.posterior.prior.likelihood.mean(
+            latent_mean(self.posterior, X, arms, self.n_rows)
         )
 
     def compare(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
@@ -125,20 +133,20 @@ class LearnedProcess(Model):
 
     def learn(self, feedback: Feedback) -> Self:
         self._check(feedback)
-        model, start = self, 0
-        while start < len(feedback.y):
-            part = feedback.take(slice(start, start + _LEARNED))
-            if model._surprises(part.y[0]):
-                part = part.take(slice(1))
-                history = model.history.extended(part, np.full(1, 0.5))
-                model = replace(model, history=history, n_rows=model.n_rows + 1)
-                model = model._refitted()
-            else:
-                part = part.take(slice(model._until_upkeep(part)))
+        model, start, n = self, 0, len(feedback.y)
+        while start < n:
+            # Where a refit follows, it needs the rows alone and not their posterior.
+            if (stop := model._refit_after(feedback.y, start)) is None:
+                part = feedback.take(slice(start, start + _LEARNED))
+                part = part.take(slice(model._until_full(part)))
                 model = model._conditioned(part)
-                if model.n_rows == model.settings.next_refit(model.refitted_at):
-                    model = model._refitted()
+            else:
+                part = feedback.take(slice(start, stop))
+                model = model._noted(part)
+                is_last = model.settings.next_refit(model.n_rows) > self.n_rows + n
+                model = model._refitted(solved=is_last)
             start += len(part.y)
+            feedback.progress(len(part.y))
         is_heavy = (feedback.weights > 1).any() and model._is_outweighed()
         return model._refitted() if is_heavy else model
 
@@ -183,16 +191,35 @@ class LearnedProcess(Model):
         n_rows = 0 if detail is None else len(detail.roots)
         return math.inf if budget is None else budget + budget // 4 - n_rows
 
-    def _until_upkeep(self, feedback: Feedback) -> int:
-        due = self.settings.next_refit(self.refitted_at)
-        if (n := min(len(feedback.y), due - self.n_rows)) == 1:
+    def _refit_after(self, y: Array, start: int) -> int | None:
+        """Return where the rewards from `start` on reach a refit, if they do."""
+        stop = start + self.settings.next_refit(self.refitted_at) - self.n_rows
+        if (surprises := self._surprises(y[start:stop])).any():
+            return start + int(surprises.argmax()) + 1
+        return stop if stop <= len(y) else None
+
+    def _until_full(self, feedback: Feedback) -> int:
+        """Return how many of the rows come before an arm has no room for detail."""
+        if (n := len(feedback.y)) == 1:
             return n
-        n = int(np.flatnonzero(self._surprises(feedback.y)).min(initial=n))
         places = np.arange(n)
-        for arm, i in rows_by_arm(feedback.arms[:n]):
+        for arm, i in rows_by_arm(feedback.arms):
             if 0 < (room := self._detail_room(arm)) < len(places[i]):
                 n = min(n, places[i][int(room)])
         return n
+
+    def _noted(self, feedback: Feedback) -> Self:
+        """Return it with these rows in its history, but not in its posterior."""
+        expected = np.full(len(feedback.y), 0.5)
+        if self.posterior is not None:
+            prior = self.posterior.prior
+            features = prior.basis.embed(feedback.X).features
+            for arm, i in rows_by_arm(feedback.arms):
+                expected[i] = prior.expected(arm, features[i])
+            if self._surprises(feedback.y[-1]):
+                expected[-1] = 0.5
+        history = self.history.extended(feedback, expected)
+        return replace(self, history=history, n_rows=self.n_rows + len(expected))
 
     def _conditioned(self, feedback: Feedback) -> Self:
         """Return it after these rows too, under the same prior."""
@@ -216,7 +243,8 @@ class LearnedProcess(Model):
             n_rows=self.n_rows + len(y),
         )
 
-    def _refitted(self) -> Self:
+    def _refitted(self, *, solved: bool = True) -> Self:
+        """Unless it is `solved`, the result has a prior but is only fit to refit."""
         settings, n = self.settings, self.n_rows
         varies = self.varies or bool(np.ptp(self.history.table[:, REWARD]))
         new_basis = n >= settings.next_basis(self.rebased_at) or varies != self.varies
@@ -227,9 +255,10 @@ class LearnedProcess(Model):
             settings,
             history,
             n,
-            self.posterior if has_taught else None,
+            self._known.prior if has_taught else None,
             self.arm_features,
             new_basis=new_basis,
+            solved=solved,
         )
         rebased_at = n if new_basis else self.rebased_at
         return type(self)(

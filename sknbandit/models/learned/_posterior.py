@@ -92,6 +92,14 @@ class Posterior:
             result[:, : prior.n_crossed] += self.directions[list(arms)].dot(crossed)
         return result
 
+    def arm_weights(self, arms: Sequence[int]) -> Array:
+        """Return what turns each arm's design, after its detail, into its mean."""
+        weights = self.shared_weights(arms)
+        for row, arm in zip(weights, arms, strict=True):
+            if (Q := self.own.get(arm)) is not None:
+                row -= self.prior.own * Q.dot(row).dot(Q)
+        return weights
+
     def shared_design(self, arms: Array | int, design: Array) -> Array:
         """Return the features of the shared weights, and last the target."""
         if self.directions is not None:

@@ -37,6 +37,8 @@ class Prior:
     inflation: float = 1.0  # of the variance that a rule is given
     #: Each arm's weights on the context's features, as the refit found them.
     anchors: dict[int, Array] = field(default_factory=dict)
+    #: And the weights on the level's steps and on the slots.
+    effects: Array = field(default_factory=lambda: np.zeros(0))
 
     def __post_init__(self) -> None:
         basis, variances = self.basis, self.variances

@@ -37,15 +37,15 @@ def refit(
     settings: Settings,
     history: History,
     n_rows: int,
-    before: Posterior | None,
+    old: Prior | None,
     arm_features: Array | None,
     *,
     new_basis: bool,
+    solved: bool,
 ) -> tuple[History, Posterior]:
     """Return the history within its capacity, and the posterior under a new prior."""
-    old = None if before is None else before.prior
-    if before is not None and len(history.table) > settings.capacity:
-        history = Table(settings, history, n_rows).shortened(before)
+    if old is not None and len(history.table) > settings.capacity:
+        history = Table(settings, history, n_rows).shortened(old)
     table = Table(settings, history, n_rows)
     likelihood = _likelihood(table, old)
     if old is None:
@@ -68,26 +68,35 @@ def refit(
         steps[:] = np.inf
     prior = Prior(basis, arm_basis, variances, likelihood, steps, table.weight_unit)
     rows = prior.widened(contexts, table.times, table.slots)
-    posterior = _converged(table, prior, prior.directions(arm_features), rows)
-    return table.history.expecting(table.expected), posterior
-
-
-def _converged(
-    table: Table, prior: Prior, directions: Array | None, rows: Embedded
-) -> Posterior:
-    n, detail = len(rows), float(prior.basis.detail_diag(rows).mean())
-    n_steps = _N_STEPS * (4 if table.has_counts else 1)
-    for step in range(n_steps + 1):
-        signal = prior.detail * detail / prior.likelihood.noise
-        prior = replace(
-            prior,
-            likelihood=prior.likelihood.at_signal(prior.variances.signal),
-            has_detail=signal > (1e-4 if n < _FEW else _FAINT),
+    directions = prior.directions(arm_features)
+    detail = float(basis.detail_diag(rows).mean())
+    for _ in range(_N_STEPS * (4 if table.has_counts else 1)):
+        posterior, detailed = table.solve(
+            _at_signal(prior, detail, len(rows)), directions, rows
         )
-        posterior, detailed = table.solve(prior, directions, rows)
-        if step < n_steps:
-            prior = _improved(table, posterior, rows, detailed)
+        prior = _improved(table, posterior, rows, detailed)
+    prior = _at_signal(prior, detail, len(rows))
+    history = table.history.expecting(table.expected)
+    if not solved:
+        return history, Posterior.empty(prior, directions)
+    return history, _inflated(
+        table.solve(prior, directions, rows)[0], detail, len(rows)
+    )
 
+
+def _at_signal(prior: Prior, detail: float, n_rows: int) -> Prior:
+    """Settle what follows from the variances. `detail` is its mean share of the NTK."""
+    signal = prior.detail * detail / prior.likelihood.noise
+    return replace(
+        prior,
+        likelihood=prior.likelihood.at_signal(prior.variances.signal),
+        has_detail=signal > (1e-4 if n_rows < _FEW else _FAINT),
+    )
+
+
+def _inflated(posterior: Posterior, detail: float, n: int) -> Posterior:
+    prior = posterior.prior
+    signal = prior.detail * detail / prior.likelihood.noise
     # As in Bayes-UCB (Kaufmann et al. 2012), it explores by the log of the rounds:
     # here, of those for each thing that there is to learn.
     gain = posterior.information_gain + (0 if prior.has_detail else n * signal / 2)
@@ -111,6 +120,7 @@ def _improved(
         variances=prior.variances.updated(
             prior.kinds, prior.columns, *evidence, len(fits), table.n_compared
         ),
+        effects=(posterior.weights * prior.shared)[p - len(prior.kinds) :],
         anchors={arm: fit.weights[:p] for arm, fit in fits.items()},
     )
     for arm, i in table.groups.items():

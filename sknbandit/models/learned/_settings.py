@@ -28,7 +28,7 @@ class Settings:
     def next_refit(self, last: int) -> int:
         """Return the count of rows at the refit that follows one: a quarter more."""
         gap = max(last / 4, min(last, 4), 1)
-        return last + math.ceil(min(gap, self.capacity / 2, self.memory / 4))
+        return last + math.ceil(min(gap, self.capacity, self.memory / 4))
 
     def next_basis(self, last: int) -> float:
         """Return the count from which a refit also chooses the features anew."""

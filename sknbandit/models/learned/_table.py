@@ -118,12 +118,11 @@ class Table:
         free = max(weights.sum() - taken.sum() - share * n_determined, 0)
         return max(float((np.sum(weights * residuals**2) + 0.5) / (free + 1)), 1e-6)
 
-    def shortened(self, posterior: Posterior) -> History:
+    def shortened(self, prior: Prior) -> History:
         """Summarise the rows beyond the capacity, less the effects of time and slot."""
-        prior, likelihood = posterior.prior, posterior.prior.likelihood
+        likelihood, effects = prior.likelihood, prior.effects
         n, p = len(self.y) - int(self.settings.capacity), len(prior.basis.kinds)
         rows = prior.embed(self.X[:n], self.times[:n], self.slots[:n])
-        effects = (posterior.weights * prior.shared)[p - len(prior.kinds) :]
         shift = float(prior.level(self.times[n]).dot(effects[:N_STEPS]))
         values, precisions = (part[:n] for part in self.sites(prior))
         values = values + shift - rows.features[:, p:-1].dot(effects)
