@@ -10,13 +10,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 from common import parser
 from joblib import Memory, Parallel, delayed
-from paper_runs import ambiguity, convolution, imbalance, online
+from paper_runs import AUTHORS, ambiguity, convolution, imbalance, online
 from tqdm import tqdm
 
 from sknbandit import InformationGainDisplay, RegretDisplay
 from sknbandit.theory import fit_power_law
 
-HERE, DEPTHS = Path(__file__).parent, (1, 2, 3)
+HERE, DEPTHS, KINDS = Path(__file__).parent, (1, 2, 3), ("NN", "NTK")
 # The longest first, so that the cores finish together.
 RUNS = {
     "ambiguity": (ambiguity,),
@@ -24,6 +24,7 @@ RUNS = {
     **{("NN", depth): (online, "NN", depth, 10_000) for depth in DEPTHS},
     "imbalance": (imbalance,),
     "NN-UCB": (convolution, False),
+    **{(k, d, "authors"): (online, k, d, 5000, AUTHORS) for k in KINDS for d in DEPTHS},
     **{("NTK", depth): (online, "NTK", depth, 5000) for depth in DEPTHS},
 }
 
@@ -34,11 +35,25 @@ def named(name, values, t=None):
     return label
 
 
-def regrets(runs):
+def their_exponent(values):
+    """Fit as the authors do: the log of one more, over all rounds alike."""
+    return np.polyfit(np.log(1 + np.arange(len(values))), np.log1p(values), 1)[0]
+
+
+def print_exponents(results):
+    fits = {"theirs": their_exponent, "ours": lambda v: fit_power_law(v).exponent}
+    print("| Growth of | Settings | Their fit | Our fit |\n|---|---|---|---|")
+    for kind, curve in [("NTK", "regret"), ("NN", "regret"), ("NN", "gain")]:
+        for name, tag in [("theirs", ["authors"]), ("ours", [])]:
+            curves = [results[kind, depth, *tag][curve][:5000] for depth in DEPTHS]
+            cells = [", ".join(f"{f(c):.2f}" for c in curves) for f in fits.values()]
+            print(f"| {curve}, {kind}-UCB | {name} | {' | '.join(cells)} |")
+
+
+def regrets(runs, ax=None):
     curves = {name: run["regret"][:5000] for name, run in runs.items()}
-    return (
-        RegretDisplay({named(*item): item[1] for item in curves.items()}).plot().figure_
-    )
+    display = RegretDisplay({named(*item): item[1] for item in curves.items()})
+    return display.plot(ax).figure_
 
 
 def figure_1(results):
@@ -56,9 +71,12 @@ def figure_1(results):
 
 
 def figure_2(results):
-    return regrets(
-        {f"{k}-UCB, depth {d}": results[k, d] for k in ("NTK", "NN") for d in DEPTHS}
-    )
+    figure, axes = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
+    for ax, tag in zip(axes, [["authors"], []], strict=True):
+        pairs = [(kind, depth) for kind in KINDS[::-1] for depth in DEPTHS]
+        regrets({f"{k}-UCB, depth {d}": results[k, d, *tag] for k, d in pairs}, ax)
+        ax.set_title("The authors' settings" if tag else "Our settings")
+    return figure
 
 
 def figure_3(results):
@@ -135,6 +153,7 @@ def main():
         key: {name: np.asarray(values) for name, values in result.items()}
         for key, result in zip(RUNS, tqdm(finished, total=len(RUNS)), strict=True)
     }
+    print_exponents(results)
     arguments.out.mkdir(parents=True, exist_ok=True)
     for draw in (figure_1, figure_2, figure_3, figure_4, figure_5, figure_6):
         print(draw.__name__)

@@ -12,18 +12,20 @@ from sknbandit import CNNUCB, NNUCB, NTKUCB, ArmBandit, make_log, simulate
 from sknbandit.environments import ClassificationEnv
 
 SETTINGS = {"beta": 1.0, "sigma": 0.2, "random_state": 0}
+# Those of the authors' code, whose sigma is a variance: at 1, that is the same.
+AUTHORS = SETTINGS | {"beta": 1e-6, "sigma": 1.0, "bias": 0.0, "normalize_y": False}
 
 
-def online(folder, kind, depth, n_rounds):
+def online(folder, kind, depth, n_rounds, settings=SETTINGS):
     """Figures 1 and 2."""
     policy = {
-        "NTK": NTKUCB(depth, budget=None, **SETTINGS),
-        "NN": NNUCB(depth, covariance="diag", **SETTINGS),
+        "NTK": NTKUCB(depth, budget=None, **settings),
+        "NN": NNUCB(depth, covariance="diag", **settings),
     }[kind]
     X, y = rounds("mnist", folder, n_rounds, 0)
     result = simulate(policy, ClassificationEnv(X, y, shuffle=False), n_rounds)
     curves = {"regret": result.regret, "gain": result.information_gain}
-    if kind == "NN":
+    if kind == "NN" and settings == SETTINGS:
         # The same network and the same rows, with the whole matrix G'G.
         exact = policy.set_params(covariance="exact", max_iter=0, budget=None)
         bandit, log = (
@@ -46,9 +48,9 @@ def convolution(folder, pooled):
     return {"regret": simulate(policy, env, 2000, random_state=0).regret}
 
 
-def train_then_watch(X, y, n_train, batch_size, max_iter):
+def train_then_watch(X, y, n_train, batch_size, max_iter, settings):
     """Play the first rows; then freeze the network and record the rest (A.3)."""
-    policy = NNUCB(1, covariance="diag", max_iter=max_iter, **SETTINGS)
+    policy = NNUCB(2, covariance="diag", max_iter=max_iter, **settings)
     env = ClassificationEnv(X[:n_train], y[:n_train], shuffle=False)
     bandit = simulate(policy, env, n_train, batch_size=batch_size).policy
     bandit.set_params(policy__max_iter=0)
@@ -68,7 +70,7 @@ def imbalance(folder):
     rng, ones = np.random.default_rng(0), np.flatnonzero(y == 1)
     zeros = rng.choice(np.flatnonzero(y == 0), len(ones) // 20, replace=False)
     rows = rng.permutation(np.r_[zeros, ones])
-    return train_then_watch(X[rows] / 255, y[rows], int(0.8 * len(rows)), 1, None)
+    return train_then_watch(X[rows] / 255, y[rows], int(0.8 * len(rows)), 1, None, AUTHORS)
 
 
 def misclassified(X, y, n_train):
@@ -94,5 +96,5 @@ def ambiguity(folder):
     X, y = rounds("mnist", folder, None, 0)
     n_train = int(0.8 * len(y))
     ambiguous = misclassified(X, y, n_train)
-    watched = train_then_watch(X, y, n_train, 100, 1)
+    watched = train_then_watch(X, y, n_train, 100, 1, SETTINGS)
     return {**watched, "ambiguous": ambiguous, "images": X[n_train:][ambiguous]}

@@ -126,7 +126,9 @@ class ArmBandit(BaseBandit, DefaultPart):
         return NTKUCB()
 
     def _policy(self) -> BasePolicy:
-        policy = _DEFAULT if self.policy is None else unwrap(self.policy)[1]
+        if self.policy is None:
+            return _DEFAULT
+        policy = unwrap(self.policy)[1]
         if not isinstance(policy, BasePolicy):
             return OneClonePerArm(policy)
         if not overrides(policy, BasePolicy, *PLAY, "predict"):
@@ -356,10 +358,12 @@ class ArmBandit(BaseBandit, DefaultPart):
             actions = [actions[place] for place in places]
             if not (weights.any() or self.__sklearn_is_fitted__()):
                 raise ValueError("No slot of the log was seen: every reward is NaN.")
-        arms, actions = self._all_arms(), list(compress(actions, weights))
+        arms, actions = self._all_arms(), list(compress(actions, weights.tolist()))
         self._arms = arms = arms if arms.labels else Arms.found_in(actions)
-        numbers = np.zeros(len(X), dtype=np.intp)
-        numbers[weights > 0] = arms.number(actions)
+        numbers = known = arms.number(actions)
+        if len(known) < len(X):
+            numbers = np.zeros(len(X), dtype=np.intp)
+            numbers[weights > 0] = known
         feedback = Feedback(X, numbers, rewards, weights, complete, slots=slots)
         (self._learn_with_bar if progress else self._learn)(feedback)
         return self

@@ -109,11 +109,11 @@ def make_log(
         actions=actions, rewards=rewards, propensities=propensities, available=available
     )
     log = _checked(actions, rewards, propensities)
-    shape = () if log.n_slots is None else (log.n_slots,)
     columns = {"action": label_array(log.actions), "reward": log.rewards}
     if log.propensities is not None:
         columns["propensity"] = log.propensities
-    columns = {name: v.reshape(log.n_rounds, *shape) for name, v in columns.items()}
+    if log.n_slots is not None:
+        columns = {name: v.reshape(-1, log.n_slots) for name, v in columns.items()}
     if available is not None:
         columns["available"] = entries_of(available, log.n_rounds, log.actions)
     packed = np.empty(

@@ -30,6 +30,8 @@ def is_slate(actions: Data, rewards: Data) -> bool:
     is_plain = type(rewards) is np.ndarray and rewards.dtype != object
     if is_plain or isinstance(rewards, str) or not hasattr(rewards, "__len__"):
         return False
+    if type(rewards) is list and rewards and type(rewards[0]) in (float, int, bool):
+        return False
     reward, action = (_first(values) for values in (rewards, actions))
     is_list = isinstance(action, list | np.ndarray)
     return np.ndim(reward) == 1 and (len(reward) > 1 or is_list)

@@ -1,11 +1,12 @@
 """The layer recursion of the NTK, compiled. Importing this module imports numba.
 
 The loops hold no lock and start no threads, so they can be called from any number
-of threads and from forked processes. `_threads.py` spreads them over the cores.
+of threads and from forked processes. `_utils.threads` spreads them over the cores.
 """
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
 import pickle
@@ -174,6 +175,23 @@ def _weighted_sum(values: Array, weights: Array) -> float:
     return total
 
 
+@_compiled(_FLOAT[::1], _MATRIX, _MATRIX, _VECTOR, _VECTOR, _INT, _VECTOR, _FLOAT)
+def one_row(
+    K: Array,
+    A: Array,
+    B: Array,
+    a: Array,
+    b: Array,
+    depth: int,
+    series: Array,
+    offset: float,
+) -> None:
+    """Do `dense` and the product before it, where BLAS would cost more to call."""
+    for j in range(len(B)):
+        K[j] = _weighted_sum(B[j], A[0])
+    dense(K.reshape(1, -1), A, B, a, b, depth, series, offset)
+
+
 @numba.njit(**_OPTIONS)
 def _shifted(z: Array, shape: Array, shift: Array) -> Array:
     """Return ``[image[p + shift], bias]`` for ``z = [image[p], bias]``."""
@@ -186,8 +204,7 @@ def _shifted(z: Array, shape: Array, shift: Array) -> Array:
     return moved
 
 
-@_compiled(_OUTPUT, _MATRIX, _MATRIX, _MATRIX, _INDEX, _VECTOR, _INDEX, _INT, _VECTOR)
-def pooled(
+def _pooled(
     K: Array,
     U: Array,
     A: Array,
@@ -218,3 +235,10 @@ def pooled(
                     moved = _shifted(A[i], shape[0], shifts[s])
                     t[s] = _from_vectors(moved, B[j], depth)
         out[pair] = _weighted_sum(t, weights)
+
+
+@functools.cache
+def pooled() -> Any:
+    """Return `_pooled`, compiled: only the users of the CNTK wait for that."""
+    arrays = _OUTPUT, _MATRIX, _MATRIX, _MATRIX, _INDEX, _VECTOR, _INDEX
+    return _compiled(*arrays, _INT, _VECTOR)(_pooled)

@@ -170,6 +170,12 @@ class PreparedNTK(PreparedKernel):
             K.flat[:: len(K) + 1] = self.diag(a)
         return K
 
+    def column(self, one: Rows, b: Rows) -> Array:
+        A, B, depth, offset = one.vectors, b.vectors, self.depth, self.offset
+        K, series = np.empty(len(B)), half_angle_series(depth)
+        fused().one_row(K, A, B, one.amplitudes, b.amplitudes, depth, series, offset)
+        return K
+
     def _recurse(self, cosines: Array, a: Rows, b: Rows) -> Array:
         layers = self.depth, half_angle_series(self.depth), self.offset
         fused().dense(
@@ -179,7 +185,9 @@ class PreparedNTK(PreparedKernel):
 
     def diag(self, a: Rows) -> Array:
         if self.normalize:
-            return np.full(len(a), 1.0 - self.offset / (self.depth + 1))
+            diag = np.empty(len(a.vectors))
+            diag.fill(1.0 - self.offset / (self.depth + 1))
+            return diag
         return a.amplitudes**2 * (self.depth + 1 - self.offset)
 
     def shared(self, a: Rows) -> Array:

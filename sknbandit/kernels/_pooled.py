@@ -86,7 +86,7 @@ class PreparedCNTK(PreparedKernel):
         K = np.empty((len(U) // len(A), len(A)))
         shape = np.array([self.pooling.shape], dtype=np.int64)
         layers = self.depth, half_angle_series(self.depth)
-        fused().pooled(K, U, A, B, self.shifts, self.weights, shape, *layers)
+        fused().pooled()(K, U, A, B, self.shifts, self.weights, shape, *layers)
         return K
 
     def _own_means(self, Z: Array) -> Array:

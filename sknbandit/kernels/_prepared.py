@@ -46,6 +46,10 @@ class PreparedKernel(ABC):
     def gram(self, a: Rows, b: Rows | None = None) -> Array:
         """Return a fresh matrix, in C order; that of `a` with itself by default."""
 
+    def column(self, one: Rows, b: Rows) -> Array:
+        """Return the only row of ``gram(one, b)``."""
+        return self.gram(one, b)[0]
+
     @abstractmethod
     def diag(self, a: Rows) -> Array:
         """Return the diagonal of ``gram(a)``."""

@@ -24,18 +24,19 @@ def append(old: Array, rows: Array) -> Array:
     """Return the rows of `old` followed by `rows`."""
     if not len(old):
         return rows.copy()
-    buffer, n = old.base, len(old) + len(rows)
+    whole, n_old = old.base, len(old)
+    buffer, n = getattr(whole, "base", None), n_old + len(rows)
     with _claim:
-        if type(buffer) is _Buffer and buffer.n_used == len(old) and n <= len(buffer):
+        if type(buffer) is _Buffer and buffer.n_used == n_old and n <= len(buffer):
             buffer.n_used = n
         else:
-            buffer = None
-    if buffer is None:
+            whole = None
+    if whole is None:
         buffer = _Buffer((n + n // 4 + 16, *old.shape[1:]))
-        buffer.n_used, buffer[: len(old)] = n, old
-    new: Array = np.ndarray((n, *old.shape[1:]), buffer=buffer)
-    new[len(old) :] = rows
-    return new
+        buffer.n_used, whole = n, buffer.view(np.ndarray)
+        whole[:n_old] = old
+    whole[n_old:n] = rows
+    return whole[:n]
 
 
 def append_rows(old: Rows, rows: Rows) -> Rows:

@@ -30,7 +30,7 @@ _MERGES = 64, 128, 256, 512
 
 
 @dataclass(slots=True)
-class KernelBlock:
+class KernelBlock(Block):
     """Equation 4 of the paper, by Algorithm 2.1 of Rasmussen and Williams (2006).
 
     `factor` is `L`, with ``L L' = K + noise``, and `whitened` is ``L^-1 targets``.
@@ -79,8 +79,11 @@ class KernelBlock:
     def expansion(self, mixture: Array) -> tuple[Rows, Array]:
         return self.observed.rows, self.factor.weights(self.whitened.dot(mixture))
 
-    def reader(self, n_rows: int) -> KernelBlock:
-        return self
+    def glance(self, kernel: PreparedKernel, row: Rows, diag: Array) -> list[float]:
+        if not self.factor.size:
+            return [0.0, 0.0, 0.0, diag.item()]
+        v = self.factor.solve(kernel.column(row, self.observed.rows))
+        return [*v.dot(self.whitened).tolist(), diag.item() - v.dot(v)]
 
     def window(self, projection: Projection, prior: Array) -> ExactWindow:
         covariance = prior - inner(projection.basis, projection.basis)
@@ -92,7 +95,8 @@ class KernelBlock:
             limit = min(limit, max(_MERGES[0], 1 << size.bit_length()))
         if (n := int(min(len(lesson.noise), limit - size))) < len(lesson.noise):
             lesson = lesson[:n]
-        block = self._conditioned(kernel, lesson.rows, lesson.targets, lesson.noise)
+        learn = self._conditioned if n > 1 or not size else self._with_one
+        block = learn(kernel, lesson.rows, lesson.targets, lesson.noise)
         if size + n == self._limit:
             return block._summary(kernel, lesson.centres[-1]), n
         if size + n == limit and (merged := block.observed.merged(kernel)):
@@ -104,7 +108,7 @@ class KernelBlock:
     ) -> KernelBlock:
         observed = self.observed.extend(rows, targets, noise)
         V = basis(kernel, rows, self.observed.rows, self.factor)
-        schur = kernel.gram(rows) if len(noise) > 1 else kernel.diag(rows)[None]
+        schur = kernel.gram(rows)
         noise = np.maximum(noise, JITTER * schur.diagonal())
         schur = schur - inner(V, V)
         schur.flat[:: len(noise) + 1] += noise
@@ -119,6 +123,28 @@ class KernelBlock:
             append(self.whitened, whitened.T),
             self.coupling + whitened.dot(whitened[2]),
             self.information_gain + float(gain),
+        )
+
+    def _with_one(
+        self, kernel: PreparedKernel, row: Rows, targets: Array, noise: Array
+    ) -> KernelBlock:
+        """Do `_conditioned` in scalars, which halves the time of a live round's."""
+        v, diag = (
+            self.factor.solve(kernel.column(row, self.observed.rows)),
+            kernel.diag(row).item(),
+        )
+        least = max(noise.item(), JITTER * diag)
+        if not (square := diag - v.dot(v) + least) > 0:
+            return self._conditioned(kernel, row, targets, noise)  # which says why not
+        root = math.sqrt(square)
+        whitened = (targets - v.dot(self.whitened)) / root
+        return KernelBlock(
+            self.budget,
+            self.observed.extend(row, targets, noise),
+            self.factor.extended(v[None], np.array([[root]])),
+            append(self.whitened, whitened),
+            self.coupling + whitened[0] * whitened.item(2),
+            self.information_gain + 0.5 * math.log(square / least),
         )
 
     def rescaled(self, kernel: PreparedKernel, factor: float) -> KernelBlock:

@@ -13,7 +13,7 @@ from .._utils.linalg import inner, product, squared_norms, whiten
 from .._utils.typing import Array
 from ..kernels._base import check_magnitude
 from ..kernels._prepared import PreparedKernel, Rows
-from ._regression import N_TARGETS, Lesson, Projection
+from ._regression import N_TARGETS, Block, Lesson, Projection
 from ._window import ExactWindow
 
 
@@ -37,7 +37,7 @@ class LinearKernel(PreparedKernel):
 
 
 @dataclass(slots=True)
-class LinearBlock:
+class LinearBlock(Block):
     """Bayesian linear regression with standard normal weights.
 
     `factor` is the transpose of the triangle in the QR decomposition of
@@ -76,9 +76,6 @@ class LinearBlock:
         if self.factor is None:
             return Rows(np.zeros((0, 0)), np.zeros(0)), np.zeros(0)
         return Rows(mixture.dot(self.weights)[None], np.ones(1)), np.ones(1)
-
-    def reader(self, n_rows: int) -> LinearBlock:
-        return self
 
     def window(self, projection: Projection, prior: Array) -> ExactWindow:
         return ExactWindow(inner(projection.basis, projection.basis), math.inf)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import gen_batches
 
+from .._utils.batches import batches
 from .._utils.typing import Array
 from ..networks import Examples, Gradients, Network, Solver, Training, n_factors, train
 from ._base import Feedback, Model
@@ -59,7 +59,7 @@ class NetworkModel(Model):
 
     def _batches(self, n_rows: int, n_arms: int = 1) -> Iterable[slice]:
         size = n_arms * n_factors(self.network.layout)
-        return gen_batches(n_rows, max(1, 2**22 // size))
+        return batches(n_rows, max(1, 2**22 // size))
 
     def _features(self, inputs: Array, arms: Array) -> tuple[Gradients, Array]:
         """Return the scaled gradients, and their scales."""

@@ -58,9 +58,12 @@ class NoiseEstimator:
         limit = self._rank_limit(n_before)
         if len(X) == 1 and rank_of(n_before) >= limit:
             return self
-        ranks = rank_of(np.arange(n_before, n_before + len(X)))
-        columns = np.array([ranks, arms, y, weights]).T
-        rows = np.concatenate([columns, X], axis=1)[ranks < limit]
+        if len(X) == 1:
+            first = [rank_of(n_before), arms.item(), y.item(), weights.item()]
+            rows = np.concatenate([first, X[0]])[None]
+        else:
+            ranks = rank_of(np.arange(n_before, n_before + len(X)))
+            rows = np.c_[ranks, arms, y, weights, X][ranks < limit]
         table = append(self.table, rows)
         return NoiseEstimator(
             self.kernel, self.memory, self.ratio, self.amplitude, table

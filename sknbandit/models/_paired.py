@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import gen_batches
 
+from .._utils.batches import batches
 from .._utils.typing import Array
 from ._base import Feedback, Model
 
@@ -54,7 +54,7 @@ class Paired(Model):
         width = paired_width(X.shape[1], self.features.shape[1], crossed=self.crossed)
         answers = [
             method(self._rows(X[i].repeat(len(arms), 0), np.tile(arms, len(X[i]))), [0])
-            for i in gen_batches(len(X), max(1, 2**22 // (width * len(arms))))
+            for i in batches(len(X), max(1, 2**22 // (width * len(arms))))
         ]
         return tuple(
             None

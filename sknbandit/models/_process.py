@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -10,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from sklearn.utils import gen_batches
 
+from .._utils.batches import batches
 from .._utils.linalg import inner
 from .._utils.typing import Array
 from .._utils.validation import check_memory
@@ -43,7 +42,7 @@ class GaussianProcess(Model):
     blocks: dict[int, Block] = field(default_factory=dict)
     n_rows: int = 0
 
-    @functools.cached_property
+    @property
     def coupling(self) -> Array:
         couplings = [block.coupling for block in self.blocks.values()]
         return np.add.reduce([np.zeros(N_TARGETS), *couplings])
@@ -70,26 +69,28 @@ class GaussianProcess(Model):
         return self.blocks.get(arm, self.prior)
 
     def predict(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
-        kernel, shape = self.kernel, (len(X), len(arms))
-        fits, variance = np.empty((*shape, N_TARGETS)), np.empty(shape)
-        rows = kernel.embed(X)
-        diag = kernel.latent_diag(rows)
-        batches = [(slice(None), rows, diag)]
-        if len(X) > _BATCH:
-            batches = [(i, rows[i], diag[i]) for i in gen_batches(len(X), _BATCH)]
-        for k, arm in enumerate(arms):
-            reader = self.blocks.get(arm, self.prior).reader(len(X))
-            for i, some, their_diag in batches:
-                at = reader.project(kernel, some, their_diag)
-                fits[i, k], variance[i, k] = at.fits, at.variance
-        fits[..., 2] -= kernel.shared(rows)[:, None]
+        rows = self.kernel.embed(X)
+        diag = self.kernel.latent_diag(rows)
+        blocks = [self.blocks.get(arm, self.prior) for arm in arms]
+        if len(X) == 1:
+            state = np.array([[b.glance(self.kernel, rows, diag) for b in blocks]])
+        else:
+            state = np.empty((len(X), len(arms), N_TARGETS + 1))
+            parts = [(i, rows[i]) for i in batches(len(X), _BATCH)]
+            for k, block in enumerate(blocks):
+                reader = block.reader(len(X))
+                for i, some in parts:
+                    at = reader.project(self.kernel, some, diag[i])
+                    state[i, k, :-1], state[i, k, -1] = at.fits, at.variance
+        fits, variance = state[..., :-1], state[..., -1]
+        fits[..., 2] -= self.kernel.shared(rows)[:, None]
         return combine(fits, variance, self.coupling, self.scale, self.amplitude)
 
     def mean(self, X: Array, arms: Sequence[int]) -> Array:
         kernel, mixed = self.kernel, mixture(self.coupling, self.scale)
         expansions = [self.block(arm).expansion(mixed) for arm in arms]
         mean = np.empty((len(X), len(arms)))
-        for i in gen_batches(len(X), _BATCH // 2):
+        for i in batches(len(X), _BATCH // 2):
             rows = kernel.embed(X[i])
             mean[i] = -mixed[2] * kernel.shared(rows)[:, None]
             for k, (known, alpha) in enumerate(expansions):
@@ -165,8 +166,9 @@ class GaussianProcess(Model):
             weights = weights * decay.weight(self.n_rows) * growth
         rows, before = kernel.embed(X), self.scale
         self.scale, self.n_rows = before.update(y, weights), self.n_rows + len(y)
-        targets = np.ones((len(y), N_TARGETS))
-        targets[:, 0], targets[:, 2] = y - self.scale.origin, kernel.shared(rows)
+        targets = np.empty((len(y), N_TARGETS))
+        targets[:, 0], targets[:, 1] = y - self.scale.origin, 1.0
+        targets[:, 2] = kernel.shared(rows)
         centres = (
             before.running_means(y, weights)
             if len(y) > 1
@@ -174,7 +176,7 @@ class GaussianProcess(Model):
         )
         lesson = Lesson(rows, targets, self.sigma**2 / weights, centres)
         for arm, i in rows_by_arm(arms):
-            own, start = lesson[i], 0
+            own, start = lesson[i] if len(y) > 1 else lesson, 0
             while start < len(own.noise):
                 part = own[start : start + _LEARNED] if len(y) > 1 else own
                 self.blocks[arm], n = self.block(arm).extend(kernel, part)

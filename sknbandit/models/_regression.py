@@ -54,6 +54,8 @@ class Lesson:
 
 
 class Reader(Protocol):
+    __slots__ = ()
+
     def project(self, kernel: PreparedKernel, rows: Rows, diag: Array) -> Projection:
         """Return the posterior at rows whose prior variance is `diag`."""
 
@@ -71,6 +73,8 @@ class ArmWindow(Protocol):
 class Block(Reader, Protocol):
     """The Gaussian process regression of one arm. It never changes."""
 
+    __slots__ = ()
+
     @property
     def coupling(self) -> Array:
         """``phi' (K + noise)^-1 targets``."""
@@ -84,6 +88,12 @@ class Block(Reader, Protocol):
 
     def reader(self, n_rows: int) -> Reader:
         """Return what projects so many rows the fastest."""
+        return self
+
+    def glance(self, kernel: PreparedKernel, row: Rows, diag: Array) -> list[float]:
+        """Return the fits and the variance at one row, as in a live round."""
+        at = self.project(kernel, row, diag)
+        return [*at.fits[0].tolist(), at.variance.item()]
 
     def window(self, projection: Projection, prior: Array) -> ArmWindow:
         """Look ahead at rows that were projected, and have the covariance `prior`."""

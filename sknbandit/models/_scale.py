@@ -38,7 +38,7 @@ class RewardScale:
 
     def update(self, y: Array, weights: Array) -> RewardScale:
         """Return the scale after these rewards too."""
-        peak = float(np.abs(y).max())
+        peak = abs(y.item()) if len(y) == 1 else float(np.abs(y).max())
         if peak > 1e150:
             raise ValueError(f"A reward of {peak:g} is too large. Scale the rewards.")
         if len(y) == 1 or not self.normalize:

@@ -37,7 +37,7 @@ _JUDGED = 512
 
 
 @dataclass(slots=True)
-class SummaryBlock:
+class SummaryBlock(Block):
     """`factor` is `L`, with ``L L'`` the kernel matrix of the inducing `rows`.
 
     A new row may be admitted to them, and then brings a feature that is 0 at all

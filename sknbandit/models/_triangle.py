@@ -1,27 +1,29 @@
-"""A large Cholesky factor, which grows in place and holds few of its zeros."""
+"""A large Cholesky factor, which grows in place and holds none of its zeros."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .._utils.linalg import whiten
 from .._utils.typing import Array
 from ..kernels._prepared import PreparedKernel, Rows
 from ._growing import append
 
 _HEIGHT = 256
+_LOWER = np.tri(_HEIGHT, dtype=np.bool_)
 
 
 @dataclass(slots=True)
 class Triangle:
     """A lower triangular matrix `L` that never changes, as panels of rows.
 
-    Each panel is a square on the diagonal, and all that is to the left of it. So the
-    matrix takes about half the memory of an array, and a longer one shares the panels
-    of a shorter. Solving is mostly matrix products.
+    Each panel is all that is to the left of a triangle on the diagonal, and that
+    triangle's rows one after another. So a longer matrix shares the memory of a
+    shorter, and solving is mostly matrix products.
     """
 
     panels: tuple[tuple[Array, Array], ...] = ()
@@ -34,7 +36,9 @@ class Triangle:
     def dense(self) -> Array:
         lower = np.zeros((self.size, self.size))
         for i, left, corner in self._placed():
-            lower[i, : i.start], lower[i, i] = left, corner
+            lower[i, i] = corner
+            if i.start:
+                lower[i, : i.start] = left
         return lower
 
     def square(self) -> Array:
@@ -44,13 +48,15 @@ class Triangle:
         return np.ascontiguousarray(flipped[::-1, ::-1])
 
     def diagonal(self) -> Array:
-        return np.concatenate([[], *(corner.diagonal() for _, corner in self.panels)])
+        ends = np.arange(1, _HEIGHT + 1).cumsum() - 1
+        return np.concatenate([[], *(p[ends[: _height(p)]] for _, p in self.panels)])
 
-    def _placed(self) -> list[tuple[slice, Array, Array]]:
-        return [
-            (slice(k * _HEIGHT, k * _HEIGHT + len(corner)), left, corner)
-            for k, (left, corner) in enumerate(self.panels)
-        ]
+    def _placed(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Give each panel's rows, its left part, and its triangle as a square."""
+        for k, (left, packed) in enumerate(self.panels):
+            corner = np.zeros((n := _height(packed), n))
+            corner[_LOWER[:n, :n]] = packed
+            yield slice(k * _HEIGHT, k * _HEIGHT + n), left, corner
 
     def extended(self, left: Array, corner: Array) -> Triangle:
         """Return ``[[L, 0], [left, corner]]``."""
@@ -59,27 +65,35 @@ class Triangle:
         while len(rows):
             height = size % _HEIGHT
             start, n = size - height, min(len(rows), _HEIGHT - height)
-            beside, square = rows[:n, :start], np.zeros((height + n, height + n))
-            square[height:] = rows[:n, start : size + n]
+            beside, own = rows[:n, :start], rows[:n, start : size + n]
+            packed = (
+                own[0] if n == 1 else own[_LOWER[height : height + n, : height + n]]
+            )
             if height:
-                before, square[:height, :height] = panels.pop()
-                beside = append(before, beside) if start else square[:, :0]
+                before, their_packed = panels.pop()
+                beside = append(before, beside) if start else before
+                packed = append(their_packed, packed)
             if not height or height + n == _HEIGHT:  # without room to spare
-                beside = beside.copy()
-            panels.append((beside, square))
+                beside, packed = beside.copy(), packed.copy()
+            panels.append((beside, packed))
             rows, size = rows[n:], size + n
         return Triangle(tuple(panels), size)
+
+    def solve(self, b: Array) -> Array:
+        """Return ``inv(L) @ b``, in the memory of that vector."""
+        start = 0
+        for left, packed in self.panels:
+            if start:
+                blas.dgemv(-1.0, left.T, b, 1.0, b, 0, 1, start, 1, 1, 1)
+            n = self.size - start
+            blas.dtpsv(n if n < _HEIGHT else _HEIGHT, packed, b, 1, start, 0, 1, 0, 1)
+            start += _HEIGHT
+        return b
 
     def whiten(self, B: Array) -> Array:
         """Return ``B @ inv(L).T``, in the memory of `B` if that is in Fortran order."""
         if len(B) == 1:
-            b, start = B[0], 0
-            for left, corner in self.panels:
-                if start:
-                    blas.dgemv(-1.0, left.T, b, 1.0, b, 0, 1, start, 1, 1, 1)
-                blas.dtrsv(corner.T, b, 1, start, 0, 1, 0, 1)
-                start += _HEIGHT
-            return B
+            return self.solve(B[0])[None]
         B = np.asfortranarray(B)
         for i, left, corner in self._placed():
             if i.start:
@@ -90,10 +104,11 @@ class Triangle:
     def weights(self, whitened: Array) -> Array:
         """Return ``inv(L).T @ whitened``, for one vector."""
         solved = whitened.copy()
-        for i, left, corner in reversed(self._placed()):
-            solved[i] = whiten(corner, solved[None, i], transposed=True)[0]
-            if i.start:
-                solved[: i.start] -= blas.dgemv(1.0, left.T, solved[i])
+        for k, (left, packed) in reversed(list(enumerate(self.panels))):
+            start, n = k * _HEIGHT, _height(packed)
+            blas.dtpsv(n, packed, solved, offx=start, overwrite_x=1)
+            if start:
+                solved[:start] -= blas.dgemv(1.0, left.T, solved[start : start + n])
         return solved
 
     def updated(self, whitened: Array, design: Array) -> tuple[Triangle, Array, Array]:
@@ -114,14 +129,18 @@ class Triangle:
 
         panels = []
         for i, left, corner in self._placed():
-            beside = reflected(left, design[:, i])
-            step = min(len(corner), 16 if len(design) < 128 else 64)
+            beside, n = reflected(left, design[:, i]), len(corner)
+            step = min(n, 16 if len(design) < 128 else 64)
             upper, V, T, _ = lapack.dtpqrt(0, step, corner.T, design[:, i])
-            panels.append((beside, upper.T))
+            panels.append((beside, upper.T[_LOWER[:n, :n]]))
             reflections.append((i, V, T))
         residuals = design[:, self.size :]
         whitened = reflected(whitened.T, residuals).T.copy()
         return Triangle(tuple(panels), self.size), whitened, residuals
+
+
+def _height(packed: Array) -> int:
+    return math.isqrt(2 * len(packed))
 
 
 def basis(kernel: PreparedKernel, rows: Rows, known: Rows, factor: Triangle) -> Array:

@@ -195,7 +195,7 @@ class BaseBandit(Stored, BaseEstimator):
     def _learn(self, feedback: Feedback) -> Model:
         settings = self._check_settings()
         learner = self._learner(feedback.X.shape[1])
-        if not feedback.weights.all():
+        if np.count_nonzero(feedback.weights) < len(feedback.weights):
             feedback = feedback.take(np.flatnonzero(feedback.weights))
         if len(feedback.y):
             if "_model" not in vars(self) and self._policy()._needs_scaling():

@@ -25,7 +25,7 @@ PLAY = "select", "select_proba", "acquisition", "partial_fit"
 
 def overrides(estimator: Any, base: type, *names: str) -> bool:
     """Tell whether the estimator's class has replaced any of these methods."""
-    if type(estimator) is base:
+    if type(estimator).__module__.startswith("sknbandit."):  # this runs in each round
         return False
     for kind in type(estimator).__mro__:
         if kind is base or not vars(kind).keys().isdisjoint(names):

@@ -87,7 +87,7 @@ def _as_floats(values: Data, name: str, *, ensure_2d: bool) -> Array:
 
 def _check_finite(values: Array, name: str, allow_nan: bool = False) -> Array:
     bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
-    if bad.any():
+    if np.count_nonzero(bad):
         position = tuple(np.argwhere(bad)[0])
         what = "NaN" if np.isnan(values[position]) else "infinity"
         raise ValueError(

@@ -24,6 +24,8 @@ def check_labels(values: Data, name: str) -> list[Any]:
     """Return a column of labels as Python objects; none may be missing."""
     if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuU":
         return values.tolist()
+    if type(values) is list and {*map(type, values)} <= {int, str}:
+        return values.copy()
     if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
         raise TypeError(f"{name} must be a list of labels; got {values!r}.")
     if len(getattr(values, "shape", (0,))) != 1:

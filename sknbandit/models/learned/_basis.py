@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import blas
 
-from ..._utils.linalg import inner, product, squared_norms
+from ..._utils.linalg import product, squared_norms
 from ..._utils.typing import Array
 from ...kernels._ntk import PreparedNTK
 from ...kernels._prepared import Rows
@@ -97,8 +98,7 @@ class Basis:
 
     def detail(self, a: Embedded, b: Embedded) -> Array:
         K = self.kernel.gram(a.rows, b.rows)
-        K -= inner(a.leading, b.leading)
-        return K
+        return blas.dgemm(-1.0, b.leading.T, a.leading.T, 1.0, K.T, 1, 0, 1).T
 
     def detail_diag(self, a: Embedded) -> Array:
         return np.maximum(1.0 - squared_norms(a.leading), 0.0)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.utils import gen_batches
 
+from ..._utils.batches import batches
 from ..._utils.linalg import inner, product
 from ..._utils.typing import Array
 from ._posterior import Posterior
@@ -27,7 +27,7 @@ def latent_mean(
             by_leading[k] = product(alpha, known.leading)[0]
             expansions.append((k, known.rows, alpha))
     mean = np.empty((len(X), len(arms)))
-    for i in gen_batches(len(X), 1024):
+    for i in batches(len(X), 1024):
         rows = prior.embed(X[i], time)
         mean[i] = inner(rows.features, weights) - inner(rows.leading, by_leading)
         for k, centres, alpha in expansions:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import gen_batches
 
+from ..._utils.batches import batches
 from ..._utils.typing import Array
 from ..._utils.validation import check_memory
 from ..._utils.warnings import warn
@@ -117,7 +117,7 @@ class LearnedProcess(Model):
 
     def _latent(self, X: Array, arms: Sequence[int], *, whole: bool) -> Array:
         posterior, moments = self._known, np.empty((2, len(X), len(arms)))
-        for i in gen_batches(len(X), _PREDICTED):
+        for i in batches(len(X), _PREDICTED):
             rows = posterior.prior.embed(X[i], self.n_rows)
             moments[:, i] = posterior.moments(rows, arms, whole=whole)
         return moments
