@@ -70,7 +70,9 @@ def imbalance(folder):
     rng, ones = np.random.default_rng(0), np.flatnonzero(y == 1)
     zeros = rng.choice(np.flatnonzero(y == 0), len(ones) // 20, replace=False)
     rows = rng.permutation(np.r_[zeros, ones])
-    return train_then_watch(X[rows] / 255, y[rows], int(0.8 * len(rows)), 1, None, AUTHORS)
+    return train_then_watch(
+        X[rows] / 255, y[rows], int(0.8 * len(rows)), 1, None, AUTHORS
+    )
 
 
 def misclassified(X, y, n_train):

@@ -22,7 +22,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from sknbandit import NTK
+from sknbandit import CNTK, NTK
 from sknbandit._utils.threads import threads_for
 
 
@@ -167,9 +167,10 @@ def test_works_where_numba_cannot_cache():
 
 def test_a_second_process_does_not_compile_again():
     NTK()([[1]], [[2]])
+    CNTK()([[1, 2]], [[2, 3]])
     code = (
-        "from sknbandit.kernels._fused import dense, pooled;"
+        "from sknbandit.kernels._fused import dense, one_row, pooled;"
         "assert all(f.stats.cache_hits and not f.stats.cache_misses"
-        " for f in (dense, pooled))"
+        " for f in (dense, one_row, pooled()))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -37,7 +37,8 @@ class Admission:
     @property
     def limit(self) -> int:
         """The number of inducing rows at which they are chosen anew."""
-        spare = max(min(self.budget // 4, 32), min(self.budget // 8, 2 * _INTAKE))
+        # The more that costs, the longer it is put off.
+        spare = min(max((self.budget // 125) ** 2, 32), self.budget // 4, 2 * _INTAKE)
         return self.budget + spare + 1
 
     @property

@@ -19,8 +19,7 @@ class Belief:
     std : ndarray of shape (n_rounds, n_actions) or None
         The uncertainty of `mean`, if the model has one.
     available : ndarray of bool of shape (n_rounds, n_actions)
-        The actions that may be chosen; at least one in each round. The `mean` and
-        `std` of the others mean nothing.
+        The actions that may be chosen; at least one in each round.
     t : int, default=1
         The number of rewards learned, plus one.
     scale : float, default=1.0
