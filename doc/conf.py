@@ -15,6 +15,7 @@ extensions = [
 ]
 exclude_patterns = ["_build", "_templates"]
 templates_path = ["_templates"]
+myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 smartquotes = False  # docstrings quote the values of parameters
 
@@ -38,5 +39,5 @@ sphinx_gallery_conf = {
 html_theme = "pydata_sphinx_theme"
 html_title = "sknbandit"
 html_show_sourcelink = False
-html_theme_options = {"navbar_align": "left", "show_toc_level": 2}
-html_sidebars = {"getting_started": [], "benchmarks": [], "architecture": []}
+html_theme_options = {"navbar_align": "left", "show_toc_level": 2, "header_links_before_dropdown": 7}
+html_sidebars = {page: [] for page in ("concepts", "getting_started", "benchmarks", "architecture", "storage")}

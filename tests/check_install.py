@@ -13,6 +13,7 @@ import sknbandit
 
 assert sknbandit.__file__.startswith(sys.prefix), sknbandit.__file__
 assert (importlib.resources.files(sknbandit) / "py.typed").is_file()
+assert (bandit.predict(customers) == favourite).mean() > 0.85
 assert model.score(X[400:], y[400:]) > 0.7
 network = sknbandit.NNUCB(random_state=0)
 a = network.select(X[:10])
@@ -43,8 +44,8 @@ def main():
         # Without flags, this builds the sdist, and then the wheel from the sdist.
         run(*builder, "-m", "build", "-q", "-o", "dist", "clone", cwd=folder)
         (wheel,) = folder.glob("dist/*.whl")
-        for kind, source in [("wheel", wheel), ("git", f"git+{ROOT.as_uri()}")]:
-            python = new_environment(folder / kind, source)
+        for kind, source in [("wheel", wheel.as_uri()), ("git", f"git+{ROOT.as_uri()}")]:
+            python = new_environment(folder / kind, f"sknbandit[tables] @ {source}")
             run(*python, "-W", "error", "-c", program, cwd=folder / kind)
             print(f"The README's code and an NN-UCB round ran: installed from {kind}.")
 

@@ -7,6 +7,6 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def code_of(page):
-    """Return a page's `python` blocks as one program. Those marked `py` cannot run."""
+    """Return a page's `python` blocks as one program."""
     text = page.read_text(encoding="utf-8")
     return "\n".join(re.findall(r"^```python\n(.*?)^```", text, flags=re.M | re.S))

@@ -1,4 +1,5 @@
 import re
+import runpy
 
 import pytest
 from pages import ROOT, code_of
@@ -6,16 +7,33 @@ from pages import ROOT, code_of
 README, PAGES = ROOT / "README.md", sorted(ROOT.glob("doc/*.md"))
 
 
-@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda p: p.name)
-def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Run a page's code as a user's script, and return its names."""
     monkeypatch.chdir(tmp_path)
-    exec(compile(code_of(page), page.name, "exec"), {"__name__": "__main__"})
+
+    def run(page):
+        (script := tmp_path / "page.py").write_text(code_of(page), encoding="utf-8")
+        return runpy.run_path(str(script), run_name="__main__")
+
+    return run
 
 
-def test_the_readmes_three_uses_work():
-    names = {}
-    exec(code_of(README), names)
-    X, y = names["X"], names["y"]
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda p: p.name)
+def test_the_manuals_code_runs(page, run):
+    run(page)
+
+
+@pytest.mark.parametrize("page", [README, *PAGES], ids=lambda p: p.name)
+def test_no_code_is_in_a_block_that_is_not_run(page):
+    fences = re.findall(r"^ *```(.*)", page.read_text(encoding="utf-8"), flags=re.M)
+    assert set(fences[::2]) <= {"python", "sh", "{toctree}"}
+
+
+def test_the_readmes_four_uses_work(run):
+    names = run(README)
+    X, y, customers = names["X"], names["y"], names["customers"]
+    assert (names["bandit"].predict(customers) == names["favourite"]).mean() > 0.85
     assert names["policy"].score(X, names["rewards"]) > 0.8
     assert names["search"].best_score_ > 0.8
     assert names["model"].score(X[400:], y[400:]) > 0.7
@@ -25,4 +43,5 @@ def test_the_readme_links_to_every_page_and_to_nothing_missing():
     text = README.read_text(encoding="utf-8")
     targets = {ROOT / link for link in re.findall(r"\]\((?!http)([^)#]+)", text)}
     assert all(target.exists() for target in targets)
-    assert {page.name for page in set(PAGES) - targets} == {"index.md", "guide.md"}
+    contents = {"index.md", "guide.md", "howto.md"}
+    assert {page.name for page in set(PAGES) - targets} == contents
