@@ -39,5 +39,12 @@ sphinx_gallery_conf = {
 html_theme = "pydata_sphinx_theme"
 html_title = "sknbandit"
 html_show_sourcelink = False
-html_theme_options = {"navbar_align": "left", "show_toc_level": 2, "header_links_before_dropdown": 7}
-html_sidebars = {page: [] for page in ("concepts", "getting_started", "benchmarks", "architecture", "storage")}
+html_theme_options = {
+    "navbar_align": "left",
+    "show_toc_level": 2,
+    "header_links_before_dropdown": 7,
+}
+html_sidebars = {
+    page: []
+    for page in ("concepts", "getting_started", "benchmarks", "architecture", "storage")
+}

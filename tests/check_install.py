@@ -44,7 +44,10 @@ def main():
         # Without flags, this builds the sdist, and then the wheel from the sdist.
         run(*builder, "-m", "build", "-q", "-o", "dist", "clone", cwd=folder)
         (wheel,) = folder.glob("dist/*.whl")
-        for kind, source in [("wheel", wheel.as_uri()), ("git", f"git+{ROOT.as_uri()}")]:
+        for kind, source in [
+            ("wheel", wheel.as_uri()),
+            ("git", f"git+{ROOT.as_uri()}"),
+        ]:
             python = new_environment(folder / kind, f"sknbandit[tables] @ {source}")
             run(*python, "-W", "error", "-c", program, cwd=folder / kind)
             print(f"The README's code and an NN-UCB round ran: installed from {kind}.")

@@ -49,22 +49,26 @@ def logged(rng, n_rows, n_arms):
 
 @pytest.mark.parametrize("sigma", [0.3, 1e-4])
 @pytest.mark.parametrize("batch", [7, 100, 1000])
-def test_a_summary_is_a_regression_on_the_inducing_rows_so_far(rng, batch, sigma):
-    k, X = Matern(2.0), rng.standard_normal((440, 4))
+def test_a_summary_is_a_regression_on_the_inducing_rows_so_far(
+    rng, batch, sigma, monkeypatch
+):
+    # So few are admitted that the inducing rows are chosen only once.
+    monkeypatch.setattr("sknbandit.models._inducing._MOST_INTAKE", 48)
+    k, X = Matern(2.0), rng.standard_normal((540, 4))
     y, test = np.sin(X.sum(axis=1)), rng.standard_normal((1100, 4))
     policy = KernelUCB(k, sigma=sigma, normalize_y=False, budget=280)
-    for i, j in pairwise([0, *range(351, 440, batch), 440]):
+    for i, j in pairwise([0, *range(351, 540, batch), 540]):
         policy.partial_fit(X[i:j], y[i:j])
     record = policy.__getstate__()["_model"]["summaries"]
     U = record["vectors"]["values"].reshape(-1, 4)
     since = np.array([np.flatnonzero((u == X).all(axis=1))[0] for u in U])
     assert (since[:280] < 351).all()
-    assert 5 < np.count_nonzero(since >= 351) < 89
+    assert 5 < np.count_nonzero(since >= 351) < 33
 
     L = cholesky(k(U), lower=True)
     V, W = (solve_triangular(L, k(U, rows), lower=True).T for rows in (X, test))
-    V *= since <= np.maximum(np.arange(440), 350)[:, None]
-    noise = sigma**2 + (np.arange(440) > 350) * (1 - (V**2).sum(axis=1)).clip(0)
+    V *= since <= np.maximum(np.arange(540), 350)[:, None]
+    noise = sigma**2 + (np.arange(540) > 350) * (1 - (V**2).sum(axis=1)).clip(0)
     covariance = np.linalg.inv(np.eye(len(U)) + V.T @ (V / noise[:, None]))
     mean = W @ covariance @ V.T @ (y / noise)
     variance = 1 - (W**2).sum(axis=1) + (W @ covariance * W).sum(axis=1)

@@ -35,13 +35,15 @@ def losses(seed):
     """Return what each way of choosing loses in each round."""
     env = FunctionEnv(reward, n_features=1, arms=ARMS, noise=0.3)
     rounds, t = env.sample(N_ROUNDS, random_state=seed), np.arange(N_ROUNDS)
-    gaps = rounds.expected.max(axis=1, keepdims=True) - rounds.expected
+    gaps = rounds.expected_rewards.max(axis=1, keepdims=True) - rounds.expected_rewards
     split = np.random.default_rng(seed).integers(2, size=N_ROUNDS)
     tested = [rounds.rewards[(split == a) & (t < N_TESTED), a].mean() for a in (0, 1)]
     regret = simulate(NTKUCB(), env, N_ROUNDS, random_state=seed).regret
     return {
         "Even split": gaps[t, split],
-        "A/B test, then the winner": gaps[t, np.where(t < N_TESTED, split, np.argmax(tested))],
+        "A/B test, then the winner": gaps[
+            t, np.where(t < N_TESTED, split, np.argmax(tested))
+        ],
         "Bandit": np.diff(regret, prepend=0),
     }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,9 +12,11 @@ from .._utils.typing import Array
 from ._regression import JITTER
 from ._triangle import Triangle
 
-# So many rows are admitted while an arm's rewards grow e-fold. So the choices of
-# inducing rows grow in number as the log of the rewards.
-_INTAKE = 128
+# A bounded number of rows is admitted while an arm's rewards grow e-fold. So the
+# choices of inducing rows grow in number as the log of the rewards. Each costs the
+# cube of the budget, so they are rarer with a larger one.
+_LEAST_INTAKE, _MOST_INTAKE = 128, 1024
+_BY_SURPRISE = 0.75
 #: A row repeats the inducing rows if they leave less than this share of its variance.
 REPEAT = 100 * JITTER
 
@@ -23,8 +25,10 @@ REPEAT = 100 * JITTER
 class Admission:
     """Picks the new rows that become inducing rows, by systematic sampling.
 
-    A row's chance is in proportion to its novelty: the variance that the inducing rows
-    leave of it, over that of its noise. So a new region is let in at once.
+    Part of a row's chance is in proportion to its novelty: the variance that the
+    inducing rows leave of it, over that of its noise. So a new region is let in at
+    once. The rest is in proportion to that times its squared residual, since such rows
+    matter the most to the mean.
     """
 
     budget: int
@@ -32,33 +36,46 @@ class Admission:
     size: int  # the places taken; each of the arm's first rows takes one
     n_judged: int = 0
     novelty: float = 0.0  # of those, in sum
+    surprise: float = 0.0  # the sum of novelty times squared residual
     credit: float = 0.0  # the chances since the last row that was admitted
 
     @property
     def limit(self) -> int:
         """The number of inducing rows at which they are chosen anew."""
-        # The more that costs, the longer it is put off.
-        spare = min(max((self.budget // 125) ** 2, 32), self.budget // 4, 2 * _INTAKE)
+        spare = min(max((self.budget // 125) ** 2, 32), self.budget // 4, 256)
         return self.budget + spare + 1
+
+    @property
+    def intake(self) -> float:
+        return min(_LEAST_INTAKE * max(2000 / self.budget, 1) ** 2, _MOST_INTAKE)
 
     @property
     def is_full(self) -> bool:
         return self.size >= self.limit
 
-    def next(self, novelty: Array) -> tuple[Admission, int, bool]:
+    def rescaled(self, factor: float) -> Admission:
+        """Return it for noise variances that have been multiplied."""
+        return replace(
+            self, novelty=self.novelty / factor, surprise=self.surprise / factor
+        )
+
+    def next(self, novelty: Array, residuals: Array) -> tuple[Admission, int, bool]:
         """Judge rows until one takes a place. Return how many, and if it is let in."""
         steps = np.arange(1, len(novelty) + 1)
-        totals = self.novelty + novelty.cumsum()
-        chances = np.divide(novelty, totals, out=np.zeros(len(steps)), where=totals > 0)
-        chances *= _INTAKE * (self.n_judged + steps) / (self.n_rows + steps)
+        scores = np.array([novelty, novelty * residuals**2])
+        totals = scores.cumsum(axis=1) + np.array([[self.novelty], [self.surprise]])
+        shares = np.divide(scores, totals, out=np.zeros(scores.shape), where=totals > 0)
+        chances = (1 - _BY_SURPRISE) * shares[0] + _BY_SURPRISE * shares[1]
+        chances *= self.intake * (self.n_judged + steps) / (self.n_rows + steps)
         credits = self.credit + chances.cumsum()
         takes = (novelty > 0) & ((self.size < self.budget) | (credits >= 1))
-        takes[0] |= self.n_rows < _INTAKE
+        takes[0] |= self.n_rows < _LEAST_INTAKE
         is_any = bool(takes.any())
         n = int(takes.argmax()) + 1 if is_any else len(steps)
         counts = self.n_rows + n, self.size + is_any, self.n_judged + n
         credit = 0.0 if is_any else float(credits[-1])
-        after = Admission(self.budget, *counts, float(totals[n - 1]), credit)
+        novelty_sum, surprise_sum = totals[:, n - 1].tolist()
+        after = Admission(self.budget, *counts, novelty_sum, surprise_sum, credit)
         return after, n, is_any and bool(novelty[n - 1] > 0)
 
 

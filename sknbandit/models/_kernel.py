@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from ._regression import (
 )
 from ._summary import SummaryBlock
 from ._triangle import Triangle, basis
+from ._weights import Weights
 from ._window import ExactWindow
 
 # With so many rows, equal ones are merged.
@@ -160,5 +161,7 @@ class KernelBlock(Block):
         design = np.hstack([factor.whiten(K[chosen].T), self.observed.targets])
         design /= np.sqrt(noise)[:, None]
         admission = Admission(self.budget, len(rows), len(chosen))
-        block = SummaryBlock.of(rows[chosen], factor, design, admission)
-        return replace(block, gain_lost=self.information_gain - block.information_gain)
+        weights = Weights.prior(len(chosen)).added(design)
+        return SummaryBlock.of(
+            rows[chosen], factor, weights, admission, centre, self.information_gain
+        )

@@ -12,6 +12,7 @@ of any centre and scale, and the third gives `c` (Rasmussen and Williams 2006, 2
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -63,7 +64,9 @@ class Reader(Protocol):
 class ArmWindow(Protocol):
     """The covariance of one arm at a few rows, kept up to date."""
 
-    def observe(self, row: int, noise: float, root: float) -> Array | None:
+    def observe(
+        self, row: int, targets: Sequence[float], noise: float, root: float
+    ) -> Array | None:
         """Return each row's covariance with a reward, over `root`, the reward's std.
 
         None means that only the block itself can learn it.

@@ -8,6 +8,7 @@ inducing rows cannot explain.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,14 +49,32 @@ class SummaryBlock(Block):
     factor: Triangle
     weights: Weights
     admission: Admission
+    #: Turns a row's first features and its targets into its residual, by the mean as it
+    #: was when the inducing rows were chosen. So no later row's batch matters.
+    anchor: Array
     gain_lost: float = 0.0  # what the weights do not show of the information gain
 
     @classmethod
     def of(
-        cls, rows: Rows, factor: Triangle, design: Array, admission: Admission
+        cls,
+        rows: Rows,
+        factor: Triangle,
+        weights: Weights,
+        admission: Admission,
+        centre: float,
+        information_gain: float,
     ) -> SummaryBlock:
-        weights = Weights.prior(len(rows)).added(design).settled()
-        return cls(rows, factor, weights.without_residuals(), admission)
+        """Start from inducing rows that have just been chosen."""
+        weights = weights.settled().without_residuals()
+        mixture = own_mixture(weights.couplings[1], centre)
+        anchor = np.r_[-weights.coefficients(mixture), mixture]
+        lost = information_gain - weights.information_gain
+        return cls(rows, factor, weights, admission, anchor, lost)
+
+    def _fitted(self, features: Array) -> Array:
+        """Return the features' part of the residuals."""
+        weights = self.anchor[None, :-N_TARGETS]
+        return inner(weights, features[:, : weights.size])[0]
 
     @property
     def coupling(self) -> Array:
@@ -91,7 +110,8 @@ class SummaryBlock(Block):
         left = prior - inner(V, V)
         total = left + inner(S, S) - inner(T, T)
         covariances = Covariance(total), Covariance(left)
-        return _Window(*covariances, prior.diagonal(), self.admission)
+        parts = self._fitted(V), self.anchor[-N_TARGETS:]
+        return _Window(*covariances, prior.diagonal(), *parts, self.admission)
 
     def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[Block, int]:
         block, n, n_rows = self, 0, len(lesson.noise)
@@ -127,9 +147,10 @@ class SummaryBlock(Block):
         V = np.zeros((len(rows), most), order="F")
         V[:, :size] = basis(kernel, rows, self.rows, self.factor)
         left, admitted, n = latent - squared_norms(V), [], 0
+        residuals = self._fitted(V) + lesson.targets.dot(self.anchor[-N_TARGETS:])
         while n < len(rows) and not admission.is_full:
             novelty = _novelty(left[n:], latent[n:], noise[n:])
-            admission, n_judged, is_admitted = admission.next(novelty)
+            admission, n_judged, is_admitted = admission.next(novelty, residuals[n:])
             n += n_judged
             if is_admitted:
                 new = slice(n - 1, n)
@@ -143,7 +164,7 @@ class SummaryBlock(Block):
 
         noise = (noise * (1 + _novelty(left, latent, noise)))[:n]
         lost = self.gain_lost + 0.5 * float(np.log(noise / given[:n]).sum())
-        block = SummaryBlock(self.rows, self.factor, self.weights, admission, lost)
+        block = replace(self, admission=admission, gain_lost=lost)
         if admitted:
             block.rows = append_rows(self.rows, rows[admitted])
             block.factor = self.factor.extended(
@@ -163,16 +184,16 @@ class SummaryBlock(Block):
         K = kernel.gram(self.rows, self.rows)
         chosen, factor = choose(K, alpha, signal, self.admission.budget)
         weights = weights.restricted(factor.whiten(lower[chosen].T))
-        lost = self.information_gain - weights.information_gain
         admission = replace(self.admission, size=len(chosen))
-        return SummaryBlock(self.rows[chosen], factor, weights, admission, lost)
+        return self.of(
+            self.rows[chosen], factor, weights, admission, centre, self.information_gain
+        )
 
     def rescaled(self, kernel: PreparedKernel, factor: float) -> Block | None:
         weights = self.weights.settled().rescaled(factor)
         if 2 * weights.information_gain * FORGOTTEN < 1:
             return None
-        admission = replace(self.admission, novelty=self.admission.novelty / factor)
-        return replace(self, weights=weights, admission=admission)
+        return replace(self, weights=weights, admission=self.admission.rescaled(factor))
 
 
 def _novelty(left: Array, diag: Array, noise: Array) -> Array:
@@ -201,12 +222,17 @@ class _Window:
     total: Covariance
     left: Covariance  # by the inducing rows
     diag: Array
+    fitted: Array
+    mixture: Array
     admission: Admission
 
-    def observe(self, row: int, noise: float, root: float) -> Array | None:
+    def observe(
+        self, row: int, targets: Sequence[float], noise: float, root: float
+    ) -> Array | None:
         diag, left = self.diag[row : row + 1], self.left.variance(row)
         novelty = _novelty(np.array([left]), diag, np.array([noise]))
-        self.admission, _, is_admitted = self.admission.next(novelty)
+        residual = self.fitted[row : row + 1] + self.mixture.dot(targets)
+        self.admission, _, is_admitted = self.admission.next(novelty, residual)
         if self.admission.is_full:
             return None
         if is_admitted:

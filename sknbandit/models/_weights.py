@@ -124,12 +124,15 @@ class Weights:
         return self._folded(self.waiting) if len(self.waiting) else self
 
     def restricted(self, span: Array) -> Weights:
-        """Return the posterior of `v`, if ``w = span v`` and `span` is orthonormal."""
+        """Return the posterior of `v`, if ``w = span v`` and `span` is orthonormal.
+
+        Its couplings are left for `without_residuals`.
+        """
         n, upper = span.shape[1], self.factor.dense().T
         problem = np.hstack([blas.dtrmm(1.0, upper, span), self.whitened])
         R = linalg.qr(problem, overwrite_a=True, mode="r", check_finite=False)[0]
         factor, whitened = Triangle.of(R[:n, :n].T), R[:n, n:].copy()
-        return self.of(factor, whitened, self.couplings[0]).without_residuals()
+        return self.of(factor, whitened, self.couplings[0])
 
     def without_residuals(self) -> Weights:
         """Leave out of the couplings what no weights could fit.

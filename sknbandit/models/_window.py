@@ -42,7 +42,8 @@ class BlockWindow:
         self._state = np.empty((len(arms), N_TARGETS + 1, len(X)))
         for state, at in zip(self._state, self._projections, strict=True):
             state[:N_TARGETS], state[N_TARGETS] = at.fits.T, at.variance
-        self._state[:, 2] -= kernel.shared(rows)
+        self._shared = kernel.shared(rows)
+        self._state[:, 2] -= self._shared
         self._by_row = self._state.transpose(2, 0, 1)
         self._windows: dict[int, ArmWindow] = {}
 
@@ -72,7 +73,9 @@ class BlockWindow:
             self._windows[arm] = self._blocks[arm].window(at, self._prior)
         variance = max(variance, 0.0) + white
         root = math.sqrt(variance + noise)
-        if (column := self._windows[arm].observe(row, noise + white, root)) is None:
+        targets = reward - self.scale.origin, 1.0, self._shared.item(row)
+        column = self._windows[arm].observe(row, targets, noise + white, root)
+        if column is None:
             return False
 
         self.scale = self.scale.merge(reward, weight)
@@ -121,5 +124,7 @@ class ExactWindow(Covariance):
         super().__init__(matrix)
         self.room = room
 
-    def observe(self, row: int, noise: float, root: float) -> Array | None:
+    def observe(
+        self, row: int, targets: Sequence[float], noise: float, root: float
+    ) -> Array | None:
         return None if self.rank + 1 >= self.room else self.eliminate(row, root)

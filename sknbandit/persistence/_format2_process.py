@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,7 @@ def _write_summaries(kernel: PreparedKernel, by_arm: dict[int, SummaryBlock]) ->
         **_write_rows(kernel, [block.rows for block in blocks], blocks),
         "precisions": packed((w.factor.dense() for w in weights), lower=True),
         **{name: packed(getattr(w, name) for w in weights) for name in _WEIGHTS},
+        "anchors": packed(block.anchor for block in blocks),
         "gains": np.array([[b.weights.information_gain, b.gain_lost] for b in blocks]),
         "admissions": np.array([astuple(block.admission)[1:] for block in blocks]),
     }
@@ -129,8 +130,9 @@ def _read_condensed(record: Record, k: int, observed: Observations) -> SummaryBl
     root = linalg.block_diag(root, np.diag((observed.noise + white) ** -0.5))
     design = product(root, np.hstack([factor.dense(), observed.targets]))
     admission = Admission(record["budget"], len(rows), len(rows))
-    block = SummaryBlock.of(rows, factor, design, admission)
-    return replace(block, gain_lost=record["totals"][k, 3] - block.information_gain)
+    weights = Weights.prior(len(rows)).added(design)
+    centre, gain = record["rewards"].mean, record["totals"][k, 3]
+    return SummaryBlock.of(rows, factor, weights, admission, centre, gain)
 
 
 def _read_summary(
@@ -149,11 +151,9 @@ def _read_summary(
     weights = Weights(
         Triangle.of(record["precisions"][k]), information_gain=gain, **parts
     )
-    *counts, novelty, credit = record["admissions"][k].tolist()
-    admission = Admission(
-        budget, int(counts[0]), int(counts[1]), int(counts[2]), novelty, credit
-    )
-    return SummaryBlock(rows, factor, weights, admission, lost)
+    numbers = record["admissions"][k].tolist()
+    admission = Admission(budget, *map(int, numbers[:3]), *numbers[3:])
+    return SummaryBlock(rows, factor, weights, admission, record["anchors"][k], lost)
 
 
 declare("gaussian process", GaussianProcess, _write, _read)
