@@ -62,7 +62,7 @@ class Admission:
     def next(self, novelty: Array, residuals: Array) -> tuple[Admission, int, bool]:
         """Judge rows until one takes a place. Return how many, and if it is let in."""
         steps = np.arange(1, len(novelty) + 1)
-        scores = np.array([novelty, novelty * residuals**2])
+        scores = np.array([novelty, novelty * np.minimum(abs(residuals), 1e100) ** 2])
         totals = scores.cumsum(axis=1) + np.array([[self.novelty], [self.surprise]])
         shares = np.divide(scores, totals, out=np.zeros(scores.shape), where=totals > 0)
         chances = (1 - _BY_SURPRISE) * shares[0] + _BY_SURPRISE * shares[1]

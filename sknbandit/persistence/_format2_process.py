@@ -25,7 +25,7 @@ from ..models import (
     Weights,
     inducing_factor,
 )
-from ._records import Record, declare, fields_of, if_small, packed
+from ._records import LARGE, Record, declare, fields_of, if_small, packed
 
 _WEIGHTS = "whitened", "couplings", "waiting", "Q", "mean"
 
@@ -65,7 +65,10 @@ def _write_rows(kernel: PreparedKernel, rows: list[Rows], blocks: list[Any]) -> 
 
 
 def _write_summaries(kernel: PreparedKernel, by_arm: dict[int, SummaryBlock]) -> Record:
-    blocks, weights = [*by_arm.values()], [b.weights for b in by_arm.values()]
+    blocks = [*by_arm.values()]
+    weights = [
+        b.weights if len(b.rows) < LARGE else b.weights.settled() for b in blocks
+    ]
     return {
         "arms": np.array(list(by_arm), dtype=np.int64),
         **_write_rows(kernel, [block.rows for block in blocks], blocks),

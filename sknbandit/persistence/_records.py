@@ -14,6 +14,8 @@ from ..models import Triangle
 
 Record = dict[str, Any]
 KIND = "__sknbandit__"
+#: From so many rows on, a model opens equal up to rounding, and not to the last bit.
+LARGE = 256
 READERS: dict[str, Callable[[Record], Any]] = {}
 _WRITERS: dict[str, Callable[[Any], Record]] = {}
 
@@ -45,7 +47,7 @@ def if_small(factor: Triangle) -> Array:
 
     Then it would be most of the file, and is rebuilt about as fast as it is read.
     """
-    return factor.dense() if factor.size < 256 else np.zeros((0, 0))
+    return factor.dense() if factor.size < LARGE else np.zeros((0, 0))
 
 
 def packed(arrays: Iterable[Array], *, lower: bool = False) -> Record:
