@@ -22,7 +22,7 @@ def plain_table(X: Data) -> Data:
     return table
 
 
-def find_column(X: Data, feature: Any) -> tuple[int, str]:
+def find_column(X: Data, feature: Any, argument: str) -> tuple[int, str]:
     """Return the position and the name of a column that is given by either."""
     if len(X.shape) != 2:
         raise ValueError(
@@ -35,13 +35,16 @@ def find_column(X: Data, feature: Any) -> tuple[int, str]:
         j = int(feature) % width
         return j, str(names[j]) if names else f"Column {j}"
     raise ValueError(
-        f"feature={feature!r} is neither the name nor the position of a column of X."
+        f"{argument}={feature!r} is not a column of X: it is neither the name nor the "
+        "position of one."
     )
 
 
 def column_values(X: Data, j: int) -> list[Any]:
     if hasattr(X, "iloc"):
         return as_python(X.iloc[:, j])
+    if sparse.issparse(X):
+        return X[:, [j]].toarray().ravel().tolist()
     return as_python(X[:, j] if type(X) is np.ndarray else X[column_names(X)[j]])
 
 

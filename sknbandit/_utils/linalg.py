@@ -69,14 +69,6 @@ def distinct_rows(X: Array) -> tuple[Array, Array]:
     return first, which
 
 
-def effective_size(weights: Array) -> float:
-    """Return about how many equal weights these are worth (Kish's formula)."""
-    if not weights.any():
-        return 0.0
-    weights = weights / weights.max()
-    return float(weights.sum() ** 2 / (weights**2).sum())
-
-
 def directions(X: Array, bias: float) -> tuple[Array, Array]:
     """Split each ``z = [x, bias]`` into a unit vector and a length.
 

@@ -10,7 +10,13 @@ import numpy as np
 
 from .._actions import check_mask
 from .._utils.typing import Array, Data
-from .._utils.validation import as_python, check_aligned, check_labels, column_names
+from .._utils.validation import (
+    as_python,
+    check_aligned,
+    check_labels,
+    column_names,
+    is_collection,
+)
 from .._utils.warnings import warn
 from ._arms import Arms
 
@@ -28,7 +34,7 @@ def read_available(arms: Arms, available: Data, n_rounds: int, X: Data) -> Array
     if type(available) is np.ndarray and available.dtype == bool:
         return check_mask(available, shape)
     rows = _entries(arms, available)
-    if not (rows and all(_is_collection(arms, row) for row in rows)):
+    if not (rows and all(is_collection(row, arms.numbers) for row in rows)):
         rows = [available]
     elif len(rows) != n_rounds:
         raise ValueError(
@@ -72,14 +78,8 @@ def _default_names(n_columns: int) -> list[list[Any]]:
     return [list(range(n_columns)), [f"column_{k}" for k in range(n_columns)]]
 
 
-def _is_collection(arms: Arms, entry: Any) -> bool:
-    if isinstance(entry, tuple):
-        return any(isinstance(v, list) for v in entry) or entry not in arms.numbers
-    return hasattr(entry, "__len__") and not isinstance(entry, str | bytes)
-
-
 def _entries(arms: Arms, available: Data) -> list[Any]:
-    if not _is_collection(arms, available):
+    if not is_collection(available, arms.numbers):
         raise TypeError(
             f"available must be a list of arms or of booleans; got {available!r}."
         )

@@ -27,6 +27,7 @@ from .._utils.validation import (
 from ..evaluation._game import Game, Player
 from ..evaluation._log import check_log
 from ..evaluation._off_policy import OffPolicyScorer
+from ..evaluation._slates import NOTHING_SEEN
 from ..models import Clones, Feedback, Model
 from ..policies import NTKUCB
 from ..policies._base import BasePolicy
@@ -357,7 +358,7 @@ class ArmBandit(BaseBandit, DefaultPart):
             X, weights, rewards = X[rounds], weights[rounds], rewards[places]
             actions = [actions[place] for place in places]
             if not (weights.any() or self.__sklearn_is_fitted__()):
-                raise ValueError("No slot of the log was seen: every reward is NaN.")
+                raise ValueError(NOTHING_SEEN)
         arms, actions = self._all_arms(), list(compress(actions, weights.tolist()))
         self._arms = arms = arms if arms.labels else Arms.found_in(actions)
         numbers = known = arms.number(actions)

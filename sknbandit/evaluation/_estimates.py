@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._utils.linalg import effective_size
+from .._utils.samples import effective_size, standard_error
 from .._utils.typing import Array
 from .._utils.warnings import warn
 from ._intervals import interval
@@ -53,12 +53,6 @@ def reward_range(rewards: Array) -> tuple[float, float]:
     if np.isin(rewards, (0, 1)).all():
         return 0.0, 1.0
     return float(rewards.min()), float(rewards.max())
-
-
-def standard_error(terms: Array) -> float:
-    if len(terms) < 2 or np.isnan(terms).any():
-        return math.inf
-    return float(terms.std(ddof=1) / math.sqrt(len(terms)))
 
 
 def interval_of(

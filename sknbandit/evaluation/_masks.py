@@ -14,7 +14,7 @@ import numpy as np
 
 from .._actions import check_mask
 from .._utils.typing import Array, Data
-from .._utils.validation import as_python, check_length, column_names
+from .._utils.validation import as_python, check_length, column_names, is_collection
 from .._utils.warnings import warn
 
 
@@ -44,7 +44,7 @@ def entries_of(available: Data, n_rounds: int, actions: list[Any]) -> Array:
         rows, which = np.unique(available, axis=0, return_inverse=True)
         return _objects(rows.tolist(), which)
     entries, labels = as_python(available), set(actions)
-    if not (entries and all(_is_collection(entry, labels) for entry in entries)):
+    if not (entries and all(is_collection(entry, labels) for entry in entries)):
         return _objects([_copied(available)], np.zeros(n_rounds, np.intp))
     check_length(entries, "available", n_rounds)
     return _objects([_copied(entry) for entry in entries], np.arange(n_rounds))
@@ -64,19 +64,13 @@ def _copied(entry: Any) -> Any:
 
 def logged_entries(column: list[Any]) -> list[Any] | None:
     """Return a log's column `available`, unless it is about something else."""
-    if all(_is_collection(entry, set()) for entry in column):
+    if all(is_collection(entry, set()) for entry in column):
         return column
     warn(
         "The log's column 'available' is ignored, since it does not hold a list of "
         "arms or of flags for each round. Rename it, or give it such lists."
     )
     return None
-
-
-def _is_collection(entry: Any, labels: set[Any]) -> bool:
-    if isinstance(entry, tuple):
-        return entry not in labels
-    return hasattr(entry, "__len__") and not isinstance(entry, str | bytes)
 
 
 def _objects(entries: list[Any], which: Array) -> Array:

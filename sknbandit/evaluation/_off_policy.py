@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.linalg import effective_size
 from .._utils.random import as_seed
+from .._utils.samples import effective_size, standard_error
 from .._utils.steps import check_wrapped_columns, transform, unwrap
 from .._utils.typing import Data, Seed
 from .._utils.validation import (
@@ -24,7 +24,6 @@ from ._estimates import (
     doubt_about_tails,
     interval_of,
     snips_score,
-    standard_error,
 )
 from ._scorer import WeightedScorer
 from ._terms import Terms, Weighed
@@ -106,7 +105,9 @@ def _estimate(
     return OffPolicyEstimate(
         value=float(found.mean()),
         interval=interval_of(unbiased, unseen, confidence, is_lift=is_lift),
-        standard_error=standard_error(found),
+        standard_error=float(
+            np.nan_to_num(standard_error(found), nan=np.inf, posinf=np.inf)
+        ),
         effective_sample_size=min(effective_size(e.weights[:, -1]) for e in weighed),
         method=method,
     )

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._actions import number_rounds
+from .._utils.columns import column_values, find_column
 from .._utils.random import as_seed, seeded_copy, substream
 from .._utils.steps import check_wrapped_columns, has_arms, transform, unwrap
 from .._utils.typing import Array, Data, Seed
@@ -94,7 +95,9 @@ class OnlineScorer(WeightedScorer):
         rows = np.flatnonzero(weights)
         if self.rounds is None:
             return [rows]
-        numbers = number_rounds(_column(X, self.rounds), len(weights))[rows]
+        table = as_table(X)
+        ids = column_values(table, find_column(table, self.rounds, "rounds")[0])
+        numbers = number_rounds(ids, len(weights))[rows]
         order = np.argsort(numbers, kind="stable")
         groups = np.split(rows[order], np.flatnonzero(np.diff(numbers[order])) + 1)
         if rivals := [group for group in groups if len(group) > 1]:
@@ -134,21 +137,6 @@ class OnlineScorer(WeightedScorer):
             weight = weights[order[:, 0]]
             totals += weight @ play(player, dealt).rewards, weight.sum()
         return float(totals[0] / totals[1])
-
-
-def _column(X: Data, key: Any) -> Data:
-    names, table = column_names(X), as_table(X)
-    if key not in names and isinstance(key, int) and abs(key + 0.5) < table.shape[1]:
-        if not names:
-            column = table[:, [key]]
-            return np.ravel(column.toarray() if hasattr(column, "toarray") else column)
-        key = names[key]
-    if key not in names:
-        raise ValueError(
-            f"rounds={key!r} is not a column of X. Give the name or the position of "
-            "the column that has the id of the request or the user."
-        )
-    return X[key]
 
 
 def online_scorer(

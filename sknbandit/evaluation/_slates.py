@@ -9,6 +9,8 @@ import numpy as np
 from .._utils.typing import Array, Data
 from .._utils.validation import as_python, check_labels, check_matrix
 
+NOTHING_SEEN = "No slot of the log was seen: every reward is NaN."
+
 
 class SlotRewards(np.ndarray):
     """Plain rewards to any estimator, which also tell our policies their slots."""

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import linalg
 
-from .._utils.linalg import distinct_rows, effective_size, inner
+from .._utils.linalg import distinct_rows, inner
+from .._utils.samples import effective_size
 from .._utils.typing import Array
 from ..kernels._prepared import PreparedKernel
 from ._base import rows_by_arm

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -42,7 +43,7 @@ class GaussianProcess(Model):
     blocks: dict[int, Block] = field(default_factory=dict)
     n_rows: int = 0
 
-    @property
+    @functools.cached_property
     def coupling(self) -> Array:
         couplings = [block.coupling for block in self.blocks.values()]
         return np.add.reduce([np.zeros(N_TARGETS), *couplings])

@@ -9,6 +9,15 @@ import numpy as np
 
 from .._utils.typing import Array
 
+LARGEST_REWARD = 1e150
+
+
+def check_rewards(y: Array) -> None:
+    """Refuse rewards whose squares could overflow."""
+    peak = abs(y.item()) if len(y) == 1 else float(np.abs(y).max())
+    if peak > LARGEST_REWARD:
+        raise ValueError(f"A reward of {peak:g} is too large. Scale the rewards.")
+
 
 @dataclass(slots=True)
 class RewardScale:
@@ -38,9 +47,7 @@ class RewardScale:
 
     def update(self, y: Array, weights: Array) -> RewardScale:
         """Return the scale after these rewards too."""
-        peak = abs(y.item()) if len(y) == 1 else float(np.abs(y).max())
-        if peak > 1e150:
-            raise ValueError(f"A reward of {peak:g} is too large. Scale the rewards.")
+        check_rewards(y)
         if len(y) == 1 or not self.normalize:
             return self.merge(float(y[0]), float(weights[0]))
         start = self if self.weight else RewardScale(True, float(y[0]))

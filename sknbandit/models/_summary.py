@@ -128,6 +128,7 @@ class SummaryBlock(Block):
         design[:, -N_TARGETS:] = lesson.targets[:n]
         design /= np.sqrt(noise[:n, None])
         block.weights = self.weights.added(design)
+        del design
         if block.admission.is_full:
             block = block._condensed(kernel, lesson.centres[n - 1])
         return block, n
@@ -174,16 +175,13 @@ class SummaryBlock(Block):
 
     def _condensed(self, kernel: PreparedKernel, centre: float) -> SummaryBlock:
         """Choose the inducing rows anew, from those that it has."""
-        weights, lower = self.weights.settled(), self.factor.dense()
+        weights = self.weights.settled()
         alpha = self.expansion(own_mixture(self.coupling, centre))[1]
-        # The precision with which the rewards tell the value at each row.
-        inverse = lapack.dtrtri(lower.T)[0].T
-        with_rewards = blas.dtrmm(1.0, weights.factor.dense().T, inverse)
-        precision = squared_norms(with_rewards.T) - squared_norms(inverse.T)
-        signal = np.maximum(precision, 0.0) * kernel.diag(self.rows)
-        K = kernel.gram(self.rows, self.rows)
-        chosen, factor = choose(K, alpha, signal, self.admission.budget)
-        weights = weights.restricted(factor.whiten(lower[chosen].T))
+        signal = _precisions(self.factor, weights) * kernel.diag(self.rows)
+        chosen, factor = choose(
+            kernel.gram(self.rows, self.rows), alpha, signal, self.admission.budget
+        )
+        weights = weights.restricted(factor.whiten(self.factor.dense()[chosen].T))
         admission = replace(self.admission, size=len(chosen))
         return self.of(
             self.rows[chosen], factor, weights, admission, centre, self.information_gain
@@ -194,6 +192,15 @@ class SummaryBlock(Block):
         if 2 * weights.information_gain * FORGOTTEN < 1:
             return None
         return replace(self, weights=weights, admission=self.admission.rescaled(factor))
+
+
+def _precisions(factor: Triangle, weights: Weights) -> Array:
+    """Return the precision with which the rewards tell the value at each row."""
+    inverse = lapack.dtrtri(factor.dense().T, overwrite_c=1)[0].T
+    prior = squared_norms(inverse.T)
+    upper = weights.factor.dense().T
+    root = blas.dtrmm(1.0, upper, inverse.T, side=1, trans_a=1, overwrite_b=1)
+    return np.maximum(squared_norms(root) - prior, 0.0)
 
 
 def _novelty(left: Array, diag: Array, noise: Array) -> Array:

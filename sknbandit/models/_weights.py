@@ -128,8 +128,10 @@ class Weights:
 
         Its couplings are left for `without_residuals`.
         """
-        n, upper = span.shape[1], self.factor.dense().T
-        problem = np.hstack([blas.dtrmm(1.0, upper, span), self.whitened])
+        n = span.shape[1]
+        problem = np.empty((len(span), n + N_TARGETS), order="F")
+        problem[:, :n], problem[:, n:] = span, self.whitened
+        blas.dtrmm(1.0, self.factor.dense().T, problem[:, :n], overwrite_b=1)
         R = linalg.qr(problem, overwrite_a=True, mode="r", check_finite=False)[0]
         factor, whitened = Triangle.of(R[:n, :n].T), R[:n, n:].copy()
         return self.of(factor, whitened, self.couplings[0])

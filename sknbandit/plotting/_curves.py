@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._utils.samples import standard_error
 from .._utils.steps import unwrap
 from .._utils.typing import Data
 from ..simulation import SimulationResult, compare
-from ..simulation._compare import standard_error
 from ._axes import axes_for
 
 

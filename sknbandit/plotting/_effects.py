@@ -165,7 +165,7 @@ class ArmEffectsDisplay:
             raise TypeError(
                 "bandit must be an ArmBandit, or a pipeline that ends in one."
             )
-        j, name = find_column(X, feature)
+        j, name = find_column(X, feature, "feature")
         values = column_values(X, j)
         grid = _grid(values, check_integer(grid_resolution, "grid_resolution", low=2))
         order = substream(as_seed(random_state), "rows").permutation(len(values))

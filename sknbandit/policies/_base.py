@@ -21,7 +21,7 @@ from .._utils.validation import (
 from ..evaluation._game import Game, Player
 from ..evaluation._logged import chosen_rows
 from ..evaluation._online import OnlineScorer
-from ..evaluation._slates import SlotRewards
+from ..evaluation._slates import NOTHING_SEEN, SlotRewards
 from ..models import Feedback, Model, Paired, paired_width
 from ..rules import UCB
 from ..rules._belief import Rule
@@ -168,7 +168,7 @@ class BasePolicy(RegressorMixin, BaseBandit):
         if slots is not None and not len(slots):
             if self.__sklearn_is_fitted__():
                 return self
-            raise ValueError("No slot of the log was seen: every reward is NaN.")
+            raise ValueError(NOTHING_SEEN)
         X = self._training_rows(X)
         y = check_vector(y, "y", len(X))
         weights = self._training_weights(sample_weight, len(X))

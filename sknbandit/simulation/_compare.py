@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 
 from .._utils.optional import require
 from .._utils.random import as_seed
+from .._utils.samples import standard_error
 from .._utils.typing import Array, Seed
 from .._utils.validation import check_integer
 from ..environments._base import Environment
@@ -83,13 +84,6 @@ class Comparison(Mapping[str, list[SimulationResult]]):
         for name, (regret, error, reward) in self._summary().items():
             lines += [f"{name!s:<{width}}{regret:12.5g}{error:12.2g}{reward:13.4g}"]
         return "\n".join(lines)
-
-
-def standard_error(samples: Array) -> Array:
-    """Return that of the mean over the first axis; NaN for a single sample."""
-    if len(samples) < 2:
-        return np.full(samples.shape[1:], np.nan)
-    return samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
 
 
 class _WithBar(Parallel):

@@ -7,7 +7,7 @@ import decimal
 import reprlib
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,13 @@ def _item(value: Any) -> Any:
 
 def _times(labels: Iterable[Any]) -> set[Any]:
     return {v for v in labels if isinstance(v, np.datetime64 | np.timedelta64)}
+
+
+def is_collection(entry: Any, labels: Container[Any]) -> bool:
+    """Tell several labels from one; a tuple may be either."""
+    if isinstance(entry, tuple):
+        return any(isinstance(v, list) for v in entry) or entry not in labels
+    return hasattr(entry, "__len__") and not isinstance(entry, str | bytes)
 
 
 def label_array(labels: Sequence[Any]) -> Array:

@@ -15,6 +15,7 @@ from ..._utils.typing import Array
 from ..._utils.validation import check_memory
 from ..._utils.warnings import warn
 from .._base import Feedback, Model, Window, rows_by_arm
+from .._scale import check_rewards
 from ._history import CONTEXT, REWARD, WEIGHT, History
 from ._likelihood import Bernoulli
 from ._mean import latent_mean
@@ -165,8 +166,7 @@ class LearnedProcess(Model):
                 "time, and will take this for a drift. Sort them by time, or shuffle."
             )
         # A row that is let in is in every later refit.
-        if (peak := np.abs(y).max()) > 1e150:
-            raise ValueError(f"A reward of {peak:g} is too large. Scale the rewards.")
+        check_rewards(y)
         if (np.abs(X) > 1e300).any():
             raise ValueError("X has values too large to subtract. Scale the features.")
         if self.settings.likelihood == "bernoulli" and (y * y != y).any():

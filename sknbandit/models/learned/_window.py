@@ -10,6 +10,7 @@ from scipy.linalg import blas
 
 from ..._utils.typing import Array
 from .._base import Model
+from .._scale import LARGEST_REWARD
 from .._window import Covariance
 from ._basis import LEVEL
 from ._likelihood import Bernoulli
@@ -61,7 +62,7 @@ class LearnedWindow:
             room == 1
             or self.n_rows + 1 == self._due
             or is_strange
-            or abs(reward) > 1e150
+            or abs(reward) > LARGEST_REWARD
         ):
             return False
         if arm not in self._own:
