@@ -47,7 +47,7 @@ def bandit(folder):
     Y = X.copy()  # numpy would notice X @ X.T, and do half the work
     times = best_times({"play": lambda: mistakes(X, y), "product": lambda: X @ Y.T})
     report("10,000 MNIST rounds, seconds", times["play"])
-    report("  over one product", times["play"] / times["product"], at_most=2.5)
+    report("  over one product", times["play"] / times["product"], at_most=1.8)
     report("  peak memory of the process, GB", peak, at_most=1)
 
 
@@ -62,7 +62,7 @@ def kernel(d):
     times = best_times(tasks, repeats=9)
     report(f"4,000 x 4,000 NTK at d = {d}, seconds", times["ours"])
     over, under = times["ours"] / times["product"], times["numpy"] / times["ours"]
-    report("  over the bare product", over, at_most=1.25 if d == 784 else None)
+    report("  over the bare product", over, at_most=1.15 if d == 784 else None)
     report("  times as fast as numpy", under, at_least=5 if d == 16 else None)
 
 
@@ -76,7 +76,7 @@ def share_of_algebra(task):
     with cProfile.Profile() as profiler:
         task()
     stats = pstats.Stats(profiler)
-    wrappers = {"inner", "product", "whiten", "cholesky", "eigh", "dense"}
+    wrappers = {"product", "whiten", "solve", "cholesky", "eigh", "dense", "one_row"}
     inside = sum(row[2] for key, row in stats.stats.items() if key[2] in wrappers)
     return inside / stats.total_tt
 

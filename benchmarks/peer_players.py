@@ -120,13 +120,11 @@ class Calvera:
 class Ours:
     """Through the public methods, a round at a time."""
 
-    def __init__(self, n_arms, seed):
+    def __init__(self, n_arms, seed, policy=None):
         from sknbandit import ArmBandit, make_log
 
-        self.model, self.log = (
-            ArmBandit(arms=range(n_arms), random_state=seed),
-            make_log,
-        )
+        self.model = ArmBandit(policy, arms=range(n_arms), random_state=seed)
+        self.log = make_log
 
     def choose(self, x):
         return self.model.select(x[None])[0]

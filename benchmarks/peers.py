@@ -17,7 +17,7 @@ from peer_players import Calvera, ContextualBandits, MABWiser, Ours, VowpalWabbi
 from sklearn.gaussian_process.kernels import RBF
 from tqdm import tqdm
 
-from sknbandit import NTK, NTKUCB, KernelUCB, simulate
+from sknbandit import NTK, NTKUCB, AutoPolicy, KernelUCB, simulate
 from sknbandit.environments import Rounds
 
 HERE, SEEDS = Path(__file__).parent, (0, 1, 2)
@@ -141,10 +141,11 @@ def live(folder):
     kinds = {
         "MABWiser": MABWiser,
         "contextualbandits": ContextualBandits,
-        "ArmBandit()": Ours,
+        "NTKUCB()": Ours,
+        "AutoPolicy()": functools.partial(Ours, policy=AutoPolicy()),
     }
     rows = [["Milliseconds a round", *kinds]]
-    for name, n_before in (("mnist", 5000), ("pendigits", 1000)):
+    for name, n_before, target in (("mnist", 5000, 0.7), ("pendigits", 1000, 0.5)):
         X, y = rounds(name, folder, n_before + 500, 0)
         rewards, players = np.eye(10)[y], [kind(10, 0) for kind in kinds.values()]
         seconds = np.zeros(len(players))
@@ -156,6 +157,9 @@ def live(folder):
                 seconds[k] += best_times({"": task}, repeats=1)[""]
         cells = map("{:.2f}".format, seconds / 500 * 1e3)
         rows += [[f"{name}, after {n_before:,} rounds", *cells]]
+        report(
+            f"{name}: over contextualbandits", seconds[2] / seconds[1], at_most=target
+        )
     write_table("live", rows)
 
 
