@@ -15,7 +15,7 @@ from ._trust import untrusted
 
 
 def load(path: str | os.PathLike[str], *, trusted: Iterable[Any] = ()) -> Any:
-    """Open a file that `save` wrote. The estimator goes on with the same choices.
+    """Open a file that `save` wrote. With a seed, it goes on with the same choices.
 
     Parameters
     ----------

@@ -17,7 +17,7 @@ _USE_LISTS = "Give parameters, such as arms and columns, as lists or numpy array
 
 
 def save(estimator: Any, path: str | os.PathLike[str]) -> None:
-    """Store an estimator with all that it has learned, its random stream included.
+    """Store an estimator with all that it has learned, and a seeded random stream.
 
     The file is written beside `path` and then renamed, so `path` always holds the old
     model or the new one. Every later release can load it.
