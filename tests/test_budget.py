@@ -151,3 +151,31 @@ def test_a_job_that_cannot_fit_is_refused_at_once(kind):
         policy.fit(np.ones((n, 1)), np.ones(n))
     with pytest.raises(MemoryError, match="budget"):
         simulate(policy, FunctionEnv(np.ravel, n_features=1, n_arms=1), n)
+
+
+@pytest.mark.parametrize("kernel", [2 * NTK(), NTK() + WhiteKernel(0.1)], ids=repr)
+def test_an_arm_that_is_wholly_forgotten_stops_no_other(rng, kernel):
+    X = rng.standard_normal((400, 3))
+    log = make_log(np.arange(400) >= 5, X[:, 0])
+    policy = KernelUCB(kernel, sigma=0.5, decay=0.9)
+    bandit = ArmBandit(policy).fit(X, log)
+    never = ArmBandit(policy, arms=[False, True]).fit(X[5:], log[5:])
+    assert_allclose(bandit.predict_rewards(X), never.predict_rewards(X), atol=0.05)
+
+
+def test_the_information_gain_fades_past_the_budget_too(rng):
+    X = rng.standard_normal((2000, 3))
+    exact, bounded = (
+        NTKUCB(sigma=1.0, decay=0.98, budget=b).fit(X, X[:, 0]) for b in (None, 20)
+    )
+    assert bounded.information_gain_ == pytest.approx(exact.information_gain_, rel=0.3)
+
+
+def test_a_context_is_the_same_alone_and_in_a_batch(rng):
+    X = rng.standard_normal((30, 5))[np.arange(90) % 30]
+    y = X[:, 0] + rng.standard_normal(90)
+    whole = NTKUCB(sigma=0.5, budget=None).fit(X, y)
+    live = NTKUCB(sigma=0.5, budget=None).fit(X[:30], y[:30])
+    for t in range(30, 90):
+        live.partial_fit(X[[t]], y[[t]])
+    assert len(state_of(live)) == pytest.approx(len(state_of(whole)), rel=0.02)

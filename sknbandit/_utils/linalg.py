@@ -75,12 +75,9 @@ def directions(X: Array, bias: float) -> tuple[Array, Array]:
     A zero `z` points along the bias, which is its limit as `bias` tends to 0.
     """
     Z = np.empty((len(X), X.shape[1] + 1))
-    if len(X) == 1:  # a live round
-        Z[0, :-1], Z[0, -1] = X, bias
-        if 1e-100 < (length := blas.dnrm2(Z[0])) < 1e100:
-            return Z / length, np.array([length])
     lengths = np.hypot(np.sqrt(np.einsum("ij,ij->i", X, X)), bias)
-    if lengths.min() > 1e-100 and lengths.max() < 1e100:
+    low, high = lengths.tolist() * 2 if len(X) == 1 else (lengths.min(), lengths.max())
+    if low > 1e-100 and high < 1e100:
         np.multiply(X, 1.0 / lengths[:, None], out=Z[:, :-1])
         Z[:, -1] = bias / lengths
         return Z, lengths

@@ -26,8 +26,8 @@ from ._triangle import Triangle, basis
 from ._weights import Weights
 from ._window import ExactWindow
 
-# With so many rows, equal ones are merged.
-_MERGES = 64, 128, 256, 512
+# Equal rows are merged when their number reaches a power of two in this range.
+_FIRST_MERGE, _LAST_MERGE = 64, 512
 
 
 @dataclass(slots=True)
@@ -92,8 +92,8 @@ class KernelBlock(Block):
 
     def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[Block, int]:
         size, limit = self.factor.size, self._limit
-        if size < _MERGES[-1]:
-            limit = min(limit, max(_MERGES[0], 1 << size.bit_length()))
+        if size < _LAST_MERGE:
+            limit = min(limit, max(_FIRST_MERGE, 1 << size.bit_length()))
         if (n := int(min(len(lesson.noise), limit - size))) < len(lesson.noise):
             lesson = lesson[:n]
         learn = self._conditioned if n > 1 or not size else self._with_one
@@ -149,6 +149,8 @@ class KernelBlock(Block):
         )
 
     def rescaled(self, kernel: PreparedKernel, factor: float) -> KernelBlock:
+        if not self.factor.size:  # decay has taken every row
+            return self
         return self.of(kernel, self.budget, self.observed.rescaled(kernel, factor))
 
     def _summary(self, kernel: PreparedKernel, centre: float) -> SummaryBlock:

@@ -8,6 +8,7 @@ inducing rows cannot explain.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -114,6 +115,8 @@ class SummaryBlock(Block):
         return _Window(*covariances, prior.diagonal(), *parts, self.admission)
 
     def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[Block, int]:
+        if self.admission.is_full:  # format 1 kept more rows
+            return self._condensed(kernel, lesson.centres[0]), 0
         block, n, n_rows = self, 0, len(lesson.noise)
         most = min(self.admission.limit, len(self.rows) + n_rows)
         design = np.zeros((n_rows, most + N_TARGETS), order="F")
@@ -191,7 +194,11 @@ class SummaryBlock(Block):
         weights = self.weights.settled().rescaled(factor)
         if 2 * weights.information_gain * FORGOTTEN < 1:
             return None
-        return replace(self, weights=weights, admission=self.admission.rescaled(factor))
+        # As if each row had lost the same, log(1 + variance / noise) / 2.
+        half = self.admission.n_rows / 2
+        lost = half * math.log1p(math.expm1(max(self.gain_lost, 0.0) / half) / factor)
+        admission = self.admission.rescaled(factor)
+        return replace(self, weights=weights, admission=admission, gain_lost=lost)
 
 
 def _precisions(factor: Triangle, weights: Weights) -> Array:
