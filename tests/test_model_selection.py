@@ -147,3 +147,10 @@ def test_within_rounds_knowing_the_user_is_worth_nothing(rng):
     assert score("match", rounds="user") == score("match", rounds=0) > 0.95
     with pytest.raises(ValueError, match="not a column"):
         score("match", rounds="request")
+
+
+def test_the_rounds_may_be_a_column_of_a_memory_map(data, tmp_path):
+    X, y = np.c_[np.arange(60) // 6, data[0]], data[1]
+    np.save(tmp_path / "X.npy", X)
+    scorer, policy = online_scorer(rounds=0), NTKUCB(random_state=0).fit(X, y)
+    assert scorer(policy, np.load(tmp_path / "X.npy", "r"), y) == scorer(policy, X, y)

@@ -207,3 +207,13 @@ def test_our_policy_in_a_pipeline_keeps_its_rule_epsilon_and_seed(data):
     assert_allclose(first.select_proba(X), model.fit(X, y).select_proba(X))
     Z = X.reshape(20, 3, -1)
     assert_array_equal(first.select(Z), second.select(Z))
+
+
+def test_a_rule_is_held_to_the_mask_in_a_nested_policy():
+    class Even:
+        def probabilities(self, belief):
+            return np.full(belief.mean.shape, 1 / 3)
+
+    policy = Policy(Policy(rule=Even()))
+    proba = policy.select_proba(np.eye(3), available=[True, False, True])
+    assert proba.tolist() == [0.5, 0, 0.5]

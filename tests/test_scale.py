@@ -175,6 +175,10 @@ def test_the_work_follows_what_is_on_offer(rng):
         Counting.n_entries = 0
         bandit.select(X, available=available)
         assert Counting.n_entries == 1000 * 2 * 20
+    expected = 3 + bandit.predict_rewards(X)[:, 3:5].argmax(axis=1)
+    Counting.n_entries = 0
+    assert (bandit.predict(X, available=[4, 3]) == expected).all()
+    assert Counting.n_entries == 1000 * 2 * 20
 
 
 @pytest.mark.parametrize("policy", POLICIES, ids=repr)

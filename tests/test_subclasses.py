@@ -165,3 +165,22 @@ def test_a_linear_subclass_still_crosses_the_arms_features(policy, data):
         for p in (LinUCB(), policy)
     )
     assert_allclose(own.predict_rewards(X), plain.predict_rewards(X))
+
+
+class Doubles(LinUCB):
+    def predict(self, X, return_std=False):
+        return 2 * super().predict(X)
+
+
+def test_a_round_of_clones_does_not_depend_on_its_batch(rng):
+    X, asked = rng.standard_normal((60, 3)), set()
+
+    def beta(t, n_arms):
+        asked.add(n_arms)
+        return n_arms
+
+    bandit = ArmBandit(Doubles(beta=beta)).fit(X, make_log(np.arange(60) % 4, X[:, 0]))
+    asked.clear()
+    assert_allclose(bandit.acquisition(X)[:1], bandit.acquisition(X[:1]))
+    bandit.select(X, available=[0, 1])
+    assert asked == {4}

@@ -45,7 +45,9 @@ def column_values(X: Data, j: int) -> list[Any]:
         return as_python(X.iloc[:, j])
     if sparse.issparse(X):
         return X[:, [j]].toarray().ravel().tolist()
-    return as_python(X[:, j] if type(X) is np.ndarray else X[column_names(X)[j]])
+    if isinstance(X, np.ndarray):
+        return as_python(np.asarray(X)[:, j])
+    return as_python(X[column_names(X)[j]])
 
 
 def rearranged(X: Data, j: int, rows: Array) -> Data:

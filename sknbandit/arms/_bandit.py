@@ -303,7 +303,8 @@ class ArmBandit(BaseBandit, DefaultPart):
         sample_weight : array-like of shape (n_rounds,), default=None
             A round of weight 2 counts as two.
         progress : bool, default=False
-            Whether to show a progress bar. An interrupt leaves the old model.
+            Whether to show a progress bar over the rows. A network's training comes
+            after it. An interrupt leaves the old model.
 
         Returns
         -------
@@ -507,11 +508,15 @@ class ArmBandit(BaseBandit, DefaultPart):
         """
         self._fitted()
         arms = self._on_offer()
-        mean = self._predict(_or_one_round(X), arms.offered, False)
-        if (mask := read_available(arms, available, len(mean), X)) is not None:
-            check_choice(int(mask.sum(axis=1).min()), None)
-            mean = np.where(mask, mean, -np.inf)
-        return arms.columns[mean.argmax(axis=1)]
+        rows = self._rows(_or_one_round(X))
+        model = self._current(rows.shape[1])
+        if (mask := read_available(arms, available, len(rows), X)) is None:
+            return arms.columns[model.mean(rows, arms.offered).argmax(axis=1)]
+        check_choice(int(mask.sum(axis=1).min()), None)
+        wanted = np.flatnonzero(mask.any(axis=0))
+        mean = model.mean(rows, [arms.offered[k] for k in wanted])
+        best = np.where(mask[:, wanted], mean, -np.inf).argmax(axis=1)
+        return arms.columns[wanted[best]]
 
     def predict_rewards(
         self, X: Data, return_std: bool = False

@@ -7,8 +7,8 @@ import copy
 import numpy as np
 from scipy import linalg
 from sklearn.gaussian_process.kernels import Kernel
-from sklearn.utils import gen_batches
 
+from .._utils.batches import batches
 from .._utils.random import substream
 from .._utils.typing import Array, Data
 from .._utils.validation import check_integer, check_number
@@ -130,5 +130,5 @@ class RKHSEnv(SyntheticEnv):
             centers = rng.permutation(self.pool)[: self.n_centers]
         alpha = rng.standard_normal(len(centers))
         alpha *= self.norm / np.sqrt(alpha @ self.kernel(centers, centers) @ alpha)
-        batches = gen_batches(len(X), 10_000)
-        return np.concatenate([self.kernel(X[i], centers) @ alpha for i in batches])
+        parts = batches(len(X), 10_000)
+        return np.concatenate([self.kernel(X[i], centers) @ alpha for i in parts])

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
-from sklearn.utils import gen_batches
 
+from .._utils.batches import batches
 from .._utils.stored import Stored
 from .._utils.typing import Array, Data
 from .._utils.validation import check_matrix
@@ -79,9 +79,9 @@ class BaseKernel(Stored, Kernel):
             b = None if Y is None else prepared.embed(Y)
             return prepared.gram(prepared.embed(X), b)
         K = np.empty((len(X), len(other)))
-        for i in gen_batches(len(X), size):
+        for i in batches(len(X), size):
             a = prepared.embed(X[i])
-            for j in gen_batches(len(other), size):
+            for j in batches(len(other), size):
                 if Y is not None or j.start > i.start:
                     K[i, j] = prepared.gram(a, prepared.embed(other[j]))
                 else:
@@ -103,7 +103,7 @@ class BaseKernel(Stored, Kernel):
         """
         X = check_matrix(X)
         prepared = self._prepare(X.shape[1])
-        blocks = gen_batches(len(X), self._block_rows(prepared))
+        blocks = batches(len(X), self._block_rows(prepared))
         return np.concatenate([prepared.diag(prepared.embed(X[i])) for i in blocks])
 
     def is_stationary(self) -> bool:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import gen_batches
 
+from .._utils.batches import batches
 from .._utils.optional import require
 from .._utils.typing import Array
 from .._utils.validation import check_integer, check_option
@@ -111,10 +111,10 @@ class PreparedJaxKernel(PreparedKernel):
     def diag(self, a: Rows) -> Array:
         return np.concatenate([self._evaluate(a.vectors[i]) for i in self._tiles(a)])
 
-    def _tiles(self, rows: Rows) -> Any:
+    def _tiles(self, rows: Rows) -> list[slice]:
         # Pooling needs the covariance of every two pixels of every two rows.
         n_pixels = math.prod(self.shape[:-1])
-        return gen_batches(len(rows), 2 ** int(np.clip(11 - math.log2(n_pixels), 0, 9)))
+        return batches(len(rows), 2 ** int(np.clip(11 - math.log2(n_pixels), 0, 9)))
 
     def _evaluate(self, *tiles: Array) -> Array:
         from jax.experimental import enable_x64

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft
-from sklearn.utils import gen_batches
 
+from .._utils.batches import batches
 from .._utils.linalg import directions
 from .._utils.shifts import Pooling
 from .._utils.threads import in_threads, threads_for
@@ -92,7 +92,7 @@ class PreparedCNTK(PreparedKernel):
     def _own_means(self, Z: Array) -> Array:
         """Return the mean of `t` between each row and its own shifts."""
         means = np.empty(len(Z))
-        for i in gen_batches(len(Z), max(1, _TILE // self.size)):
+        for i in batches(len(Z), max(1, _TILE // self.size)):
             spectra = self._spectra(Z[i])
             U = self._correlate(spectra, spectra.conj(), Z[i, -1] ** 2)
             means[i] = self._means(U, Z[i], Z[i])[0]
@@ -141,7 +141,7 @@ class PreparedCNTK(PreparedKernel):
 
         tiles = [
             (i, slice(start, start + n_b))
-            for i in gen_batches(len(A), n_a)
+            for i in batches(len(A), n_a)
             for start in range(i.start if same else 0, len(B), n_b)
         ]
         # Each thread holds some megabytes, so their number is bounded.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -42,13 +43,21 @@ class Clones(Model):
             if arm in self.clones:
                 mean[:, k] = clone.predict(X)
             if hasattr(clone, "acquisition"):
+                # The rows are rounds, but our policies would take them for one round.
+                asks = "n_arms" in inspect.signature(clone.acquisition).parameters
+                options = {"n_arms": len(arms)} if asks else {}
                 try:
-                    bonus[:, k] = clone.acquisition(X) - mean[:, k]
+                    bonus[:, k] = clone.acquisition(X, **options) - mean[:, k]
                 except NotFittedError:
                     bonus[:, k] = _UNTRIED
             elif arm not in self.clones:
                 bonus[:, k] = _UNTRIED
         return mean, bonus
+
+    def compare_some(
+        self, X: Array, arms: Sequence[int], wanted: Array
+    ) -> tuple[Array, Array]:
+        return self.compare(X, arms)  # a bonus may depend on the number of arms
 
     def learn(self, feedback: Feedback) -> Self:
         X, arms, y, weights = feedback[:4]

@@ -17,6 +17,8 @@ from ._triangle import Triangle
 # cube of the budget, so they are rarer with a larger one.
 _LEAST_INTAKE, _MOST_INTAKE = 128, 1024
 _BY_SURPRISE = 0.75
+# Each of an arm's first rows takes a place: they are too few to judge a row by.
+_FIRST_ROWS = 128
 #: A row repeats the inducing rows if they leave less than this share of its variance.
 REPEAT = 100 * JITTER
 
@@ -33,7 +35,7 @@ class Admission:
 
     budget: int
     n_rows: int  # of the arm
-    size: int  # the places taken; each of the arm's first rows takes one
+    size: int  # the places taken
     n_judged: int = 0
     novelty: float = 0.0  # of those, in sum
     surprise: float = 0.0  # the sum of novelty times squared residual
@@ -69,7 +71,7 @@ class Admission:
         chances *= self.intake * (self.n_judged + steps) / (self.n_rows + steps)
         credits = self.credit + chances.cumsum()
         takes = (novelty > 0) & ((self.size < self.budget) | (credits >= 1))
-        takes[0] |= self.n_rows < _LEAST_INTAKE
+        takes[0] |= self.n_rows < _FIRST_ROWS
         is_any = bool(takes.any())
         n = int(takes.argmax()) + 1 if is_any else len(steps)
         counts = self.n_rows + n, self.size + is_any, self.n_judged + n
@@ -86,7 +88,7 @@ def choose(
 
     They are taken greedily, by their variance given the earlier ones. A row weighs by
     its part in the mean, `alpha`, and evenly for its part in the variance. The weight
-    does not grow with its `signal`, the rewards that it stands for, or the old rows
+    levels off with its `signal`, the rewards that it stands for, or the old rows
     would keep out every new region. Rounding makes it the same for any batches.
     """
     squares = (alpha / (np.abs(alpha).max() or 1.0)) ** 2

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.utils import gen_batches
 
+from .._utils.batches import batches
 from .._utils.linalg import squared_norms
 from .._utils.threads import in_threads, threads_for
 from .._utils.typing import Array
@@ -74,7 +74,7 @@ class Gradients:
                     term *= self.arms[:, None] == other.arms[j]
                 K[:, j] += term
 
-        tiles = gen_batches(K.shape[1], max(128, 2**16 // len(K)))
+        tiles = batches(K.shape[1], max(128, 2**16 // len(K)))
         in_threads(fill, tiles, threads_for(K.size))
         return K
 

@@ -25,7 +25,7 @@ def solve(
     n_new: int,
     converge: bool,
 ) -> Training:
-    """Return the network's next state; see `Network.train`."""
+    """Return the network's next state; see `_build.train`."""
     rng = substream(network.seed + n_rows, "batches")
     if solver.name == "gd":  # from the initial weights, in steps too small for float32
         objective = Objective(

@@ -33,7 +33,8 @@ from ..models import (
 )
 from ..networks import Training
 from ..policies._decisions import Decisions
-from ._records import Record, declare, declare_plain, fields_of, without_repeats
+from ._arrays import without_repeats
+from ._records import Record, declare, declare_plain, fields_of
 
 
 def _paper_network(**fields: Any) -> Any:

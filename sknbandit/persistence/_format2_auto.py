@@ -16,15 +16,8 @@ from ..models.learned._metric import Metric
 from ..models.learned._posterior import Detail, Posterior, detail_factor
 from ..models.learned._prior import Prior
 from ..models.learned._variances import Variances
-from ._records import (
-    Record,
-    declare,
-    declare_plain,
-    fields_of,
-    if_small,
-    packed,
-    without_repeats,
-)
+from ._arrays import if_small, packed, without_repeats
+from ._records import Record, declare, declare_plain, fields_of
 
 _SETTINGS = "n_features has_arms depth sigma likelihood budget decay"
 _COUNTS = "n_rows refitted_at rebased_at varies"

@@ -25,7 +25,8 @@ from ..models import (
     Weights,
     inducing_factor,
 )
-from ._records import LARGE, Record, declare, fields_of, if_small, packed
+from ._arrays import LARGE, if_small, packed
+from ._records import Record, declare, fields_of
 
 _WEIGHTS = "whitened", "couplings", "waiting", "Q", "mean"
 

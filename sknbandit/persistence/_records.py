@@ -2,20 +2,11 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Any
-
-import numpy as np
-
-from .._utils.linalg import distinct_rows
-from .._utils.typing import Array
-from ..models import Triangle
 
 Record = dict[str, Any]
 KIND = "__sknbandit__"
-#: From so many rows on, a model opens equal up to rounding, and not to the last bit.
-LARGE = 256
 READERS: dict[str, Callable[[Record], Any]] = {}
 _WRITERS: dict[str, Callable[[Any], Record]] = {}
 
@@ -40,75 +31,3 @@ def fields_of(value: Any, names: str) -> Record:
 def declare_plain(name: str, kind: Any, names: str, build: Any = None) -> None:
     """Declare a record whose fields are, for now, the arguments of a class."""
     declare(name, kind, lambda v: fields_of(v, names), lambda r: (build or kind)(**r))
-
-
-def if_small(factor: Triangle) -> Array:
-    """Return a Cholesky factor of the NTK, or an empty array if it is large.
-
-    Then it would be most of the file, and is rebuilt about as fast as it is read.
-    """
-    return factor.dense() if factor.size < LARGE else np.zeros((0, 0))
-
-
-def packed(arrays: Iterable[Array], *, lower: bool = False) -> Record:
-    """Return arrays as one, or only the lower triangles of square ones."""
-    shapes, parts = [], [np.zeros(0)]
-    for a in arrays:
-        shapes.append(a.shape)
-        parts.append(a[np.tri(*a.shape, dtype=np.bool_)] if lower else a.ravel())
-    return {
-        KIND: "arrays",
-        "shapes": np.array(shapes, dtype=np.int64),
-        "lower": lower,
-        "values": np.concatenate(parts),
-    }
-
-
-class _Unpacked(Sequence[Any]):
-    """Arrays that are made when they are asked for: a triangle doubles in size."""
-
-    def __init__(self, record: Record) -> None:
-        self.shapes, self.lower = record["shapes"].tolist(), record["lower"]
-        sizes = [
-            (math.prod(s) + s[0]) // 2 if self.lower else math.prod(s)
-            for s in self.shapes
-        ]
-        self.parts = np.split(record["values"], np.cumsum(sizes, dtype=int)[:-1])
-
-    def __len__(self) -> int:
-        return len(self.shapes)
-
-    def __getitem__(self, k: Any) -> Any:
-        array = np.zeros(self.shapes[k])
-        kept = np.tri(len(array), dtype=np.bool_) if self.lower else slice(None)
-        array[kept] = (
-            self.parts[k] if self.lower else self.parts[k].reshape(array.shape)
-        )
-        return array
-
-
-def without_repeats(table: Array, columns: list[int]) -> Record | Array:
-    """Return a table whose rows repeat, but for some `columns`, with each row once."""
-    if not len(table):
-        return table
-    rest = table.copy()
-    rest[:, columns] = 0.0
-    first, which = distinct_rows(rest)
-    if 2 * len(first) > len(table):
-        return table
-    return {
-        KIND: "table",
-        "rows": rest[first],
-        "which": which.astype(np.min_scalar_type(len(first))),
-        "columns": columns,
-        "values": table[:, columns],
-    }
-
-
-def _with_repeats(record: Record) -> Array:
-    table = record["rows"][record["which"]]
-    table[:, record["columns"]] = record["values"]
-    return table
-
-
-READERS.update(arrays=_Unpacked, table=_with_repeats)

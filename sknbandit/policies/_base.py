@@ -119,7 +119,8 @@ class BasePolicy(RegressorMixin, BaseBandit):
         sample_weight : array-like of shape (n_samples,), default=None
             A row of weight 2 counts as two, and has half the noise variance.
         progress : bool, default=False
-            Whether to show a progress bar. An interrupt leaves the old model.
+            Whether to show a progress bar over the rows. A network's training comes
+            after it. An interrupt leaves the old model.
 
         Returns
         -------

@@ -136,9 +136,10 @@ class Policy(BasePolicy, DefaultPart):
         return Regressors(seeded_copy(clone(self.estimator), problem.seed()))
 
     def _make_rule(self) -> Rule:
-        if self.rule is None:
-            return self._default_part("rule")
-        return Checked(self.rule)
+        if self.rule is not None:
+            return Checked(self.rule)
+        rule = self._default_part("rule")
+        return Checked(rule) if isinstance(self._inner(), Policy) else rule
 
     def _epsilon(self) -> float:
         inner = self._inner()

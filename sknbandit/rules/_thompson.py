@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr
 from sklearn.base import BaseEstimator
-from sklearn.utils import gen_batches
 
+from .._utils.batches import batches
 from .._utils.typing import Array
 from ._belief import Belief
 from ._beta import Beta, check_beta
@@ -67,7 +67,7 @@ def highest_draw(mean: Array, std: Array, available: Array) -> Array:
     mean, std = np.where(available, mean, -np.inf), np.where(available, std, 0)
     uncertain = np.flatnonzero(std.max(axis=1) > 0)
     if len(uncertain):
-        for i in gen_batches(len(uncertain), max(1, 4096 // mean.shape[1])):
+        for i in batches(len(uncertain), max(1, 4096 // mean.shape[1])):
             proba[uncertain[i]] = _quadrature(mean[uncertain[i]], std[uncertain[i]])
     return proba
 

@@ -12,7 +12,7 @@ from .._utils.linalg import cholesky
 from .._utils.typing import Array, Data
 from .._utils.validation import check_integer, check_matrix, check_sigma
 from ..kernels._prepared import prepare
-from ..models._observations import JITTER
+from ..models._regression import JITTER
 
 
 def information_gain(
