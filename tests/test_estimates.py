@@ -98,11 +98,11 @@ def test_what_the_log_never_tried_or_clipping_cut_off_widens_the_interval():
     assert rare.interval[1] > 0.93 * 0.5 + 0.07
 
 
-@may_doubt
 def test_a_round_whose_arms_have_all_been_removed_counts_with_probability_0():
     log = make_log(["a", "b"], [1, 1], [1, 0.5], [{"a"}, {"a", "b"}])
     bandit = ArmBandit(arms=["a", "b"]).remove_arm("a")
-    assert off_policy_value(bandit, None, log, method="ips").value == (0 + 2) / 2
+    with pytest.warns(BanditWarning, match="In 1 of the log's 2 rounds"):
+        assert off_policy_value(bandit, None, log, method="ips").value == (0 + 2) / 2
 
 
 def test_a_policy_has_no_lift_over_its_own_log():
@@ -227,3 +227,17 @@ def test_each_slot_is_weighted_by_the_ratios_up_to_it():
             assert found == pytest.approx((w * earned).sum() / 500)
     with pytest.raises(ValueError, match="not for slates"):
         off_policy_value(fixed(TARGET), None, log, method="dm")
+
+
+def test_rounds_without_any_of_the_policys_arms_are_named(rng):
+    has_b = np.arange(2000) >= 100
+    actions = np.where(has_b & (rng.random(2000) < 0.5), "b", "a")
+    available = [["a", "b"] if flag else ["a"] for flag in has_b]
+    p, clicks = np.where(has_b, 0.5, 1), rng.random(2000) < 0.3
+    log = make_log(actions, clicks, p, available=available)
+    with pytest.warns(BanditWarning, match=r"In 100 of the log's 2000 rounds.*'b'"):
+        off_policy_value(ArmBandit(arms=["b"]), None, log)
+    low, high = off_policy_value(ArmBandit(arms=["b"]), None, log[has_b]).interval
+    assert low < 0.3 < high
+    with pytest.raises(ValueError, match=r"log has \['a', 'b'\].*\['B'\].*spelling"):
+        off_policy_value(ArmBandit(arms=["B"]), None, log)

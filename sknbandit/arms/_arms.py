@@ -108,7 +108,10 @@ class Arms:
         logged = distinct(actions)
         strangers = [label for label in logged if label not in self.numbers]
         if len(strangers) == len(logged):
-            self.number(strangers)
+            raise ValueError(
+                f"Unknown arms: the log has {reprlib.repr(logged)}, and none of the "
+                f"bandit's, {reprlib.repr(self.labels)}. Check their spelling and type."
+            )
         if self.given is None:
             doubt_arms([*self.labels, *strangers])
         else:

@@ -93,7 +93,8 @@ def doubt_about(weights: Array, rewards: Array) -> str | None:
     if abs(mean - 1) > max(0.1, 4 * last.std() / math.sqrt(len(last))):
         return (
             f"the importance weights average {mean:.3g}, not 1, so the policy takes "
-            "actions that the log never tried, or the propensities are wrong"
+            "actions that the log never tried (leave out the rounds before an arm was "
+            "added), or the propensities are wrong"
         )
     unusual = effective_size(weights * np.abs(rewards - np.median(rewards)))
     if unusual < 5:

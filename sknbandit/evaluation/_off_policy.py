@@ -94,7 +94,7 @@ def _estimate(
         parts[0] - [*parts, logged][1] if is_lift else parts[0]
         for parts in (clipped, whole)
     )
-    doubts = [doubt_about(each.weights, rewards) for each in weighed]
+    doubts = [doubt_about(each.weights, rewards) for each in weighed if not each.n_idle]
     if doubt := next(filter(None, [*doubts, doubt_about_tails(rewards)]), None):
         warn(
             f"The log cannot support this estimate or its interval: {doubt}. Use a "

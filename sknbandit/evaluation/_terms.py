@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import reprlib
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from .._utils.steps import check_wrapped_columns, has_arms, transform, unwrap
 from .._utils.typing import Array, Data
 from .._utils.validation import as_table
+from .._utils.warnings import warn
 from ._intervals import upper_bound
 from ._logged import LoggedRounds, read_slots
 from ._reward_model import cross_fitted
@@ -67,6 +69,13 @@ class Weighed:
             last._doubt_learned(self.table, y)
         self.proba = [_probabilities(last, self.table, slot) for slot in self.slots]
         self.weights = np.cumprod(self._taken(self.proba) / logged, axis=1)
+        self.n_idle = np.count_nonzero(~self.proba[0].any(axis=1))
+        if self.n_idle:
+            warn(
+                f"In {self.n_idle} of the log's {len(logged)} rounds, none of the "
+                f"policy's arms, {reprlib.repr(self.arms)}, was available. They count "
+                "as earning nothing, which biases the estimate. Leave them out."
+            )
 
     def _taken(self, by_action: list[Array]) -> Array:
         """Return the entries of the logged actions; 0 for one that is not on offer."""

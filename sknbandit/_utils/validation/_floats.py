@@ -90,9 +90,10 @@ def _check_finite(values: Array, name: str, allow_nan: bool = False) -> Array:
     if np.count_nonzero(bad):
         position = tuple(np.argwhere(bad)[0])
         what = "NaN" if np.isnan(values[position]) else "infinity"
+        hint = "; AutoPolicy takes NaN" if (name, what) == ("X", "NaN") else ""
         raise ValueError(
             f"{name} contains {what}, first in row {position[0]}. "
-            "Drop such rows or impute the values."
+            f"Drop such rows or impute the values{hint}."
         )
     return values
 
