@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+from sklearn.gaussian_process.kernels import RBF, DotProduct, WhiteKernel
 
 from sknbandit import (
     NNUCB,
@@ -179,3 +179,23 @@ def test_a_context_is_the_same_alone_and_in_a_batch(rng):
     for t in range(30, 90):
         live.partial_fit(X[[t]], y[[t]])
     assert len(state_of(live)) == pytest.approx(len(state_of(whole)), rel=0.02)
+
+
+@pytest.mark.parametrize(("budget", "rate"), [(100, 0.8), (20, 0.95)])
+def test_a_summary_may_start_from_rows_that_tell_nothing(rng, budget, rate, capfd):
+    X, weights = rng.standard_normal((1100, 2)), rate ** np.arange(1100)[::-1]
+    bounded, exact = (
+        NTKUCB(sigma=0.2, budget=b).fit(X, X[:, 0], weights).predict(X[-5:])
+        for b in (budget, None)
+    )
+    assert_allclose(bounded, exact, atol=0.15)
+    assert capfd.readouterr() == ("", "")  # where LAPACK complains
+
+
+def test_a_summary_may_start_from_rows_of_no_variance(rng):
+    X = np.r_[np.zeros((40, 2)), rng.standard_normal((60, 2))]
+    bounded, exact = (
+        KernelUCB(DotProduct(0.0), sigma=0.5, budget=b).fit(X, X[:, 0]).predict(X, True)
+        for b in (20, None)
+    )
+    assert_allclose(bounded, exact, atol=1e-4)

@@ -93,16 +93,18 @@ def choose(
     """
     squares = (alpha / (np.abs(alpha).max() or 1.0)) ** 2
     weights = (squares / (squares.mean() or 1.0) + 1.0) * signal / (1 + signal)
+    weights = weights / weights.max() if weights.any() else np.ones(len(K))
     importance = np.sqrt(weights).astype(np.float32).astype(float)
     weighted = K * importance
     weighted *= importance[:, None]
     least = 1e-9 * weighted.diagonal().max()
     order, rank = lapack.dpstrf(weighted.T, tol=least, overwrite_a=1)[1:3]
-    chosen = order[: min(rank, budget)] - 1
+    chosen = order[: min(max(rank, 1), budget)] - 1
     return chosen, inducing_factor(K[np.ix_(chosen, chosen)])
 
 
 def inducing_factor(K: Array) -> Triangle:
     """Return that of the kernel matrix of inducing rows, which it overwrites."""
-    K.flat[:: len(K) + 1] *= 1 + JITTER
+    diag = K.diagonal()  # where it is 0, so is the row, and the feature stays 0
+    K.flat[:: len(K) + 1] = np.where(diag > 0, diag * (1 + JITTER), 1.0)
     return Triangle.of(cholesky(K))

@@ -11,6 +11,7 @@ from scipy import linalg
 from .._utils.linalg import distinct_rows, inner
 from .._utils.samples import effective_size
 from .._utils.typing import Array
+from .._utils.warnings import warn
 from ..kernels._prepared import PreparedKernel
 from ._base import rows_by_arm
 from ._growing import append
@@ -114,6 +115,17 @@ class NoiseEstimator:
         driver = "evd" if len(K) > 1 else "ev"  # in scipy 1.11, "evd" fails on one row
         values, vectors = linalg.eigh(K * roots * roots[:, None], driver=driver)
         return np.maximum(values, 0.0), inner((roots * y[i])[None], vectors.T)[0]
+
+
+def doubt_weights(weights: Array) -> None:
+    """Warn of weights that outgrow those from which sigma was last estimated."""
+    n = 2 * len(weights) // 3
+    if n >= 64 and np.median(weights[n:]) > 10 * weights[:n].mean():
+        warn(
+            "sample_weight grows steeply along the rows. sigma='auto' takes a heavy "
+            "row for a less noisy one, so the model will be too sure of the last rows. "
+            "To favour recent rows use decay, or else give sigma as a number."
+        )
 
 
 def resent(X: Array, y: Array) -> Array:

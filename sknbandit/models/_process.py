@@ -17,7 +17,7 @@ from .._utils.typing import Array
 from .._utils.validation import check_memory
 from ..kernels._prepared import PreparedKernel
 from ._base import Feedback, Model, rows_by_arm
-from ._noise import NoiseEstimator
+from ._noise import NoiseEstimator, doubt_weights
 from ._regression import N_TARGETS, Block, Lesson, combine, hopeful, mixture
 from ._scale import Decay, RewardScale
 from ._window import BlockWindow
@@ -127,6 +127,8 @@ class GaussianProcess(Model):
         if n_rows > 1 or self.n_rows % 64 == 0:
             self.check_room(counts := dict(Counter(feedback.arms.tolist())), width)
             n_arms = min(len(counts), 32)
+            if self.estimator is not None:
+                doubt_weights(feedback.weights)
         draft, start = self._draft(), 0
         while start < n_rows:
             n = int(min(room := draft.room, n_arms * _LEARNED, n_rows - start))
