@@ -29,10 +29,12 @@ RUNS = {
 }
 
 
-def named(name, values, t=None):
-    label = f"{name}: $T^{{{fit_power_law(values, t=t).exponent:.2f}}}$"
-    print(label)
-    return label
+def our_exponent(values, t=None):
+    return fit_power_law(values, t=t).exponent
+
+
+def named(name, values, *t, fit=our_exponent):
+    return f"{name}: $T^{{{fit(values, *t):.2f}}}$"
 
 
 def their_exponent(values):
@@ -41,18 +43,18 @@ def their_exponent(values):
 
 
 def print_exponents(results):
-    fits = {"theirs": their_exponent, "ours": lambda v: fit_power_law(v).exponent}
-    print("| Growth of | Settings | Their fit | Our fit |\n|---|---|---|---|")
+    fits = their_exponent, lambda values: their_exponent(values[:3000]), our_exponent
+    print("| Growth of | Settings | Their fit | The same, to round 3,000 | Our fit |")
     for kind, curve in [("NTK", "regret"), ("NN", "regret"), ("NN", "gain")]:
         for name, tag in [("theirs", ["authors"]), ("ours", [])]:
             curves = [results[kind, depth, *tag][curve][:5000] for depth in DEPTHS]
-            cells = [", ".join(f"{f(c):.2f}" for c in curves) for f in fits.values()]
+            cells = [", ".join(f"{f(c):.2f}" for c in curves) for f in fits]
             print(f"| {curve}, {kind}-UCB | {name} | {' | '.join(cells)} |")
 
 
-def regrets(runs, ax=None):
+def regrets(runs, ax=None, fit=our_exponent):
     curves = {name: run["regret"][:5000] for name, run in runs.items()}
-    display = RegretDisplay({named(*item): item[1] for item in curves.items()})
+    display = RegretDisplay({named(k, v, fit=fit): v for k, v in curves.items()})
     return display.plot(ax).figure_
 
 
@@ -71,11 +73,14 @@ def figure_1(results):
 
 
 def figure_2(results):
-    figure, axes = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
+    figure, axes = plt.subplots(
+        1, 2, figsize=(11, 4), sharey=True, layout="constrained"
+    )
     for ax, tag in zip(axes, [["authors"], []], strict=True):
         pairs = [(kind, depth) for kind in KINDS[::-1] for depth in DEPTHS]
-        regrets({f"{k}-UCB, depth {d}": results[k, d, *tag] for k, d in pairs}, ax)
-        ax.set_title("The authors' settings" if tag else "Our settings")
+        runs = {f"{k}-UCB, depth {d}": results[k, d, *tag] for k, d in pairs}
+        regrets(runs, ax, their_exponent if tag else our_exponent)
+        ax.set_title("The authors' settings and fit" if tag else "Our settings and fit")
     return figure
 
 
@@ -156,7 +161,6 @@ def main():
     print_exponents(results)
     arguments.out.mkdir(parents=True, exist_ok=True)
     for draw in (figure_1, figure_2, figure_3, figure_4, figure_5, figure_6):
-        print(draw.__name__)
         draw(results).savefig(arguments.out / f"{draw.__name__}.png", dpi=80)
 
 
