@@ -17,10 +17,10 @@ demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv-test/installed
-	.venv-test/bin/python -m pytest -q -n 2
+	.venv-test/bin/python -m pytest -q -n 2 --dist worksteal
 
 test-oldest: .venv-oldest/installed
-	.venv-oldest/bin/python -m pytest -q -n 2
+	.venv-oldest/bin/python -m pytest -q -n 2 --dist worksteal
 
 test-neural-tangents: .venv-neural-tangents/installed
 	REQUIRE_NEURAL_TANGENTS=1 .venv-neural-tangents/bin/python -m pytest -q \
