@@ -46,7 +46,8 @@ def main():
         (wheel,) = folder.glob("dist/*.whl")
         for kind, source in [
             ("wheel", wheel.as_uri()),
-            ("git", f"git+{ROOT.as_uri()}"),
+            # An older pip refuses a named git URL that has no host.
+            ("git", "git+" + ROOT.as_uri().replace("file://", "file://localhost")),
         ]:
             python = new_environment(folder / kind, f"sknbandit[tables] @ {source}")
             run(*python, "-W", "error", "-c", program, cwd=folder / kind)
