@@ -45,7 +45,7 @@ from ._arms import Arms
 from ._available import read_available, read_past
 from ._features import read_features
 from ._foreign import OneClonePerArm
-from ._learned import SHORT, doubt_learned, with_log
+from ._learned import SHORT, Mark, doubt_learned, with_log
 
 _DEFAULT = NTKUCB()
 
@@ -108,7 +108,7 @@ class ArmBandit(BaseBandit, DefaultPart):
     _arms: Arms
     _steps: Steps  # the fitted transformers, if the policy is a pipeline
     _copies: dict[int, Any]  # for each arm, of a policy with its own partial_fit
-    _learned: list[str]  # digests of the latest logs
+    _learned: list[Mark]  # of the latest logs
 
     def __init__(
         self,
@@ -567,8 +567,8 @@ class ArmBandit(BaseBandit, DefaultPart):
         self._on_offer().check_logged(actions)
 
     def _doubt_learned(self, X: Data, y: Data) -> None:
-        if digests := vars(self).get("_learned"):
-            doubt_learned(digests, self._rows(X), check_log(y))
+        if marks := vars(self).get("_learned"):
+            doubt_learned(marks, self._rows(X), check_log(y))
 
     def _logged_mask(self, entries: list[Any]) -> Array:
         return read_past(self._on_offer(), entries)
