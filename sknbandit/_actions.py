@@ -174,10 +174,10 @@ def check_mask(available: Data, shape: tuple[int, ...]) -> Array:
     is_table = type(available) is np.ndarray or hasattr(available, "columns")
     is_scalar = not hasattr(available, "__len__")
     mask = np.asarray(available if is_table or is_scalar else as_python(available))
-    if mask.dtype != bool and not set(check_labels(mask.ravel(), "available")) <= {
-        0,
-        1,
-    }:
+    columns = mask.T if mask.ndim == 2 else [mask.ravel()]  # errors name the round
+    if mask.dtype != bool and not all(
+        {0, 1}.issuperset(check_labels(column, "available")) for column in columns
+    ):
         raise TypeError(
             "available must hold True or False for each action, not their positions."
         )

@@ -222,6 +222,14 @@ def test_a_column_available_that_is_no_mask_is_ignored_with_a_warning():
         assert bandit.score(X, log.assign(available=True)) == bandit.score(X, log)
 
 
+def test_a_missing_flag_is_refused_with_its_round():
+    mask = pd.DataFrame({"a": True, "b": pd.array([True, False, None], "boolean")})
+    with pytest.raises(ValueError, match="missing value, first at position 2"):
+        ArmBandit(arms=["a", "b"]).select(None, n_rounds=3, available=mask)
+    with pytest.raises(ValueError, match="missing value, first at position 2"):
+        make_log(["a"] * 3, [0] * 3, available=mask)
+
+
 def test_slates_in_lists_may_have_one_slot_or_pandas_na():
     assert make_log([["a"], ["b"]], [[1], [0]])["action"].shape == (2, 1)
     assert_array_equal(make_log([["a", "b"]], [[1, pd.NA]])["reward"], [[1, np.nan]])

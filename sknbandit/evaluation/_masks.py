@@ -68,7 +68,9 @@ def logged_entries(column: list[Any]) -> list[Any] | None:
         return column
     warn(
         "The log's column 'available' is ignored, since it does not hold a list of "
-        "arms or of flags for each round. Rename it, or give it such lists."
+        "arms or of flags for each round. If it is a mask that was stored as text, "
+        "store a column of flags for each arm instead, and give those to make_log. If "
+        "it is something else, rename it."
     )
     return None
 

@@ -38,21 +38,24 @@ def check_labels(values: Data, name: str) -> list[Any]:
             f"{name} must hold one label an entry, such as a string or an integer: "
             f"{error}."
         ) from None
-    if any(
-        label is None or (label == label) is not True for label in once - _times(once)
-    ):
-        raise ValueError(f"{name} has a missing value. Drop or fill such entries.")
+    if any(map(_is_missing, once)):
+        raise ValueError(
+            f"{name} has a missing value, first at position "
+            f"{[*map(_is_missing, labels)].index(True)}. Drop or fill such entries."
+        )
     return labels
+
+
+def _is_missing(label: Any) -> bool:
+    if isinstance(label, np.datetime64 | np.timedelta64):  # NaT has become None
+        return False
+    return label is None or (label == label) is not True
 
 
 def _item(value: Any) -> Any:
     """Return a numpy scalar as Python's, unless that makes a time an integer."""
     item = value.item()
     return value if type(item) is int and value.dtype.kind in "mM" else item
-
-
-def _times(labels: Iterable[Any]) -> set[Any]:
-    return {v for v in labels if isinstance(v, np.datetime64 | np.timedelta64)}
 
 
 def is_collection(entry: Any, labels: Container[Any]) -> bool:
