@@ -7,16 +7,20 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
+from sklearn.preprocessing import OneHotEncoder
 
 from sknbandit import (
     ArmBandit,
     BanditWarning,
     LinUCB,
     Policy,
+    load,
     make_log,
+    make_pipeline,
     off_policy_lift,
     off_policy_scorer,
     off_policy_value,
+    save,
 )
 
 may_doubt = pytest.mark.filterwarnings("ignore:The log cannot support")
@@ -145,6 +149,46 @@ def test_an_estimate_on_the_log_that_was_learned_gets_a_warning():
         with pytest.warns(BanditWarning, match="this very log"):
             bandit.score(X[i], log[i])
     bandit.fit(X[400:], log[400:]).score(X[:200], log[:200])
+
+
+@pytest.mark.parametrize("part", [slice(150), slice(450, None)])
+@pytest.mark.parametrize("shape", [(600,), (600, 2)])
+def test_a_log_that_begins_or_ends_with_one_that_was_learned_gets_a_warning(
+    part, shape, tmp_path
+):
+    rng = np.random.default_rng(0)
+    X, slates = rng.normal(size=(600, 2)), rng.permuted([["a", "b"]] * 600, axis=1)
+    chances = np.full((600, 2), [0.5, 1])
+    slots = (slice(None), 0) if len(shape) == 1 else ...
+    log = make_log(slates[slots], rng.random(shape) < 0.5, chances[slots])
+    save(ArmBandit().fit(X[part], log[part]), tmp_path / "bandit.skops")
+    bandit = load(tmp_path / "bandit.skops")
+    bandit.score(X[150:450], log[150:450])
+    with pytest.warns(BanditWarning, match="a part of it"):
+        bandit.score(X, log)
+
+
+def test_a_fresh_log_that_begins_as_a_learned_one_by_chance_gets_no_warning():
+    clicks = np.r_[np.arange(100) == 7, np.arange(900) % 10 == 0]
+    log = make_log(["a"] * 1000, clicks, np.ones(1000))
+    assert ArmBandit().fit(None, log[:100]).score(None, log) == pytest.approx(0.091)
+
+
+def test_a_baseline_with_other_arms_may_read_text_that_the_policy_encodes():
+    class OfferB:
+        arms = ("b",)
+
+        def select_proba(self, X):
+            return np.ones((len(X), 1))
+
+    rng = np.random.default_rng(0)
+    X, actions = rng.choice(["a", "b"], (1000, 1)), rng.choice(["a", "b"], 1000)
+    log = make_log(actions, actions == X[:, 0], np.full(1000, 0.5))
+    bandit = make_pipeline(OneHotEncoder(sparse_output=False), ArmBandit(LinUCB()))
+    bandit.fit(X[:200], log[:200])
+    X, log = X[200:], log[200:]
+    lift = off_policy_lift(bandit, X, log, baseline=OfferB(), random_state=0)
+    assert lift.value == pytest.approx(np.mean(X == "a"), abs=0.005)
 
 
 @pytest.mark.parametrize("method", ["ips", "snips", "dr"])

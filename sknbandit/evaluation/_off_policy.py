@@ -62,7 +62,7 @@ class OffPolicyScorer(WeightedScorer):
                 )
                 return sum(snips_score(counts * w, rewards) for w, rewards in slots)
             predicted = weighed.predicted(
-                self.method, self.reward_model, self.random_state
+                self.method, self.reward_model, self.random_state, weighed.table
             )
             terms = weighed.terms(self.method, self.clip, predicted).at(weighed.rewards)
         return float(
@@ -83,10 +83,11 @@ def _estimate(
     check_aligned(X=data[0], log=data[1])
     method, weighed = scorer.method, [Weighed(policy, *data) for policy in policies]
     first, rewards, clipped, whole = weighed[0], weighed[0].rewards, [], []
-    predicted = first.predicted(method, scorer.reward_model, scorer.random_state)
+    modelling = method, scorer.reward_model, scorer.random_state, first.table
+    predicted = first.predicted(*modelling)
     for each in weighed:  # with the same reward model, its errors cancel
         if each.arms != first.arms:
-            predicted = each.predicted(method, scorer.reward_model, scorer.random_state)
+            predicted = each.predicted(*modelling)
         clipped.append(each.terms(method, scorer.clip, predicted))
         whole.append(each.terms(method, None, predicted))
     logged = Terms(0 * rewards, np.ones_like(rewards), rewards)
@@ -133,7 +134,8 @@ def off_policy_value(
     Parameters
     ----------
     policy : estimator
-        Anything with `select_proba`: an `ArmBandit`, a policy, or a pipeline.
+        An `ArmBandit`, a policy, or a pipeline; or an object of your own with
+        `select_proba`, and with `arms` if it takes one context a round.
     X : array-like of shape (n_rounds, n_features) or \
             (n_rounds, n_arms, n_features)
         The context of each round for an `ArmBandit`; its candidates for a policy.

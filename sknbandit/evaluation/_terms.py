@@ -57,7 +57,8 @@ class Weighed:
             raise TypeError(
                 f"{type(last).__name__} has no select_proba method, so the chance of "
                 "its taking each logged action is unknown. Give a policy or an "
-                "ArmBandit, or add that method."
+                "ArmBandit. A rule of your own needs that method, and an attribute "
+                "`arms` with the label of each of its columns."
             )
         self.slots = read_slots(last if has_arms(last) else None, X, y, rounds)
         arms = self.slots[0].game.arms
@@ -102,11 +103,13 @@ class Weighed:
             total += max(share, 1 - upper_bound(w, w.max(), risk))
         return total
 
-    def predicted(self, method: str, model: Any, seed: int) -> list[Array]:
+    def predicted(
+        self, method: str, model: Any, seed: int, features: Data
+    ) -> list[Array]:
         """Return each slot's expected reward for every action, if it is needed."""
         if method == "dm" and len(self.slots) > 1:
             raise ValueError("The method 'dm' is not for slates. Use 'dr' or 'snips'.")
-        table = self.slots[0].game.table if isinstance(model, Pipeline) else self.table
+        table = self.slots[0].game.table if isinstance(model, Pipeline) else features
         slots = self.slots if method in ("dm", "dr") else []
         return [cross_fitted(model, table, slot, seed) for slot in slots]
 
