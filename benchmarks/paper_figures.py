@@ -4,19 +4,21 @@ Each experiment is saved when it ends, so an interrupted command goes on from th
 Delete the cache folder to start again.
 """
 
+from itertools import product
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 from common import parser
 from joblib import Memory, Parallel, delayed
-from paper_runs import AUTHORS, ambiguity, convolution, imbalance, online
+from paper_runs import VARIANCES, ambiguity, as_authors, convolution, imbalance, online
 from tqdm import tqdm
 
 from sknbandit import InformationGainDisplay, RegretDisplay
 from sknbandit.theory import fit_power_law
 
 HERE, DEPTHS, KINDS = Path(__file__).parent, (1, 2, 3), ("NN", "NTK")
+SEEDS = range(5)
 # The longest first, so that the cores finish together.
 RUNS = {
     "ambiguity": (ambiguity,),
@@ -24,7 +26,7 @@ RUNS = {
     **{("NN", depth): (online, "NN", depth, 10_000) for depth in DEPTHS},
     "imbalance": (imbalance,),
     "NN-UCB": (convolution, False),
-    **{(k, d, "authors"): (online, k, d, 5000, AUTHORS) for k in KINDS for d in DEPTHS},
+    **{case: (as_authors, *case) for case in product(KINDS, DEPTHS, SEEDS)},
     **{("NTK", depth): (online, "NTK", depth, 5000) for depth in DEPTHS},
 }
 
@@ -42,14 +44,34 @@ def their_exponent(values):
     return np.polyfit(np.log(1 + np.arange(len(values))), np.log1p(values), 1)[0]
 
 
+def their_run(results, kind, depth):
+    """Return the mean over the seeds: a policy that hardly explores is erratic."""
+    return {"regret": np.mean([results[kind, depth, s]["regret"] for s in SEEDS], 0)}
+
+
+def our_run(results, kind, depth):
+    return results[kind, depth]
+
+
 def print_exponents(results):
-    fits = their_exponent, lambda values: their_exponent(values[:3000]), our_exponent
-    print("| Growth of | Settings | Their fit | The same, to round 3,000 | Our fit |")
-    for kind, curve in [("NTK", "regret"), ("NN", "regret"), ("NN", "gain")]:
-        for name, tag in [("theirs", ["authors"]), ("ours", [])]:
-            curves = [results[kind, depth, *tag][curve][:5000] for depth in DEPTHS]
-            cells = [", ".join(f"{f(c):.2f}" for c in curves) for f in fits]
-            print(f"| {curve}, {kind}-UCB | {name} | {' | '.join(cells)} |")
+    def cell(fit, curves):
+        return ", ".join(f"{fit(curve):.2f}" for curve in curves)
+
+    print("| Regret of | Played as | Their fit | Our fit |")
+    for kind in KINDS[::-1]:
+        for name, run in [("theirs", their_run), ("ours", our_run)]:
+            curves = [run(results, kind, depth)["regret"][:5000] for depth in DEPTHS]
+            cells = cell(their_exponent, curves), cell(our_exponent, curves)
+            print(f"| {kind}-UCB | {name} | {' | '.join(cells)} |")
+    for kind in KINDS:
+        runs = [results[case] for case in product([kind], DEPTHS, SEEDS)]
+        fits = [their_exponent(run["regret"]) for run in runs]
+        print(
+            f"Single runs of {kind}-UCB, as theirs: {min(fits):.2f} to {max(fits):.2f}"
+        )
+    for k, variance in enumerate(VARIANCES):
+        curves = [results["NN", depth, 0]["gains"][k] for depth in DEPTHS]
+        print(f"Gain at a variance of {variance:g}: {cell(their_exponent, curves)}")
 
 
 def regrets(runs, ax=None, fit=our_exponent):
@@ -76,11 +98,14 @@ def figure_2(results):
     figure, axes = plt.subplots(
         1, 2, figsize=(11, 4), sharey=True, layout="constrained"
     )
-    for ax, tag in zip(axes, [["authors"], []], strict=True):
-        pairs = [(kind, depth) for kind in KINDS[::-1] for depth in DEPTHS]
-        runs = {f"{k}-UCB, depth {d}": results[k, d, *tag] for k, d in pairs}
-        regrets(runs, ax, their_exponent if tag else our_exponent)
-        ax.set_title("The authors' settings and fit" if tag else "Our settings and fit")
+    sides = (
+        ("The authors' method", their_run, their_exponent),
+        ("Our settings and fit", our_run, our_exponent),
+    )
+    for ax, (title, run, fit) in zip(axes, sides, strict=True):
+        pairs = product(KINDS[::-1], DEPTHS)
+        regrets({f"{k}-UCB, depth {d}": run(results, k, d) for k, d in pairs}, ax, fit)
+        ax.set_title(title)
     return figure
 
 

@@ -14,27 +14,51 @@ from sknbandit.environments import ClassificationEnv
 SETTINGS = {"beta": 1.0, "sigma": 0.2, "random_state": 0}
 # Those of the authors' code, whose sigma is a variance: at 1, that is the same.
 AUTHORS = SETTINGS | {"beta": 1e-6, "sigma": 1.0, "bias": 0.0, "normalize_y": False}
+# The start of the grid that the paper searches for each plot.
+VARIANCES = 1, 1e-2, 1e-4, 1e-6
 
 
-def online(folder, kind, depth, n_rounds, settings=SETTINGS):
-    """Figures 1 and 2."""
-    policy = {
-        "NTK": NTKUCB(depth, budget=None, **settings),
-        "NN": NNUCB(depth, covariance="diag", **settings),
-    }[kind]
+def policy_of(kind, depth, settings):
+    if kind == "NTK":
+        return NTKUCB(depth, budget=None, **settings)
+    return NNUCB(depth, covariance="diag", **settings)
+
+
+def gains(policy, X, log, step):
+    """Return an untrained network's information gain, every so many rounds of a log."""
+    bandit = ArmBandit(policy.set_params(max_iter=0, budget=None), arms=range(10))
+    batches = np.arange(len(X)).reshape(-1, step)
+    return [bandit.partial_fit(X[i], log[i]).information_gain_ for i in batches]
+
+
+def online(folder, kind, depth, n_rounds):
+    """Figures 1 and 2, with our settings."""
+    policy = policy_of(kind, depth, SETTINGS)
     X, y = rounds("mnist", folder, n_rounds, 0)
     result = simulate(policy, ClassificationEnv(X, y, shuffle=False), n_rounds)
     curves = {"regret": result.regret, "gain": result.information_gain}
-    if kind == "NN" and settings == SETTINGS:
+    if kind == "NN":
         # The same network and the same rows, with the whole matrix G'G.
-        exact = policy.set_params(covariance="exact", max_iter=0, budget=None)
-        bandit, log = (
-            ArmBandit(exact, arms=range(10)),
-            make_log(result.actions, result.rewards),
-        )
-        curves["exact_gain"] = [
-            bandit.partial_fit(X[i], log[i]).information_gain_
-            for i in np.arange(n_rounds).reshape(-1, 250)
+        log = make_log(result.actions, result.rewards)
+        curves["exact_gain"] = gains(policy.set_params(covariance="exact"), X, log, 250)
+    return curves
+
+
+def as_authors(folder, kind, depth, seed):
+    """Figure 2 as the authors' code plays it: after round 200, it learns every 100."""
+    policy = policy_of(kind, depth, AUTHORS | {"random_state": seed})
+    X, y = rounds("mnist", folder, 5000, seed)
+    bandit, logs = ArmBandit(policy, arms=range(10)), []
+    for i in np.split(np.arange(5000), [*range(1, 200), *range(200, 5000, 100)]):
+        actions = bandit.select(X[i])
+        logs.append(make_log(actions, actions == y[i]))
+        bandit.partial_fit(X[i], logs[-1])
+    log = np.concatenate(logs)
+    curves = {"regret": np.cumsum(1 - log["reward"])}
+    if kind == "NN" and seed == 0:
+        curves["gains"] = [
+            gains(policy.set_params(sigma=variance**0.5), X, log, 10)
+            for variance in VARIANCES
         ]
     return curves
 
