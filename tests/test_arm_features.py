@@ -12,6 +12,7 @@ from sknbandit import (
     NTKUCB,
     ArmBandit,
     AutoPolicy,
+    BanditWarning,
     LinUCB,
     load,
     make_log,
@@ -129,8 +130,11 @@ def test_a_log_with_no_context_is_judged(rng):
         pages, rng.random(2000) < np.where(pages == "A", 0.2, 0.6), [0.5] * 2000
     )
     bandit = ArmBandit(LinUCB(), random_state=0).fit(None, log[:300])
-    assert bandit.score(None, log) == pytest.approx(log["reward"][pages == "B"].mean())
-    assert off_policy_value(bandit, None, log).value == pytest.approx(0.6, abs=0.04)
+    clicks = log["reward"][pages == "B"]
+    with pytest.warns(BanditWarning, match="learned from this very log"):
+        assert bandit.score(None, log) == pytest.approx(clicks.mean())
+    rest = log[300:]
+    assert off_policy_value(bandit, None, rest).value == pytest.approx(0.6, abs=0.04)
     assert replay(LinUCB(), None, log, random_state=0).value > 0.5
     assert online_scorer(n_repeats=1)(bandit, None, log) > 0.5
     with pytest.raises(ValueError, match="no context, so X must be None"):
