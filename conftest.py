@@ -5,6 +5,9 @@ import pytest
 os.environ["MPLBACKEND"] = "agg"
 # Tests run in several processes, whose idle threads would spin against each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Training magnifies rounding, and stored networks must go on to their stored numbers.
+# This makes MKL, which multiplies for torch, round alike on every x86 processor.
+os.environ["MKL_CBWR"] = "COMPATIBLE"
 
 
 def pytest_collection_modifyitems(items):
