@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from sknbandit import CNTKUCB, NNUCB, NTKUCB, LinUCB
+from sknbandit import CNNUCB, CNTKUCB, NNUCB, NTKUCB, LinUCB
 
 EXTREMES = st.sampled_from([0.0, 1.0, -1.0, 1 + 1e-12, 1e-150, -1e-150, 1e150, -1e150])
 
@@ -79,4 +79,15 @@ def test_extreme_values_give_finite_results_or_a_named_error(kind, X, y, params)
 )
 def test_constant_rewards_are_predicted_exactly(kind, data):
     policy = small(kind).partial_fit(data[0], np.full(60, 0.1))
-    np.testing.assert_allclose(assert_sound(policy, data[0]), 0.1, atol=1e-3)
+    np.testing.assert_allclose(assert_sound(policy, data[0]), 0.1, atol=1e-12)
+
+
+@pytest.mark.parametrize("solver", ["adam", "sgd", "gd"])
+@pytest.mark.parametrize("kind", [NNUCB, CNNUCB])
+def test_a_network_learns_nothing_before_the_first_click(kind, solver, data):
+    X, policy = data[0], small(kind, solver=solver)
+    for rows in np.split(X, 3):
+        policy.partial_fit(rows, np.zeros(len(rows)))
+    np.testing.assert_allclose(policy.predict(X), 0, atol=1e-12)
+    mean = policy.partial_fit(X[:1], [1.0]).predict(X)
+    assert np.ptp(mean) > 1e-9

@@ -42,6 +42,12 @@ class Objective:
         self.ridge = network.m * sigma**2 / self.total_weight
         self.arm_shares = np.bincount(examples.arms) / len(examples)
         self.at_start = float(np.average(examples.targets**2, weights=examples.weights))
+        # Networks start at 0. If that fits, any gradient is rounding, which Adam
+        # would magnify into steps.
+        self.is_at_rest = not examples.targets.any() and all(
+            np.array_equal(values, network.start(name))
+            for name, values in training.weights.items()
+        )
         self.n_steps = training.n_steps
         self.weights: Tensors = {}
         self.moments: dict[str, list[Tensor]] = {}
@@ -97,6 +103,8 @@ class Objective:
         self.n_steps += 1
         gradients: Tensors = {}
         misfit = self.misfit(batch, gradients)
+        if self.is_at_rest:
+            return misfit, {name: torch.zeros_like(g) for name, g in gradients.items()}
         counts = np.bincount(batch.arms) / len(batch)
         for name, gradient in gradients.items():
             _, is_own, arm = name.rpartition("@")
