@@ -45,7 +45,6 @@ from ._arms import Arms
 from ._available import read_available, read_past
 from ._features import read_features
 from ._foreign import OneClonePerArm
-from ._learned import SHORT, Mark, doubt_learned, with_log
 
 _DEFAULT = NTKUCB()
 
@@ -108,7 +107,6 @@ class ArmBandit(BaseBandit, DefaultPart):
     _arms: Arms
     _steps: Steps  # the fitted transformers, if the policy is a pipeline
     _copies: dict[int, Any]  # for each arm, of a policy with its own partial_fit
-    _learned: list[Mark]  # of the latest logs
 
     def __init__(
         self,
@@ -312,7 +310,7 @@ class ArmBandit(BaseBandit, DefaultPart):
             The fitted bandit.
         """
         self._forget()
-        for name in ("_arms", "_steps", "_copies", "_learned"):
+        for name in ("_arms", "_steps", "_copies"):
             self.__dict__.pop(name, None)
         return self._add(X, y, sample_weight, complete=True, progress=progress)
 
@@ -351,13 +349,13 @@ class ArmBandit(BaseBandit, DefaultPart):
         X = self._training_rows(X, doubt=not complete)
         log = check_log(y, len(X))
         weights = self._training_weights(sample_weight, len(X))
-        if len(X) >= SHORT:
-            self._learned = with_log(vars(self).get("_learned", []), X, log)
         actions, rewards, slots = log.actions, log.rewards, None
+        keys, times = log.keys, log.times
         if log.n_slots is not None:
             places, rounds, slots = log.seen()
             X, weights, rewards = X[rounds], weights[rounds], rewards[places]
             actions = [actions[place] for place in places]
+            keys, times = (v if v is None else v[rounds] for v in (keys, times))
             if not (weights.any() or self.__sklearn_is_fitted__()):
                 raise ValueError(NOTHING_SEEN)
         arms, actions = self._all_arms(), list(compress(actions, weights.tolist()))
@@ -366,7 +364,9 @@ class ArmBandit(BaseBandit, DefaultPart):
         if len(known) < len(X):
             numbers = np.zeros(len(X), dtype=np.intp)
             numbers[weights > 0] = known
-        feedback = Feedback(X, numbers, rewards, weights, complete, slots=slots)
+        feedback = Feedback(
+            X, numbers, rewards, weights, complete, None, slots, keys, times
+        )
         (self._learn_with_bar if progress else self._learn)(feedback)
         return self
 
@@ -565,10 +565,6 @@ class ArmBandit(BaseBandit, DefaultPart):
 
     def _check_logged(self, actions: list[Any]) -> None:
         self._on_offer().check_logged(actions)
-
-    def _doubt_learned(self, X: Data, y: Data) -> None:
-        if marks := vars(self).get("_learned"):
-            doubt_learned(marks, self._rows(X), check_log(y))
 
     def _logged_mask(self, entries: list[Any]) -> Array:
         return read_past(self._on_offer(), entries)

@@ -36,6 +36,8 @@ class Log:
     names: Sequence[Any] = ()  # of the columns that it came with
     available: list[Any] | None = None  # for each round; see `_masks`
     n_slots: int | None = None  # if the rounds are slates
+    keys: Array | None = None  # for each round, as are the times
+    times: Array | None = None  # floats; for dates, seconds since 1970 in UTC
 
     @property
     def n_rounds(self) -> int:

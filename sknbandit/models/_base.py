@@ -27,6 +27,9 @@ class Feedback(NamedTuple):
     levels: Array | None = None
     #: The place of each row in its slate, from 0.
     slots: Array | None = None
+    #: Whose round each row was, as an array of objects, and when it was.
+    keys: Array | None = None
+    times: Array | None = None
     #: Is told of each so many rows that have been learned.
     progress: Callable[[int], Any] = lambda n_rows: None
 

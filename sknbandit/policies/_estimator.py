@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from tqdm.auto import tqdm
 
 from .._learner import Learner, belief_of
-from .._utils.keys import Keys
-from .._utils.random import Stream, integer_or_none
-from .._utils.stored import Stored
-from .._utils.typing import Array, Data, Seed
+from .._utils.random import integer_or_none
+from .._utils.typing import Array, Data
 from .._utils.validation import (
     check_dense_size,
     check_features,
@@ -25,10 +22,12 @@ from .._utils.validation import (
     take_rows,
 )
 from ..evaluation._game import Game
+from ..evaluation._seen import Seen, with_rows
 from ..models import Feedback, Model
 from ..rules._ucb import bonus_of
 from ._lookahead import LookAhead
 from ._overrides import overrides, refusal
+from ._seeded import Seeded
 from ._settings import check_unchanged
 
 
@@ -41,13 +40,12 @@ class Problem(NamedTuple):
     arm_features: Array | None = None
 
 
-class BaseBandit(Stored, BaseEstimator):
-    """Holds a model and a random stream. `_policy` says how to use them."""
+class BaseBandit(Seeded):
+    """Holds a model. `_policy` says how to use it."""
 
-    random_state: Seed
     _model: Model
     _fitted_with: dict[str, Any]
-    _random: Stream
+    _seen: Seen
 
     def _policy(self) -> Any:
         """Return the `BasePolicy` whose parameters apply."""
@@ -56,15 +54,9 @@ class BaseBandit(Stored, BaseEstimator):
     def _problem(self, n_features: int) -> Problem:
         return Problem(n_features, lambda: self._stream().seed)
 
-    def _given_seed(self) -> Seed:
-        return self.random_state
-
     def _adjustments(self) -> dict[str, Any]:
         """Return the settings of the model that may change between calls."""
         return {}
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -81,66 +73,6 @@ class BaseBandit(Stored, BaseEstimator):
     def sigma_(self) -> float:
         """The noise level in use: `sigma`, or the latest estimate of it."""
         return self._fitted().noise
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        given, stream = self._given_seed(), vars(self).get("_random")
-        if stream is not None:
-            self._random = stream.reopened(given)
-        elif given is None and self.__sklearn_is_fitted__():
-            self.reseed()
-
-    def __copy__(self) -> Self:
-        return self._twin(lambda state: state)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self._twin(lambda state: copy.deepcopy(state, memo))
-
-    def _twin(self, duplicate: Callable[[Any], Any]) -> Self:
-        """Copy all but the model, which never changes and so can be shared."""
-        shell, twin = object.__new__(type(self)), object.__new__(type(self))
-        shell.__dict__.update(vars(self))
-        if (model := shell.__dict__.pop("_model", None)) is not None:
-            twin._model = model
-        twin.__setstate__(duplicate(shell.__getstate__()))
-        return twin
-
-    def reseed(self, random_state: Seed = None) -> Self:
-        """Start a new stream of choices. Nothing learned changes, nor any parameter.
-
-        A model with no seed does this by itself when it is loaded, unpickled, copied
-        or forked. A seeded one resumes its stream, so its copies all choose alike
-        until this is called. `fit` returns to the parameter `random_state`.
-
-        Parameters
-        ----------
-        random_state : int, RandomState instance or None, default=None
-            The stream's seed; by default one from the operating system.
-
-        Returns
-        -------
-        self : object
-            The estimator.
-        """
-        before = vars(self).get("_random")
-        self._random = Stream.renewed(self._given_seed(), random_state, before)
-        return self
-
-    def _stream(self) -> Stream:
-        """Return the random stream, which starts again when the seed is changed."""
-        given = self._given_seed()
-        stream = vars(self).get("_random")
-        if stream is None:  # of two threads that get here, one wins
-            return self.__dict__.setdefault("_random", Stream.start(given))
-        if not stream.follows(given):
-            stream = self._random = Stream.renewed(given, given)
-        return stream
-
-    def _uniforms(self, shape: tuple[int, ...]) -> Array:
-        return self._stream().uniforms(shape)
-
-    def _keys(self, keys: Data, n_rounds: int, names: dict[int, Any]) -> Keys:
-        return Keys.of(keys, n_rounds, names, integer_or_none(self._given_seed()))
 
     def _fitted(self) -> Model:
         if not self.__sklearn_is_fitted__():
@@ -169,7 +101,7 @@ class BaseBandit(Stored, BaseEstimator):
 
     def _forget(self) -> None:
         """Return to the state of a new instance."""
-        for name in ("_model", "_fitted_with", "_random", "_decisions"):
+        for name in ("_model", "_fitted_with", "_random", "_decisions", "_seen"):
             self.__dict__.pop(name, None)
 
     def _rows(self, X: Data, *, reset: bool = False) -> Array:
@@ -201,6 +133,7 @@ class BaseBandit(Stored, BaseEstimator):
             if "_model" not in vars(self) and self._policy()._needs_scaling():
                 doubt_times(feedback.X)
             self._model, self._fitted_with = learner.learn(feedback), settings
+            self._seen = with_rows(vars(self).get("_seen"), feedback)
         return self._model
 
     def _learn_with_bar(self, feedback: Feedback) -> None:

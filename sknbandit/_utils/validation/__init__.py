@@ -7,7 +7,14 @@ from ._floats import (
     check_weights,
     doubt_times,
 )
-from ._frames import check_aligned, check_column_order, column_names
+from ._frames import (
+    check_aligned,
+    check_column_order,
+    column_names,
+    is_frame,
+    is_series,
+    row_labels,
+)
 from ._labels import (
     check_labels,
     distinct,
@@ -60,9 +67,12 @@ __all__ = [
     "doubt_arms",
     "doubt_times",
     "is_collection",
+    "is_frame",
+    "is_series",
     "label_array",
     "number_labels",
     "refuse_dicts",
+    "row_labels",
     "spelling",
     "take_rows",
 ]

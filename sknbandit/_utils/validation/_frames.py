@@ -7,9 +7,33 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from narwhals import dependencies
 
 from ..typing import Data
 from ..warnings import warn
+
+# What a live round brings, which narwhals need not be asked about.
+_PLAIN = {np.ndarray, list, tuple, dict, type(None)}
+
+
+def is_frame(X: Data) -> bool:
+    """Tell a data frame of any library."""
+    return type(X) not in _PLAIN and dependencies.is_into_dataframe(X)
+
+
+def is_series(X: Data) -> bool:
+    """Tell a column of any library's data frame."""
+    return type(X) not in _PLAIN and dependencies.is_into_series(X)
+
+
+def row_labels(X: Data) -> Any:
+    """Return the pandas index of a frame or series, or that which a log was made on."""
+    if type(X) in _PLAIN:
+        return None
+    if isinstance(X, np.ndarray):
+        return getattr(X, "row_labels", None)
+    is_pandas = dependencies.is_pandas_dataframe(X) or dependencies.is_pandas_series(X)
+    return X.index if is_pandas else None
 
 
 def column_names(table: Data) -> list[Any]:
