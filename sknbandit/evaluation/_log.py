@@ -16,14 +16,18 @@ from .._utils.validation import (
     check_length,
     check_vector,
     column_names,
+    is_frame,
     label_array,
+    row_labels,
 )
+from ._labelled_log import labelled
 from ._masks import entries_of
 from ._slates import is_slate, slate_labels, slate_numbers
+from ._stamps import in_seconds, read_keys, read_times
 
 # A few steps of float32, in which logs are often kept.
 _ROUNDING = 1e-6
-_KNOWN = "action", "reward", "available"
+_KNOWN = "action", "reward", "available", "key", "time"
 
 
 @dataclass(slots=True)
@@ -47,9 +51,8 @@ class Log:
         """Return the log of one slot, in which what was not seen has earned 0."""
         i = slice(k, None, self.n_slots or 1)
         propensities = None if self.propensities is None else self.propensities[i]
-        return Log(
-            self.actions[i], np.nan_to_num(self.rewards[i]), propensities, self.names
-        )
+        rewards = np.nan_to_num(self.rewards[i])
+        return Log(self.actions[i], rewards, propensities, self.names, keys=self.keys)
 
     def seen(self) -> tuple[Array, Array, Array]:
         """Return the places of a slate's rewards, their rounds and their slots."""
@@ -71,12 +74,20 @@ class Log:
 
 
 def make_log(
-    actions: Data, rewards: Data, propensities: Data = None, available: Data = None
+    actions: Data,
+    rewards: Data,
+    propensities: Data = None,
+    available: Data = None,
+    *,
+    keys: Data = None,
+    times: Data = None,
 ) -> Array:
     """Pack what happened in each round into one array, to be passed as `y`.
 
     That way sklearn's splitters slice the log with `X`. A data frame with the
-    columns ``action``, ``reward``, ``propensity`` and ``available`` is a log as it is.
+    columns ``action``, ``reward``, ``propensity``, ``available``, ``key`` and ``time``
+    is a log as it is. A log made of pandas objects remembers their index, so that an
+    `X` with the same labels in another order is refused.
 
     Parameters
     ----------
@@ -91,12 +102,19 @@ def make_log(
     available : array-like, default=None
         What `select` was given as `available`. Learning does not need it either. Give
         it by label if the arms may change: flags in an array go by position.
+    keys : array-like of shape (n_rounds,), default=None
+        Whose round it was: an integer or a string, such as the `keys` of `select`.
+        The estimates treat a key's rounds as one unit. They are kept as text, so 7
+        and "7" are one user.
+    times : array-like of shape (n_rounds,), default=None
+        When it was: numbers, or datetimes of any library. Those are kept in UTC, and
+        taken to be in UTC if they have no zone.
 
     Returns
     -------
     log : structured ndarray of shape (n_rounds,)
-        With the fields ``action``, ``reward`` and, if given, ``propensity`` and
-        ``available``.
+        With the fields ``action``, ``reward`` and, if given, ``propensity``,
+        ``available``, ``key`` and ``time``.
 
     Examples
     --------
@@ -107,9 +125,9 @@ def make_log(
     >>> make_log([["sms", "email"]], [[1, float("nan")]])["reward"]
     array([[ 1., nan]])
     """
-    check_aligned(
-        actions=actions, rewards=rewards, propensities=propensities, available=available
-    )
+    given = {"actions": actions, "rewards": rewards, "propensities": propensities}
+    given |= {"keys": keys, "times": times}
+    check_aligned(**given, available=available)
     log = _checked(actions, rewards, propensities)
     columns = {"action": label_array(log.actions), "reward": log.rewards}
     if log.propensities is not None:
@@ -118,11 +136,19 @@ def make_log(
         columns = {name: v.reshape(-1, log.n_slots) for name, v in columns.items()}
     if available is not None:
         columns["available"] = entries_of(available, log.n_rounds, log.actions)
+    if keys is not None:
+        columns["key"] = read_keys(keys, log.n_rounds)
+    if times is not None:
+        columns["time"] = read_times(times, log.n_rounds)
     packed = np.empty(
         log.n_rounds, [(k, v.dtype, v.shape[1:]) for k, v in columns.items()]
     )
     for name, column in columns.items():
         packed[name] = column
+    # The index of a series of flags may be of arms.
+    for column in (*given.values(), available if is_frame(available) else None):
+        if (labels := row_labels(column)) is not None and len(labels) == len(packed):
+            return labelled(packed, labels)
     return packed
 
 
@@ -179,6 +205,10 @@ def check_log(log: Data, n_rounds: int | None = None) -> Log:
     checked.names = names
     if "available" in names:
         checked.available = as_python(log["available"])
+    if "key" in names:
+        checked.keys = read_keys(log["key"], checked.n_rounds)
+    if "time" in names:
+        checked.times = in_seconds(read_times(log["time"], checked.n_rounds))
     if n_rounds is not None:
         check_length(range(checked.n_rounds), "The log", n_rounds)
     return checked

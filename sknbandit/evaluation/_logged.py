@@ -50,11 +50,14 @@ def chosen_rows(X: Data, y: Data, weights: Data) -> tuple[Data, Data, Data]:
     each = index.repeat(log.n_slots or 1, axis=0)
     columns = _candidate_columns(log.actions, each, None, is_long=False)
     places, rounds, slots = log.seen()
-    rewards = log.rewards[places]
-    if log.n_slots is not None:
-        rewards = SlotRewards.of(rewards, slots)
-        if weights is not None:
-            weights = check_weights(weights, len(index), allow_all_zero=True)[rounds]
+    rewards = SlotRewards.of(
+        log.rewards[places],
+        slots=None if log.n_slots is None else slots,
+        keys=None if log.keys is None else log.keys[rounds],
+        times=None if log.times is None else log.times[rounds],
+    )
+    if log.n_slots is not None and weights is not None:
+        weights = check_weights(weights, len(index), allow_all_zero=True)[rounds]
     return candidates.table[index[rounds, columns[places]]], rewards, weights
 
 

@@ -14,7 +14,13 @@ import numpy as np
 
 from .._actions import check_mask
 from .._utils.typing import Array, Data
-from .._utils.validation import as_python, check_length, column_names, is_collection
+from .._utils.validation import (
+    as_python,
+    check_length,
+    column_names,
+    is_collection,
+    is_frame,
+)
 from .._utils.warnings import warn
 
 
@@ -24,7 +30,7 @@ def entries_of(available: Data, n_rounds: int, actions: list[Any]) -> Array:
         raise TypeError(
             f"available must be a list of arms or of booleans; got {available!r}."
         )
-    if isinstance(available, Mapping) or hasattr(available, "columns"):
+    if isinstance(available, Mapping) or is_frame(available):
         names = column_names(available) or list(available)
         columns = {name: np.asarray(available[name]) for name in names}
         # Beside the arms' columns, a table may have others.

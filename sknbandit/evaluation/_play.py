@@ -67,7 +67,7 @@ class PublicPlayer:
         if game.arms is not None:
             y = make_log(game.arms[actions], y)
         elif game.top_k is not None:
-            y = SlotRewards.of(y.ravel(), np.arange(y.size) % game.top_k)
+            y = SlotRewards.of(y.ravel(), slots=np.arange(y.size) % game.top_k)
         self.estimator.partial_fit(take_rows(game.table, rows.ravel()), y)
 
     def information_gain(self) -> float:

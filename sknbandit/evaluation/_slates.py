@@ -7,20 +7,24 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array, Data
-from .._utils.validation import as_python, check_labels, check_matrix
+from .._utils.validation import as_python, check_labels, check_matrix, is_frame
 
 NOTHING_SEEN = "No slot of the log was seen: every reward is NaN."
 
 
 class SlotRewards(np.ndarray):
-    """Plain rewards to any estimator, which also tell our policies their slots."""
+    """Plain rewards to any estimator, which tell our policies the rest of their log."""
 
     slots: Array | None = None
+    keys: Array | None = None
+    times: Array | None = None
 
     @classmethod
-    def of(cls, rewards: Array, slots: Array) -> SlotRewards:
+    def of(cls, rewards: Array, **fields: Array | None) -> Array:
+        if all(field is None for field in fields.values()):
+            return rewards
         view = rewards.view(cls)
-        view.slots = slots
+        vars(view).update(fields)
         return view
 
 
@@ -68,7 +72,7 @@ def _without_na(row: Any) -> Any:
 
 def slate_labels(actions: Data, shape: tuple[int, ...]) -> list[Any]:
     """Return the actions of all slots, round by round."""
-    if hasattr(actions, "columns"):
+    if is_frame(actions):
         actions = np.asarray(actions)
     rows = list(actions) if type(actions) is np.ndarray else as_python(actions)
     is_row = [hasattr(row, "__len__") and not isinstance(row, str) for row in rows]

@@ -17,6 +17,7 @@ from .._utils.validation import (
     check_integer,
     check_labels,
     check_matrix,
+    is_frame,
     label_array,
 )
 from ..environments._base import Environment, Rounds
@@ -138,7 +139,7 @@ def simulate(
     n_rounds = check_integer(n_rounds, "n_rounds")
     batch_size = check_integer(batch_size, "batch_size")
     delay = check_integer(delay, "delay", low=0)
-    if not hasattr(env, "sample") or hasattr(env, "columns"):
+    if not hasattr(env, "sample") or is_frame(env):
         raise TypeError(
             "env must be an environment, such as ClassificationEnv(X, y); "
             f"got a {type(env).__name__}."
@@ -153,8 +154,7 @@ def simulate(
             player, game, batch_size=batch_size, delay=delay, progress=progress
         )
     except ValueError as error:
-        if "first in row" in str(error):
-            error.add_note("Rows are counted in the order in which they are played.")
+        error.add_note("Any rows are counted in the order in which they are played.")
         raise
 
     expected = check_matrix(rounds.expected_rewards, "expected_rewards")
