@@ -8,7 +8,7 @@ import pytest
 
 import sknbandit
 
-# Nearly parallel rows, whose kernel comes from the compiled `next_layer`.
+# Nearly parallel rows, whose kernel comes from the compiled `_next_layer`.
 CODE = "from sknbandit import NTK; print(NTK(normalize=False)([[1]], [[1.0001]])[0, 0])"
 
 
@@ -26,18 +26,17 @@ def value_in(folder):
     return float(subprocess.check_output(command, cwd=folder, env=env))
 
 
-def test_an_empty_index_is_written_anew(compiled):
+def test_a_second_process_compiles_nothing(compiled):
     folder, expected = compiled
-    indexes = list(folder.rglob("*dense*.nbi"))
-    for index in indexes:
-        index.write_bytes(b"")
+    written = {path: path.stat().st_mtime_ns for path in folder.rglob("*.nb[ic]")}
+    assert any("dense" in path.name for path in written)
     assert value_in(folder) == expected
-    assert any(index.stat().st_size for index in indexes)
+    assert {p: p.stat().st_mtime_ns for p in folder.rglob("*.nb[ic]")} == written
 
 
 def test_a_change_to_the_recursion_is_compiled(compiled):
     folder, before = compiled
-    source = folder / "sknbandit" / "kernels" / "_recursion.py"
+    source = folder / "sknbandit" / "kernels" / "_fused.py"
     original = source.read_text()
     source.write_text(original.replace("t = 1.0 - gap +", "t = 11.0 - gap +"))
     try:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -13,16 +12,19 @@ from typing import TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from .forks import fork_safe_lock, no_fork
+
 T = TypeVar("T")
 
 # Fewer entries than this are done before a thread has started.
 _ENTRIES_PER_THREAD = 500_000
-_limiting = threading.Lock()
+_limiting = fork_safe_lock()
 
 
 @functools.cache
 def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+    with no_fork:
+        return ThreadpoolController().select(user_api="blas")
 
 
 def threads_for(n_entries: int) -> int:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._utils.typing import Array
-from ..networks import Gradients, Layout, Network
+from ..networks import Gradients, Layout
 from ._base import check_magnitude
 from ._prepared import PreparedKernel, Rows
+
+if TYPE_CHECKING:
+    from ..networks._torch import Network
 
 
 @dataclass

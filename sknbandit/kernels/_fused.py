@@ -2,25 +2,25 @@
 
 The loops hold no lock and start no threads, so they can be called from any number
 of threads and from forked processes. `_utils.threads` spreads them over the cores.
+
+All that they call and read is in this file: numba renews its cache when this file
+changes, and watches no other.
 """
 
 from __future__ import annotations
 
 import functools
-import inspect
 import math
-import pickle
-import zlib
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 from numba import types
+from numpy.polynomial import chebyshev
 
+from .._utils.forks import no_fork
 from .._utils.typing import Array
-from . import _recursion
-from ._recursion import N_TERMS, next_layer
 
 # arccos(1 - w) = pi * sqrt(w) * polynomial(w) on [0, 1]. These are the coefficients
 # of the Chebyshev interpolant, lowest power first; its error is below 1e-16.
@@ -39,6 +39,10 @@ _COLLINEAR = 1.0 - 1e-8
 _ROUNDING = 1.0 - 1e-14
 # Entries that go through all the layers together, in the first-level cache.
 _STRIP = 512
+# The length of `half_angle_series`; a multiple of 4.
+_N_TERMS = 32
+# Up to this depth the series is within 1e-13 of t, relative to the diagonal.
+_MAX_SERIES_DEPTH = 5
 
 _INT, _FLOAT = types.int64, types.float64
 _OUTPUT = types.float64[:, ::1]
@@ -47,31 +51,45 @@ _VECTOR = types.Array(types.float64, 1, "C", readonly=True)
 _INDEX = types.Array(types.int64, 2, "C", readonly=True)
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 
-_next_layer = numba.njit(**_OPTIONS)(next_layer)
-
-
-def _cached(function: Any, signature: Any) -> Any:
-    # numba watches this file alone, but names its own files after the function.
-    function.__qualname__ += f"_{zlib.crc32(inspect.getsource(_recursion).encode()):x}"
-    build = numba.njit(signature, nogil=True, cache=True, **_OPTIONS)
-    try:
-        return build(function)
-    except (EOFError, pickle.UnpicklingError):  # a file was cut short
-        numba.njit(cache=True)(function).recompile()  # which empties the index
-        return build(function)
-
 
 def _compiled(*arguments: Any) -> Callable[[Any], Any]:
     """Compile for one signature, and keep the code on disk where that is allowed."""
 
     def decorate(function: Any) -> Any:
-        signature = types.void(*arguments)
+        build = functools.partial(numba.njit, types.void(*arguments), **_OPTIONS)
         try:
-            return _cached(function, signature)
+            return build(nogil=True, cache=True)(function)
         except (RuntimeError, OSError):  # neither the package nor the home is writable
-            return numba.njit(signature, nogil=True, **_OPTIONS)(function)
+            return build(nogil=True)(function)
 
     return decorate
+
+
+@functools.cache
+def half_angle_series(depth: int) -> Array:
+    """Return `t` as a polynomial in ``v = cos(angle/2) - sin(angle/2)``.
+
+    `t` has a kink at ``u = +-1`` but is analytic in the angle, and `v` costs just
+    two square roots. So one polynomial does the work of all layers. Deep networks
+    would need too many terms; they get an empty array and run the recursion.
+    """
+    if depth > _MAX_SERIES_DEPTH:
+        return np.empty(0)
+    v = chebyshev.chebpts1(4 * _N_TERMS)
+    angle = np.pi / 2 - 2 * np.arcsin(v / np.sqrt(2))
+    t = np.cos(angle)
+    for _ in range(depth):
+        t, angle = _next_layer.py_func(t, angle)
+    return chebyshev.cheb2poly(chebyshev.chebfit(v, t, _N_TERMS - 1))
+
+
+@numba.njit(**_OPTIONS)
+def _next_layer(t: Any, angle: Any) -> tuple[Any, Any]:
+    """Take a step of the recursion on the angle, which keeps small angles exact."""
+    gap = 2.0 * np.sin(angle / 2) ** 2  # 1 - cos(angle), without cancellation
+    gap += (angle * np.cos(angle) - np.sin(angle)) / np.pi
+    t = 1.0 - gap + t * (1.0 - angle / np.pi)
+    return t, 2.0 * np.arcsin(np.sqrt(np.abs(gap) / 2))
 
 
 @numba.njit(inline="always", **_OPTIONS)
@@ -107,7 +125,7 @@ def _all_layers(u: Array, t: Array, depth: int, series: Array) -> None:
         t[:] = u
         _layer_by_layer(t, depth)
         return
-    c, n = series, N_TERMS
+    c, n = series, _N_TERMS
     for j in range(len(u)):
         gap = 1.0 - abs(u[j])
         gap = 0.5 * gap if gap > 1.0 - _ROUNDING else 0.0
@@ -241,4 +259,5 @@ def _pooled(
 def pooled() -> Any:
     """Return `_pooled`, compiled: only the users of the CNTK wait for that."""
     arrays = _OUTPUT, _MATRIX, _MATRIX, _MATRIX, _INDEX, _VECTOR, _INDEX
-    return _compiled(*arrays, _INT, _VECTOR)(_pooled)
+    with no_fork:
+        return _compiled(*arrays, _INT, _VECTOR)(_pooled)

@@ -3,9 +3,12 @@
 import functools
 from types import ModuleType
 
+from .._utils.forks import no_fork
+
 
 @functools.cache
 def fused() -> ModuleType:
-    from . import _fused
+    with no_fork:
+        from . import _fused
 
     return _fused

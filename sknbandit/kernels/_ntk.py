@@ -17,7 +17,7 @@ from .._utils.validation import check_flag, check_integer, check_number, check_v
 from ._base import BaseKernel, bias_hyperparameter, check_magnitude
 from ._loops import fused
 from ._prepared import PreparedKernel, Rows
-from ._recursion import half_angle_series, orthogonal_value, value_and_slope
+from ._recursion import orthogonal_value, value_and_slope
 
 
 class NTK(BaseKernel):
@@ -172,12 +172,13 @@ class PreparedNTK(PreparedKernel):
 
     def column(self, one: Rows, b: Rows) -> Array:
         A, B, depth, offset = one.vectors, b.vectors, self.depth, self.offset
-        K, series = np.empty(len(B)), half_angle_series(depth)
-        fused().one_row(K, A, B, one.amplitudes, b.amplitudes, depth, series, offset)
+        loops = fused()
+        K, series = np.empty(len(B)), loops.half_angle_series(depth)
+        loops.one_row(K, A, B, one.amplitudes, b.amplitudes, depth, series, offset)
         return K
 
     def _recurse(self, cosines: Array, a: Rows, b: Rows) -> Array:
-        layers = self.depth, half_angle_series(self.depth), self.offset
+        layers = self.depth, fused().half_angle_series(self.depth), self.offset
         fused().dense(
             cosines, a.vectors, b.vectors, a.amplitudes, b.amplitudes, *layers
         )

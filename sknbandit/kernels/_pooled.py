@@ -17,7 +17,7 @@ from .._utils.typing import Array
 from ._base import check_magnitude
 from ._loops import fused
 from ._prepared import PreparedKernel, Rows
-from ._recursion import half_angle_series, value_and_slope
+from ._recursion import value_and_slope
 
 # The numbers in a tile of cosines, and in a block of rows that is prepared at once.
 _TILE, _BLOCK = 2**17, 2**20
@@ -85,7 +85,7 @@ class PreparedCNTK(PreparedKernel):
     def _means(self, U: Array, A: Array, B: Array) -> Array:
         K = np.empty((len(U) // len(A), len(A)))
         shape = np.array([self.pooling.shape], dtype=np.int64)
-        layers = self.depth, half_angle_series(self.depth)
+        layers = self.depth, fused().half_angle_series(self.depth)
         fused().pooled()(K, U, A, B, self.shifts, self.weights, shape, *layers)
         return K
 

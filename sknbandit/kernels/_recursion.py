@@ -3,43 +3,10 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from .._utils.typing import Array
-
-#: The length of `half_angle_series`; a multiple of 4.
-N_TERMS = 32
-# Up to this depth the series is within 1e-13 of t, relative to the diagonal.
-_MAX_SERIES_DEPTH = 5
-
-
-@functools.cache
-def half_angle_series(depth: int) -> Array:
-    """Return `t` as a polynomial in ``v = cos(angle/2) - sin(angle/2)``.
-
-    `t` has a kink at ``u = +-1`` but is analytic in the angle, and `v` costs just
-    two square roots. So one polynomial does the work of all layers. Deep networks
-    would need too many terms; they get an empty array and run the recursion.
-    """
-    if depth > _MAX_SERIES_DEPTH:
-        return np.empty(0)
-    v = chebyshev.chebpts1(4 * N_TERMS)
-    angle = np.pi / 2 - 2 * np.arcsin(v / np.sqrt(2))
-    t = np.cos(angle)
-    for _ in range(depth):
-        t, angle = next_layer(t, angle)
-    return chebyshev.cheb2poly(chebyshev.chebfit(v, t, N_TERMS - 1))
-
-
-def next_layer(t: Any, angle: Any) -> tuple[Any, Any]:
-    """Take a step of the recursion on the angle, which keeps small angles exact."""
-    gap = 2.0 * np.sin(angle / 2) ** 2  # 1 - cos(angle), without cancellation
-    gap += (angle * np.cos(angle) - np.sin(angle)) / np.pi
-    t = 1.0 - gap + t * (1.0 - angle / np.pi)
-    return t, 2.0 * np.arcsin(np.sqrt(np.abs(gap) / 2))
 
 
 def value_and_slope(u: Array, depth: int) -> tuple[Array, Array]:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .._utils.batches import batches
 from .._utils.typing import Array
-from ..networks import Examples, Gradients, Network, Solver, Training, n_factors, train
+from ..networks import Examples, Gradients, Solver, Training, n_factors, train
 from ._base import Feedback, Model
 from ._covariance import Covariance, ExactCovariance
 from ._memory import ReplayMemory
 from ._noise import NoiseEstimator
 from ._scale import RewardScale
+
+if TYPE_CHECKING:
+    from ..networks._torch import Network
 
 
 @dataclass(slots=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -42,11 +41,15 @@ class GaussianProcess(Model):
     estimator: NoiseEstimator | None = None
     blocks: dict[int, Block] = field(default_factory=dict)
     n_rows: int = 0
+    # Not a cached_property, whose lock in Python 3.11 a fork could leave taken.
+    _coupling: Array | None = field(default=None, init=False)
 
-    @functools.cached_property
+    @property
     def coupling(self) -> Array:
-        couplings = [block.coupling for block in self.blocks.values()]
-        return np.add.reduce([np.zeros(N_TARGETS), *couplings])
+        if self._coupling is None:
+            couplings = [block.coupling for block in self.blocks.values()]
+            self._coupling = np.add.reduce([np.zeros(N_TARGETS), *couplings])
+        return self._coupling
 
     @property
     def amplitude(self) -> float:
@@ -149,16 +152,7 @@ class GaussianProcess(Model):
 
         So a block that has been replaced is freed at once.
         """
-        return type(self)(
-            self.kernel,
-            self.prior,
-            self.sigma,
-            self.scale,
-            self.decay,
-            self.estimator,
-            dict(self.blocks),
-            self.n_rows,
-        )
+        return replace(self, blocks=dict(self.blocks))
 
     def _condition(self, feedback: Feedback) -> None:
         kernel, decay, (X, arms, y, weights) = self.kernel, self.decay, feedback[:4]

@@ -2,17 +2,15 @@
 
 from ._build import build_network, checksum_of, train
 from ._gradients import Gradients, Layer, Layout, n_factors
-from ._interface import Examples, Network, Solver, Training, Weights
+from ._interface import Examples, Solver, Training
 
 __all__ = [
     "Examples",
     "Gradients",
     "Layer",
     "Layout",
-    "Network",
     "Solver",
     "Training",
-    "Weights",
     "build_network",
     "checksum_of",
     "n_factors",

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from .._utils.forks import no_fork
 from .._utils.shifts import Pooling
 from .._utils.validation import check_integer, check_number
-from ._interface import Examples, Network, Solver, Training
+from ._interface import Examples, Solver, Training
+
+if TYPE_CHECKING:
+    from ._torch import Network
 
 
 def checksum_of(module: Any) -> int:
     """Return a number that tells a torch module's weights from others."""
-    from ._module import checksum
+    with no_fork:
+        from ._module import checksum
 
     return checksum(module)
 
@@ -20,9 +25,10 @@ def build_network(
     owner: Any, n_features: int, seed: int, *, convolves: bool
 ) -> Network:
     """Check the parameters of `owner` that describe a network, and build it."""
-    from ._module import ModuleNetwork
-    from ._paper import PaperNetwork
-    from ._torch import check_device
+    with no_fork:
+        from ._module import ModuleNetwork
+        from ._paper import PaperNetwork
+        from ._torch import check_device
 
     device = check_device(getattr(owner, "device", "cpu"))
     pooling = None
@@ -52,8 +58,9 @@ def train(
     network: Any, training: Training, examples: Examples, solver: Solver, **task: Any
 ) -> Training:
     """Minimise Equation 7; `task` has the keywords of `solve`."""
-    from ._solvers import solve
-    from ._torch import mode
+    with no_fork:
+        from ._solvers import solve
+        from ._torch import mode
 
     with mode(network.device, gradients=True):
         return solve(network, training, examples, solver, **task)

@@ -1,12 +1,11 @@
-"""What the rest of the package knows of a network: numpy arrays in and out."""
+"""What a network is trained on, how, and what comes of it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from .._utils.typing import Array
-from ._gradients import Gradients, Layout
 
 #: Those that have been trained, by name. The rest are at their initial values.
 Weights: TypeAlias = dict[str, Array]
@@ -53,22 +52,3 @@ class Training:
     weights: Weights = field(default_factory=dict)
     moments: dict[str, tuple[Array, Array, Array]] = field(default_factory=dict)
     n_steps: int = 0  # since the initial weights
-
-
-class Network(Protocol):
-    """An architecture with its initial weights, at which its output is 0."""
-
-    @property
-    def layout(self) -> Layout: ...
-
-    def on(self, device: Any) -> Network:
-        """Return it computing there; the weights are numpy's wherever that is."""
-
-    def prepare(self, X: Array) -> tuple[Array, Array]:
-        """Return the inputs, and the factors that were taken out of their outputs."""
-
-    def predict(self, weights: Weights, inputs: Array, arms: Array) -> Array:
-        """Return the output for each input, at its arm."""
-
-    def gradients(self, weights: Weights, inputs: Array, arms: Array) -> Gradients:
-        """Return ``g / sqrt(m)`` for each input, at its arm."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import threading
 import zlib
 from dataclasses import dataclass
 from typing import Any
@@ -15,11 +14,7 @@ from torch.func import functional_call
 from torch.nn.parameter import is_lazy
 
 from .._utils.typing import Array
-from ._gradients import Layout
-from ._torch import Factors, Runs, Tensors, TorchNetwork, derivatives, mode
-
-# functional_call swaps a module's weights while it runs.
-_swap = threading.RLock()
+from ._torch import Factors, Network, Runs, Tensors, derivatives, mode
 
 
 def _tensors(module: Any) -> list[Tensor]:
@@ -56,12 +51,20 @@ def _copy(module: Any) -> Any:
 
 
 @dataclass
-class ModuleNetwork(TorchNetwork):
+class ModuleNetwork(Network):
     """The module's output less that at its initial weights; each arm has a copy."""
 
     module: Any
     shape: tuple[int, ...]  # of a row: flat, or height, width and channels
     takes_doubles: bool = True
+
+    def __post_init__(self) -> None:
+        self.layout = ((sum(weight.size for weight in self.initial.values()), 1, True),)
+        self.m = self.n_layers = 1
+        self.adam_rate, self.adam_epsilon = 3e-3, 1e-6
+        self.row_size = 16 * int(np.prod(self.shape))
+        self.precise = torch.float64 if self.takes_doubles else torch.float32
+        self._idle: list[Any] = []
 
     @classmethod
     def of(
@@ -91,34 +94,6 @@ class ModuleNetwork(TorchNetwork):
             f"network cannot take rows of {np.prod(shape)} features: {cause}"
         ) from cause
 
-    @property
-    def layout(self) -> Layout:
-        return ((sum(weight.size for weight in self.initial.values()), 1, True),)
-
-    @property
-    def m(self) -> int:
-        return 1
-
-    @property
-    def n_layers(self) -> int:
-        return 1
-
-    @property
-    def adam_rate(self) -> float:
-        return 3e-3
-
-    @property
-    def adam_epsilon(self) -> float:
-        return 1e-6
-
-    @property
-    def row_size(self) -> int:
-        return 16 * int(np.prod(self.shape))
-
-    @property
-    def precise(self) -> torch.dtype:
-        return torch.float64 if self.takes_doubles else torch.float32
-
     def prepare(self, X: Array) -> tuple[Array, Array]:
         return X, np.ones(len(X))
 
@@ -128,22 +103,31 @@ class ModuleNetwork(TorchNetwork):
     def start(self, name: str) -> Array:
         return self.initial[name.rpartition("@")[0]]
 
+    def _borrow(self) -> Any:
+        """Return a copy of the module, on the same tensors, that no other thread runs.
+
+        `functional_call` swaps the weights of the one that it runs. No other thread,
+        forked process or `save` may see that.
+        """
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return copy.deepcopy(self.module, {id(t): t for t in _tensors(self.module)})
+
     def _call(self, weights: Tensors, inputs: Tensor) -> Tensor:
         if len(self.shape) == 3:
             inputs = inputs.reshape(-1, *self.shape).permute(0, 3, 1, 2).contiguous()
-        with _swap:
-            fixed = {
-                name: value.to(
-                    inputs if value.is_floating_point() else inputs.device,
-                    copy=value.is_inference(),  # loaded under inference_mode
-                )
-                for name, value in (
-                    *self.module.named_parameters(),
-                    *self.module.named_buffers(),
-                )
-                if name not in weights
-            }
-            outputs = functional_call(self.module, fixed | weights, (inputs.clone(),))
+        module = self._borrow()
+        fixed = {
+            name: value.to(
+                inputs if value.is_floating_point() else inputs.device,
+                copy=value.is_inference(),  # loaded under inference_mode
+            )
+            for name, value in (*module.named_parameters(), *module.named_buffers())
+            if name not in weights
+        }
+        outputs = functional_call(module, fixed | weights, (inputs.clone(),))
+        self._idle.append(module)
         if not isinstance(outputs, Tensor) or outputs.numel() != len(inputs):
             found = getattr(outputs, "shape", type(outputs).__name__)
             raise ValueError(

@@ -11,7 +11,7 @@ from torch.optim.adam import adam
 
 from .._utils.typing import Array
 from ._interface import Examples, Training
-from ._torch import Tensors, TorchNetwork, derivatives
+from ._torch import Network, Tensors, derivatives
 
 
 class Objective:
@@ -22,7 +22,7 @@ class Objective:
 
     def __init__(
         self,
-        network: TorchNetwork,
+        network: Network,
         training: Training,
         examples: Examples,
         *,

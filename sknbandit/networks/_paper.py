@@ -18,12 +18,11 @@ from .._utils.linalg import directions
 from .._utils.random import substream
 from .._utils.shifts import Pooling
 from .._utils.typing import Array
-from ._gradients import Layout
-from ._torch import Factors, Runs, Tensors, TorchNetwork
+from ._torch import Factors, Network, Runs, Tensors
 
 
 @dataclass
-class PaperNetwork(TorchNetwork):
+class PaperNetwork(Network):
     """Inputs have unit length: the output is proportional to it anyway."""
 
     n_features: int
@@ -37,39 +36,21 @@ class PaperNetwork(TorchNetwork):
         if self.pooling is not None:
             self.index = self.pooling.index(self.pooling.shifts())
         self.n_shifts = 1 if self.index is None else len(self.index)
+        self.m, self.n_layers = self.width, self.depth
+        self.row_size = self.n_shifts * max(self.n_features + 1, self.width)
+        self.adam_rate = (1.5 if self.n_shifts == 1 else 0.5) / self.width
+        # Large, or weights that few rows reach would move as fast as the rest, and
+        # their noise would cost a quarter more mistakes on images. But pooling
+        # leaves the detail in small gradients, which then need their full steps.
+        self.adam_epsilon = 1e-2 if self.n_shifts == 1 else 1e-8
 
-    @property
-    def layout(self) -> Layout:
         half = self.width // 2
         layers = [(self.n_features + 1, self.width, True)]
         layers += [(half, half, False)] * 2 * (self.depth - 1)
         layers += [(self.width, 1, False)]
         if self.n_shifts > 1:
             layers = [(p * q, 1, per_arm) for p, q, per_arm in layers]
-        return tuple(layers)
-
-    @property
-    def m(self) -> int:
-        return self.width
-
-    @property
-    def n_layers(self) -> int:
-        return self.depth
-
-    @property
-    def adam_rate(self) -> float:
-        return (1.5 if self.n_shifts == 1 else 0.5) / self.width
-
-    @property
-    def adam_epsilon(self) -> float:
-        # Large, or weights that few rows reach would move as fast as the rest, and
-        # their noise would cost a quarter more mistakes on images. But pooling
-        # leaves the detail in small gradients, which then need their full steps.
-        return 1e-2 if self.n_shifts == 1 else 1e-8
-
-    @property
-    def row_size(self) -> int:
-        return self.n_shifts * max(self.n_features + 1, self.width)
+        self.layout = tuple(layers)
 
     def prepare(self, X: Array) -> tuple[Array, Array]:
         return directions(X, self.bias)

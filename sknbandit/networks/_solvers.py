@@ -11,11 +11,11 @@ import numpy as np
 from .._utils.random import substream
 from ._interface import Examples, Solver, Training
 from ._objective import Objective
-from ._torch import TorchNetwork
+from ._torch import Network
 
 
 def solve(
-    network: TorchNetwork,
+    network: Network,
     training: Training,
     examples: Examples,
     solver: Solver,

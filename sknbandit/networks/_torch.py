@@ -6,13 +6,15 @@ import contextlib
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .._utils.batches import batches
+from .._utils.forks import after_fork, no_fork
 from .._utils.typing import Array
 from ._gradients import Gradients, Layer, Layout, n_factors
 from ._interface import Weights
@@ -52,23 +54,33 @@ class _OneThread:
     """
 
     def __init__(self) -> None:
-        self.lock, self.n_holders, self.found = threading.Lock(), 0, 1
+        self.holders: list[int] = []
+        self.found = 1
+        after_fork(self._release_others)
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
-        with self.lock:
+        with no_fork:
             n_threads = torch.get_num_threads()
-            if n_threads == 1 and self.n_holders:
+            if n_threads == 1 and self.holders:
                 n_threads = self.found
             self.found = n_threads
-            self.n_holders += 1
+            self.holders.append(threading.get_ident())
         try:
             torch.set_num_threads(1)
             yield
         finally:
-            torch.set_num_threads(n_threads)
-            with self.lock:
-                self.n_holders -= 1
+            with no_fork:
+                torch.set_num_threads(n_threads)
+                self.holders.remove(threading.get_ident())
+
+    def _release_others(self) -> None:
+        """In a forked process, put back the limit that the lost threads would have."""
+        own = [holder for holder in self.holders if holder == threading.get_ident()]
+        if self.holders and not own:
+            n_threads = torch.get_num_threads()
+            torch.set_num_threads(self.found if n_threads == 1 else n_threads)
+        self.holders = own
 
 
 _one_thread = _OneThread().held
@@ -93,45 +105,34 @@ def derivatives(output: Tensor, weights: Tensors) -> list[Tensor]:
 
 
 @dataclass
-class TorchNetwork(ABC):
-    """A `Network`. It trains in float32, and predicts in float64.
+class Network(ABC):
+    """An architecture with its initial weights, at which its output is 0.
 
+    It takes and gives numpy arrays, trains in float32, and predicts in float64.
     A weight that belongs to one arm is named ``name@arm``.
     """
 
     seed: int
     device: str
     initial: Weights
+    #: The shape of the gradients.
+    layout: Layout = field(init=False)
+    #: The width, as it appears in the loss and the kernel.
+    m: int = field(init=False)
+    #: `L`, as it appears in the theorem's step size.
+    n_layers: int = field(init=False)
+    #: The default learning rate of Adam.
+    adam_rate: float = field(init=False)
+    #: The gradient below which Adam takes smaller steps than its rate.
+    adam_epsilon: float = field(init=False)
+    #: Roughly how many numbers it takes to process a row.
+    row_size: int = field(init=False)
+    #: The type in which it predicts.
+    precise: torch.dtype = field(init=False, default=torch.float64)
 
-    @property
     @abstractmethod
-    def layout(self) -> Layout:
-        """The shape of the gradients."""
-
-    @property
-    @abstractmethod
-    def m(self) -> int:
-        """The width, as it appears in the loss and the kernel."""
-
-    @property
-    @abstractmethod
-    def n_layers(self) -> int:
-        """`L`, as it appears in the theorem's step size."""
-
-    @property
-    @abstractmethod
-    def adam_rate(self) -> float:
-        """The default learning rate of Adam."""
-
-    @property
-    @abstractmethod
-    def adam_epsilon(self) -> float:
-        """The gradient below which Adam takes smaller steps than its rate."""
-
-    @property
-    @abstractmethod
-    def row_size(self) -> int:
-        """Roughly how many numbers it takes to process a row."""
+    def prepare(self, X: Array) -> tuple[Array, Array]:
+        """Return the inputs, and the factors that were taken out of their outputs."""
 
     @abstractmethod
     def names(self, runs: Runs) -> list[str]:
@@ -149,11 +150,8 @@ class TorchNetwork(ABC):
     def factors(self, weights: Tensors, inputs: Tensor, runs: Runs) -> Factors:
         """Return the factors of each `Layer` of ``g / sqrt(m)``."""
 
-    @property
-    def precise(self) -> torch.dtype:
-        return torch.float64
-
     def on(self, device: Any) -> Self:
+        """Return it computing there; the weights are numpy's wherever that is."""
         device = check_device(device)  # it may have been stored on another machine
         return self if device == self.device else replace(self, device=device)
 
@@ -164,9 +162,9 @@ class TorchNetwork(ABC):
 
     def chunks(self, arms: Array, row_size: int) -> Iterator[tuple[Array, Runs]]:
         """Yield the positions of some rows, sorted by arm, and their runs."""
-        order, size = np.argsort(arms, kind="stable"), max(1, _CHUNK // row_size)
-        for start in range(0, len(order), size):
-            rows = order[start : start + size]
+        order = np.argsort(arms, kind="stable")
+        for i in batches(len(order), max(1, _CHUNK // row_size)):
+            rows = order[i]
             distinct, counts = np.unique(arms[rows], return_counts=True)
             yield rows, list(zip(distinct.tolist(), counts.tolist(), strict=True))
 
@@ -182,6 +180,7 @@ class TorchNetwork(ABC):
         return tensors, self.tensor(inputs, self.precise), runs
 
     def predict(self, weights: Weights, inputs: Array, arms: Array) -> Array:
+        """Return the output for each input, at its arm."""
         outputs = np.zeros(len(inputs))
         if weights:  # at the initial weights, anything else would be rounding error
             with mode(self.device):
@@ -191,6 +190,7 @@ class TorchNetwork(ABC):
         return outputs
 
     def gradients(self, weights: Weights, inputs: Array, arms: Array) -> Gradients:
+        """Return ``g / sqrt(m)`` for each input, at its arm."""
         layers = [
             Layer(np.empty((len(arms), p)), np.empty((len(arms), q)), per_arm)
             for p, q, per_arm in self.layout

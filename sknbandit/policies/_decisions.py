@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import threading
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from .._utils.forks import no_fork
 from .._utils.typing import Array
 
 #: So many choices are remembered. Then the oldest is forgotten.
 CAPACITY = 100_000
-
-_lock = threading.RLock()
 
 
 def keys_of(X: Array, arms: Array) -> list[str]:
@@ -40,7 +38,7 @@ class Decisions:
 
     def note(self, X: Array, arms: Array, levels: Array) -> None:
         """Remember some choices."""
-        with _lock:
+        with no_fork:
             for key, level in zip(keys_of(X, arms), levels.tolist(), strict=True):
                 self.waiting[key] = self.waiting.pop(key, [])
                 self.waiting[key].append(level)
@@ -62,12 +60,12 @@ class Decisions:
         An action's rewards go to its choices in order, and to level 1 after those.
         """
         claimed, levels = Counter[str](), []
-        with _lock:
+        with no_fork:
             for key in keys_of(X, arms):
                 queue = self.waiting.get(key, [])
                 levels.append(queue[claimed[key]] if claimed[key] < len(queue) else 1)
                 claimed[key] += claimed[key] < len(queue)
         yield np.array(levels)
-        with _lock:
+        with no_fork:
             for key, count in claimed.items():
                 self._drop(key, count)

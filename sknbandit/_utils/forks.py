@@ -1,0 +1,33 @@
+"""Keeping a forked process in working order.
+
+Only the thread that forks lives on in the child. What another thread had begun stays
+half done there, and its locks stay taken. So a fork waits for the steps that are short
+and run none of the user's code, and the child undoes the others.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+
+# Windows does not fork.
+_register = getattr(os, "register_at_fork", lambda **hooks: None)
+
+
+def fork_safe_lock() -> threading.RLock:
+    """Return a lock that a fork waits for. Later ones are waited for first."""
+    lock = threading.RLock()
+    _register(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
+    return lock
+
+
+def after_fork(undo: Callable[[], None]) -> None:
+    """Have each forked process call this first. It must wait for nothing."""
+    _register(after_in_child=undo)
+
+
+#: For bookkeeping, and for the import of numba or torch, which take their own locks.
+no_fork = fork_safe_lock()
