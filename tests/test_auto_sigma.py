@@ -8,7 +8,17 @@ from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import DotProduct
 
-from sknbandit import CNNUCB, NNUCB, NTK, NTKUCB, ArmBandit, LinUCB, make_log, simulate
+from sknbandit import (
+    CNNUCB,
+    NNUCB,
+    NTK,
+    NTKUCB,
+    ArmBandit,
+    KernelUCB,
+    LinUCB,
+    make_log,
+    simulate,
+)
 from sknbandit.environments import FunctionEnv, GPEnv
 
 
@@ -129,3 +139,25 @@ def test_epsilon_recovers_an_arm_whose_first_reward_was_unlucky():
         rewards = np.where(actions == "steady", 1, 10 * (rng.random(50) < 0.3))
         bandit.partial_fit([[0.0]] * 50, make_log(actions, rewards))
     assert bandit.predict([[0.0]]) == ["jackpot"]
+
+
+@pytest.mark.parametrize("normalize_y", [True, False])
+@pytest.mark.parametrize("n_rows", [16, 96])
+def test_a_linear_model_finds_what_its_kernel_finds(rng, n_rows, normalize_y):
+    X, weights = rng.standard_normal((n_rows, 20)), rng.uniform(0.5, 3, n_rows)
+    log = make_log(np.arange(n_rows) % 2, 3 + 4 * X[:, 0] + rng.standard_normal(n_rows))
+    linear, kernel = (
+        ArmBandit(policy.set_params(normalize_y=normalize_y)).fit(X, log, weights)
+        for policy in (LinUCB(), KernelUCB(DotProduct(1)))
+    )
+    assert linear.sigma_ == pytest.approx(kernel.sigma_, rel=1e-6)
+
+
+@pytest.mark.parametrize("decay", [1, 0.99])
+@pytest.mark.parametrize("normalize_y", [True, False])
+def test_a_linear_model_finds_it_beside_a_huge_column(rng, decay, normalize_y):
+    X = rng.standard_normal((2000, 5))
+    y = X[:, 0] + X[:, 1] + 0.3 * rng.standard_normal(2000)
+    policy = LinUCB(decay=decay, normalize_y=normalize_y).fit(X * [1, 1e8, 1, 1, 1], y)
+    unit = y.std() if normalize_y else 1
+    assert policy.sigma_ * unit == pytest.approx(0.3, rel=0.2)

@@ -65,7 +65,7 @@ def test_a_reloaded_model_goes_on_exactly(name, path):
     save(model, path)
     joblib.dump(model, path.with_suffix(".joblib"))
     twins = [
-        load(path, trusted=TRUSTED),
+        load(path, trusted=TRUSTED, resume=True),
         joblib.load(path.with_suffix(".joblib"), mmap_mode="r"),
         PublicOnly(io.BytesIO(pickle.dumps(model))).load(),
     ]
@@ -85,8 +85,10 @@ def test_a_reloaded_model_goes_on_exactly(name, path):
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_files_of_every_format_open_and_play_on(file):
-    is_skops = file.suffix == ".skops"
-    model = load(file, trusted=TRUSTED) if is_skops else pickle.loads(file.read_bytes())
+    if file.suffix == ".skops":
+        model = load(file, trusted=TRUSTED, resume=True)
+    else:
+        model = pickle.loads(file.read_bytes())
     expected = json.loads((file.parent / "expected.json").read_text())[file.stem]
     choices, numbers = carry_on(model)
     assert choices == expected[0]
@@ -99,10 +101,11 @@ def test_files_of_every_format_open_and_play_on(file):
     assert_allclose(numbers[half:], expected[1][half:], atol=0.05)
 
 
-def test_every_model_has_files_of_the_current_format():
+def test_every_model_has_files_of_the_last_released_format():
+    last = max(STORED.glob("format[0-9]"))
+    assert int(last.name[-1]) >= _state.FORMAT - 1
     for suffix in ("skops", "pickle"):
-        files = STORED.glob(f"format{_state.FORMAT}/*.{suffix}")
-        assert {file.stem for file in files} == MODELS.keys()
+        assert {file.stem for file in last.glob(f"*.{suffix}")} == MODELS.keys()
 
 
 def test_a_newer_format_is_refused(path, monkeypatch):
@@ -122,7 +125,7 @@ def test_a_large_factor_is_left_out_and_rebuilt(path, rng):
     policy = NTKUCB(budget=500, epsilon=0.3, random_state=0).fit(rows, rows[:, 0] ** 2)
     save(policy, path)
     assert path.stat().st_size < 1.2 * 8 * 500**2 / 2  # the inducing rows' precision
-    twin = load(path)
+    twin = load(path, resume=True)
     assert twin.information_gain_ == pytest.approx(policy.information_gain_)
     (choices, numbers), expected = carry_on(twin), carry_on(policy)
     assert choices == expected[0]
@@ -173,7 +176,7 @@ def test_a_users_network_and_a_search(path):
     save(policy, path)
     with pytest.raises(TypeError, match="Sequential"):
         load(path)
-    twin = load(path, trusted=[nn.Sequential, *map(type, network)])
+    twin = load(path, trusted=[nn.Sequential, *map(type, network)], resume=True)
     assert carry_on(twin) == carry_on(copy.deepcopy(policy))
 
     search = GridSearchCV(NTKUCB(), {"beta": [1]}, scoring=online_scorer()).fit(X, Y)

@@ -6,7 +6,8 @@ import copy
 import os
 import pickle
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,12 +20,17 @@ from .validation import check_integer
 T = TypeVar("T")
 
 
-def _global_state() -> bytes:
-    return pickle.dumps(np.random.get_state(legacy=False))  # noqa: NPY002
+def _global_state() -> bytes | None:
+    """Return that of numpy's generator, or None while it is locked. It never waits."""
+    generator = np.random.get_bit_generator()  # type: ignore[attr-defined]
+    if not generator.lock.acquire(blocking=False):
+        return None  # for good, in a process that was forked during a draw
+    generator.lock.release()
+    return pickle.dumps(generator.state)
 
 
 # In a forked process, the state of numpy's generator that all its siblings have too.
-_inherited: list[bytes] = []
+_inherited: list[bytes | None] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _inherited.append(_global_state()))
 
@@ -54,62 +60,59 @@ def substream(seed: int, purpose: str) -> np.random.Generator:
 class Stream:
     """An estimator's source of chance.
 
-    Copies of a stream draw the same numbers. That is what a seed asks for; without
-    one, it would make a server's choices defy their propensities. So a stream that is
-    not `seeded` is only ever used by the process and the object that started it.
+    Copies of a stream draw the same numbers. That is what a study asks for, but it
+    would make a server's choices defy their propensities. So a stream goes on only in
+    its own `process`; anywhere else it starts anew, and is no longer `seeded`.
     """
 
     given: int | None  # the estimator's random_state, if that was an integer
     seed: int  # for the weights of a network
-    position: dict[str, Any] | None = None  # where a stored generator had got to
-    seeded: bool | None = None  # None: if the estimator has a random_state
-
-    def __post_init__(self) -> None:
-        self.source: Seed = self.given  # the estimator's random_state itself
-        self.process = os.getpid()
-        self.generator = substream(self.seed, "choices")
-        if self.position is not None:
-            self.generator.bit_generator.state = self.position
+    seeded: bool  # whether a copy goes on with it
+    generator: np.random.Generator
+    source: Seed = None  # the estimator's random_state itself
+    process: int | None = field(default_factory=os.getpid)
 
     @classmethod
-    def start(cls, source: Seed) -> Stream:
-        """Return the first stream; with no seed, ``np.random.seed`` sets it."""
-        if source is None and _inherited and _global_state() in _inherited:
-            return cls.renewed(None, None)
-        stream = cls(integer_or_none(source), as_seed(source), None, source is not None)
-        stream.source = source
-        return stream
-
-    @classmethod
-    def renewed(cls, source: Seed, seed: Seed, before: Stream | None = None) -> Stream:
+    def of(cls, source: Seed, seed: Seed) -> Stream:
         """Return a stream from `seed`, for an estimator whose parameter is `source`."""
-        number = secrets.randbits(63) if seed is None else as_seed(seed)
-        position = dict(substream(number, "choices").bit_generator.state)
-        for_weights = number % 2**31 if seed is None else number
-        if before is not None:
-            for_weights = before.seed
-        stream = cls(integer_or_none(source), for_weights, position, seed is not None)
-        stream.source = source
+        number = secrets.randbits(31) if seed is None else as_seed(seed)
+        generator = substream(number, "choices")
+        stream = cls(integer_or_none(source), number, True, generator, source)
+        stream.process = None if seed is None else stream.process
         return stream
-
-    def reopened(self, source: Seed) -> Stream:
-        """Return the stream with which a loaded or copied estimator goes on."""
-        if self.given != integer_or_none(source):  # `follows` will replace it
-            return self
-        self.source = source
-        seeded = source is not None if self.seeded is None else self.seeded
-        return self if seeded else self.renewed(source, None, self)
 
     def follows(self, source: Seed) -> bool:
         """Tell whether this is the random_state that the stream was started under."""
-        if source is self.source:
-            return True
-        return self.given is not None and self.given == integer_or_none(source)
+        is_integer = isinstance(source, Integral)
+        return source is self.source or (is_integer and source == self.given)
+
+    def here(self) -> np.random.Generator:
+        """Return the generator, which is a new one if it came from elsewhere."""
+        if self.process != os.getpid():
+            self.generator, self.seeded = np.random.default_rng(), False
+            self.process = os.getpid()
+        return self.generator
 
     def uniforms(self, shape: tuple[int, ...]) -> Array:
-        if self.seeded is False and self.process != os.getpid():
-            self.generator, self.process = np.random.default_rng(), os.getpid()
-        return self.generator.random(shape)
+        return self.here().random(shape)
+
+
+@dataclass
+class Unstarted:
+    """Stands for a stream until its first draw, so that a fork is noticed even then."""
+
+    process: int | None = field(default_factory=os.getpid)
+
+    def start(self, source: Seed) -> Stream:
+        """Return the stream; with no seed, ``np.random.seed`` sets it."""
+        is_here, seed = self.process == os.getpid(), source
+        is_shared = _inherited and _global_state() in (None, *_inherited)
+        if source is None and is_here and not is_shared:
+            seed = as_seed(None)
+        stream = Stream.of(source, seed)
+        stream.seeded = source is not None
+        stream.process = stream.process if is_here else None
+        return vars(self).setdefault("stream", stream)  # of two threads, one wins
 
 
 def integer_or_none(random_state: Seed) -> int | None:
@@ -135,6 +138,8 @@ def seeded_copy(estimator: T, seed: int) -> T:
     twin: Any = copy.deepcopy(estimator)
     if names := unseeded(twin):
         twin.set_params(**dict.fromkeys(names, seed))
+    if hasattr(last := unwrap(twin)[1], "_return_to_seed"):
+        last._return_to_seed()
     return twin
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -14,13 +13,10 @@ class Stored:
 
     # `persistence` sets these. It lies above all that it stores, so cannot be imported.
     _write: ClassVar[Callable[[State], State]]
-    _read: ClassVar[Callable[[State], State]]
+    _read: ClassVar[Callable[[State, type], State]]
 
     def __getstate__(self) -> State:
         return Stored._write(vars(self))
 
     def __setstate__(self, state: State) -> None:
-        vars(self).update(Stored._read(state))
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            if parameter.default is not parameter.empty and not hasattr(self, name):
-                setattr(self, name, parameter.default)  # it was added since
+        vars(self).update(Stored._read(state, type(self)))

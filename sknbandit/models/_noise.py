@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -24,6 +26,10 @@ FIRST_SIGMA = 0.5
 # from at most so many of one arm.
 _SAMPLE, _PER_ARM = 1000, 500
 
+#: From a column of ratios to ``y' C^-1 y`` and ``log det C`` at each, and the number of
+#: rows, where ``C = K + ratio² I``.
+Evidence = Callable[[Array], tuple[Array, Array, float]]
+
 
 @dataclass(slots=True)
 class NoiseEstimator:
@@ -34,7 +40,8 @@ class NoiseEstimator:
     could correct it.
     """
 
-    kernel: PreparedKernel
+    #: None if the model gives the evidence. Then no row's arm or features are kept.
+    kernel: PreparedKernel | None
     #: With decay, each estimate is from so many rows, and the next follows as many.
     memory: int | None = None
     ratio: float = FIRST_SIGMA
@@ -60,6 +67,8 @@ class NoiseEstimator:
         limit = self._rank_limit(n_before)
         if len(X) == 1 and rank_of(n_before) >= limit:
             return self
+        if self.kernel is None:
+            X, arms = X[:, :0], np.zeros(len(X))
         if len(X) == 1:
             first = [rank_of(n_before), arms.item(), y.item(), weights.item()]
             rows = np.concatenate([first, X[0]])[None]
@@ -71,7 +80,9 @@ class NoiseEstimator:
             self.kernel, self.memory, self.ratio, self.amplitude, table
         )
 
-    def estimate(self, n_rows: int, scale: RewardScale) -> NoiseEstimator:
+    def estimate(
+        self, n_rows: int, scale: RewardScale, evidence: Evidence | None = None
+    ) -> NoiseEstimator:
         """Return it with a new estimate, and ready for the next.
 
         That maximises the marginal likelihood, with the arms taken as independent,
@@ -86,27 +97,32 @@ class NoiseEstimator:
         if _n_unusual(y) < 5:  # such as the first click: it may be signal or noise
             is_first = self.ratio == FIRST_SIGMA
             return replace(thinned, ratio=FIRST_SIGMA * root) if is_first else thinned
-        spectra = [self._spectrum(table[i], y[i]) for _, i in rows_by_arm(table[:, 1])]
-        values, z = np.concatenate(spectra, axis=1)
+        evidence = evidence or functools.partial(self._evidence, y)
 
         # On a grid, rounding cannot move it, and the factors are seldom rebuilt.
         size = 1.0 if scale.normalize else float(np.clip(np.ptp(y) / 3, 1e-40, 1e40))
         steps = round(4 * math.log2(size))
         ratios = root * 2.0 ** (np.arange(min(0, steps) - 20, max(0, steps) + 7) / 4)
-        variances = values + ratios[:, None] ** 2
-        misfit = (z**2 / variances).sum(axis=1)
-        squares = np.maximum(1.0, (misfit + 10) / (len(z) + 10))
-        cost = (
-            misfit / squares + len(z) * np.log(squares) + np.log(variances).sum(axis=1)
-        )
+        misfit, log_det, n = evidence(ratios[:, None])
+        squares = np.maximum(1.0, (misfit + 10) / (n + 10))
+        cost = misfit / squares + n * np.log(squares) + log_det
         cost += np.log(ratios * np.sqrt(squares) / (FIRST_SIGMA * size * root)) ** 2
         best = cost.argmin()
         return replace(
             thinned, ratio=float(ratios[best]), amplitude=math.sqrt(squares[best])
         )
 
+    def _evidence(self, y: Array, ratios: Array) -> tuple[Array, Array, float]:
+        """Return that of the sample, whose rewards in the working unit are `y`."""
+        table = self.table
+        spectra = [self._spectrum(table[i], y[i]) for _, i in rows_by_arm(table[:, 1])]
+        values, z = np.concatenate(spectra, axis=1)
+        variances = values + ratios**2
+        return (z**2 / variances).sum(axis=1), np.log(variances).sum(axis=1), len(z)
+
     def _spectrum(self, table: Array, y: Array) -> tuple[Array, Array]:
         """Return the eigenvalues of one arm's kernel matrix, and `y` in their basis."""
+        assert self.kernel is not None
         i = np.argsort(table[:, 0])[:_PER_ARM]
         i = i[~resent(table[i, 4:], table[i, 2])]
         roots, rows = np.sqrt(table[i, 3]), self.kernel.embed(table[i, 4:])

@@ -26,24 +26,34 @@ def take_apart(value: Any) -> dict[str, Any] | None:
         trainable = (
             value.requires_grad if isinstance(value, torch.nn.Parameter) else None
         )
-        array = value.detach().cpu().numpy()
-        return {"kind": "tensor", "content": array, "trainable": trainable}
+        tensor = value.detach().cpu()
+        if tensor.is_floating_point() and tensor.itemsize < 4:  # numpy lacks bfloat16
+            tensor = tensor.float()
+        parts = {"content": tensor.numpy(), "dtype": value.dtype}
+        return {"kind": "tensor", "trainable": trainable, **parts}
     if isinstance(value, torch.device):
         return {"kind": "device", "content": str(value)}
+    if isinstance(value, torch.dtype):
+        return {"kind": "dtype", "content": str(value)}
     if type(value) is OrderedDict:
         return {"kind": "ordered", "content": dict(value)}
     return None
 
 
 @torch.inference_mode(False)
-def put_together(kind: Any, content: Any, trainable: bool | None = None) -> Any:
+def put_together(
+    kind: Any, content: Any, trainable: bool | None = None, dtype: Any = None
+) -> Any:
     """Undo `take_apart`."""
     if kind == "ordered":
         return OrderedDict(content)
     if kind == "device":
         return torch.device(content)
+    if kind == "dtype":
+        kinds = (k for k in vars(torch).values() if isinstance(k, torch.dtype))
+        return {str(k): k for k in kinds}[content]
     if kind == "tensor":
-        tensor = torch.tensor(content, device="cpu")
+        tensor = torch.tensor(content, dtype=dtype, device="cpu")
         return tensor if trainable is None else torch.nn.Parameter(tensor, trainable)
     if not issubclass(kind, torch.nn.Module):
         raise TypeError(f"{kind!r} is not a torch module.")

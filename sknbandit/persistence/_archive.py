@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import io
 import json
@@ -23,7 +24,7 @@ def write(data: bytes, path: Path) -> None:
     try:
         with open(temporary, "x+b") as file:
             if path.exists():
-                shutil.copymode(path, temporary)
+                _copy_access(path, temporary)
             file.write(data)
             with zipfile.ZipFile(file, "a") as archive:
                 archive.writestr(_HEADER, json.dumps({"format": FORMAT}))
@@ -33,6 +34,16 @@ def write(data: bytes, path: Path) -> None:
     finally:
         temporary.unlink(missing_ok=True)
     _sync_folder(path.parent)
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Give a file another's permissions, group and owner, as far as this user may."""
+    shutil.copymode(old, new)
+    status = old.stat()
+    if hasattr(os, "chown"):
+        for owner, group in (-1, status.st_gid), (status.st_uid, -1):
+            with contextlib.suppress(OSError):
+                os.chown(new, owner, group)
 
 
 def _sync_folder(folder: Path) -> None:

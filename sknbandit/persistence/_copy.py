@@ -7,21 +7,17 @@ import gc
 import inspect
 import io
 import pickle
-import sys
 import types
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._utils.optional import require
 from .._utils.stored import Stored
-
-# The key of a dict that stands for pandas's type of a time with a zone, as skrub has.
-_ZONED = "__sknbandit_zoned__"
+from . import _pandas
 
 
 def storable_copy(estimator: Any) -> Any:
@@ -31,12 +27,8 @@ def storable_copy(estimator: Any) -> Any:
 
     class Flattener(pickle.Pickler):
         def persistent_id(self, value: Any) -> int | None:
-            if _is_pandas_labels(value):
-                kept.append([_python_time(label) for label in value])
-            elif type(value).__name__ in ("Timestamp", "Timedelta"):  # pandas's
-                kept.append(_python_time(value))
-            elif type(value).__name__ == "DatetimeTZDtype":
-                kept.append({_ZONED: [value.unit, str(value.tz)]})
+            if (plain := _pandas.stand_in(value)) is not None:
+                kept.append(plain)
             elif isinstance(value, np.dtype) and value.kind in "mM":
                 kept.append(np.dtype(value.str))  # numpy 1 would add metadata
             elif type(value) is np.ndarray and not value.dtype.hasobject:
@@ -62,16 +54,6 @@ def storable_copy(estimator: Any) -> Any:
     return Restorer(io.BytesIO(buffer.getvalue())).load()
 
 
-def restore_dtypes(estimator: Any) -> None:
-    """Turn the `_ZONED` attributes of a loaded estimator's parts back into dtypes."""
-    for part in list(parts_of(estimator)):
-        attributes = vars(part) if isinstance(part, BaseEstimator) else {}
-        for name, value in attributes.items():
-            if type(value) is dict and value.keys() == {_ZONED}:
-                pandas = require("pandas", "This file")
-                attributes[name] = pandas.DatetimeTZDtype(*value[_ZONED])
-
-
 def parts_of(root: Any) -> Iterator[Any]:
     """Yield `root` and each object that it holds, however deeply."""
     seen, stack = set(), [root]
@@ -93,21 +75,6 @@ def _stand_in(kind: type, state: dict[str, Any]) -> Any:
     instance: Any = object.__new__(kind)
     instance.__getstate__ = functools.partial(dict, state)
     return instance
-
-
-def _python_time(value: Any) -> Any:
-    for method in ("to_pydatetime", "to_pytimedelta"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    return value
-
-
-def _is_pandas_labels(value: Any) -> bool:
-    if not (pandas := sys.modules.get("pandas")):
-        return False
-    if isinstance(value, pandas.Series | pandas.DataFrame):
-        raise TypeError(f"it holds a pandas {type(value).__name__}")
-    return isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray)
 
 
 def _acyclic_state(value: Any) -> dict[str, Any] | None:

@@ -1,15 +1,18 @@
-"""Format 1, of release 0.1, translated into format 2. Frozen: data in, data out.
+"""The migration from format 1, of release 0.1, to format 2.
 
 Format 1 held a tagged dict for each internal object of that release.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from scipy import linalg
 
-_TAG = "__sknbandit__"
+from .._utils.linalg import product
+from ..kernels._prepared import Rows
+from ..models import Admission, GaussianProcess, SummaryBlock, Weights, inducing_factor
+from ._records import KIND, READERS, Record, rewritten
+
 _ATTRIBUTES = {"_posterior": "_model", "_geometry": "_kernel"}
 _RENAMED = {
     "roster": "arms",
@@ -23,11 +26,9 @@ _RENAMED = {
     "gradient geometry": "empirical ntk",
 }
 
-Record = dict[str, Any]
 
-
-def translate(state: Record) -> Record:
-    state = {_ATTRIBUTES.get(k, k): v for k, v in _walk(state, {}).items()}
+def migrate(state: Record, kind: type) -> Record:
+    state = {_ATTRIBUTES.get(k, k): v for k, v in rewritten(state, _record, {}).items()}
     dtype = getattr(state.get("arms"), "dtype", None)
     if "_arms" in state and isinstance(dtype, np.dtype) and dtype.kind in "mM":
         for name in ("given", "labels"):  # nanoseconds were stored as integers
@@ -38,22 +39,13 @@ def translate(state: Record) -> Record:
     return state
 
 
-def _walk(value: Any, seen: dict[int, Any]) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(_walk(item, seen) for item in value)
-    if isinstance(value, np.ndarray) and value.dtype == np.float64:
-        return np.asarray(value, order="C")
-    if type(value) is not dict:
-        return value
-    if id(value) not in seen:
-        seen[id(value)] = _record({k: _walk(v, seen) for k, v in value.items()})
-    return seen[id(value)]
-
-
 def _record(old: Record) -> Record:
-    tag = old.get(_TAG)
+    for name, value in old.items():
+        if isinstance(value, np.ndarray) and value.dtype == np.float64:
+            old[name] = np.asarray(value, order="C")
+    tag = old.get(KIND)
     if tag in _RENAMED:
-        return old | {_TAG: _RENAMED[tag]}
+        return old | {KIND: _RENAMED[tag]}
     if tag == "noise":
         kernel = old.pop("geometry")
         return old | {"kernel": kernel}
@@ -63,38 +55,82 @@ def _record(old: Record) -> Record:
 
 
 def _process(old: Record) -> Record:
-    blocks = list(old["blocks"].values())
+    is_linear = old["prior"][KIND] == "linear block"
+    condensed = {
+        a: b for a, b in old["blocks"].items() if not is_linear and _is_past(b)
+    }
+    blocks = {a: b for a, b in old["blocks"].items() if a not in condensed}
     new = {
-        _TAG: "gaussian process",
+        KIND: "gaussian process",
         "kernel": old["geometry"],
         "sigma": old["sigma"],
         "n_rows": old["n_rows"],
         "rewards": old["scale"],
         "noise": old["estimator"],
         "decay": 1.0 if old["decay"] is None else old["decay"]["rate"],
-        "arms": np.array(list(old["blocks"]), dtype=np.int64),
-        "factors": [block["factor"] for block in blocks],
+        "arms": np.array(list(blocks), dtype=np.int64),
+        "factors": [block["factor"] for block in blocks.values()],
     }
-    if old["prior"][_TAG] == "linear block":
+    if is_linear:
         return new
-    evidence = [block["evidence"] for block in blocks]
-    totals = [[*b["coupling"], b["information_gain"], b["gain_lost"]] for b in blocks]
-    return new | {
+    exact = list(blocks.values())
+    evidence = [block["evidence"] for block in exact]
+    new |= {
         "budget": old["prior"]["budget"],
         "vectors": [e["rows"]["vectors"] for e in evidence],
         "amplitudes": [e["rows"]["amplitudes"] for e in evidence],
         "targets": [e["targets"] for e in evidence],
-        "roots": [e["root"].T for e in evidence],
         "variances": [e["noise"] for e in evidence],
-        "whitened": [block["whitened"] for block in blocks],
-        "totals": np.array(totals),
+        "whitened": [block["whitened"] for block in exact],
+        "totals": np.array([[*b["coupling"], b["information_gain"]] for b in exact]),
+        "summaries": None,
     }
+    past = {
+        arm: _untagged(block["evidence"])
+        | {
+            "rows": _untagged(block["evidence"]["rows"]),
+            "gain": block["information_gain"],
+        }
+        for arm, block in condensed.items()
+    }
+    return {KIND: "condensed", "process": new, "past": past, "arms": [*old["blocks"]]}
+
+
+def _is_past(block: Record) -> bool:
+    """Tell an arm past its budget, whose first rows have correlated noise."""
+    evidence = block["evidence"]
+    return len(evidence["noise"]) < len(evidence["targets"])
+
+
+def _with_summaries(record: Record) -> GaussianProcess:
+    """Give a process its arms that were past the budget. All their rows are inducing.
+
+    That takes the kernel, so it waits until the rest has been read.
+    """
+    process = record["process"]
+    kernel, budget = process.kernel, process.prior.budget
+    for arm, old in record["past"].items():
+        rows = Rows(old["rows"]["vectors"], old["rows"]["amplitudes"])
+        factor = inducing_factor(kernel.gram(rows, rows))
+        white = (kernel.diag(rows) - kernel.latent_diag(rows))[len(old["root"]) :]
+        root = linalg.block_diag(old["root"], np.diag((old["noise"] + white) ** -0.5))
+        design = product(root, np.hstack([factor.dense(), old["targets"]]))
+        admission = Admission(budget, len(rows), len(rows))
+        weights = Weights.prior(len(rows)).added(design)
+        process.blocks[arm] = SummaryBlock.of(
+            rows, factor, weights, admission, process.scale.mean, old["gain"]
+        )
+    process.blocks = {arm: process.blocks[arm] for arm in record["arms"]}
+    return process
+
+
+READERS["condensed"] = _with_summaries
 
 
 def _network(old: Record) -> Record:
     covariance = _untagged(old["covariance"])
     return {
-        _TAG: "network",
+        KIND: "network",
         "network": old["network"],
         "moving_gradients": old["moving_gradients"],
         "n_rows": old["n_rows"],
@@ -107,4 +143,4 @@ def _network(old: Record) -> Record:
 
 
 def _untagged(record: Record) -> Record:
-    return {name: value for name, value in record.items() if name != _TAG}
+    return {name: value for name, value in record.items() if name != KIND}

@@ -1,130 +1,80 @@
-"""Format 2: what was learned, as records of plain data. doc/storage.md has the schema.
+"""The migration from format 2, of release 0.2, to format 3: data in, data out.
 
-The names here are the format's. If a class changes, its writer and reader change with
-it, and the records stay as they are.
+To change a kind of record, add a function to `_RECORDS`. To change an estimator's own
+attributes, add a step to `migrate`.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
-from .._utils.random import Stream
-from .._utils.shifts import Pooling
-from ..arms._arms import Arms
-from ..kernels._factored import GradientProduct, PreparedEmpiricalNTK
-from ..kernels._neural_tangents import PreparedJaxKernel
-from ..kernels._ntk import PreparedNTK
-from ..kernels._pooled import PreparedCNTK
-from ..kernels._prepared import PreparedSklearnKernel
-from ..models import (
-    ArmFit,
-    Clones,
-    DiagonalCovariance,
-    ExactCovariance,
-    GaussianProcess,
-    Levels,
-    LinearKernel,
-    NetworkModel,
-    NoiseEstimator,
-    Paired,
-    Regressors,
-    ReplayMemory,
-    RewardScale,
-)
-from ..networks import Training
-from ..policies._decisions import Decisions
-from ._arrays import without_repeats
-from ._records import Record, declare, declare_plain, fields_of
+import numpy as np
+
+from .._utils.random import substream, wrapper_seed
+from ..pipeline import Pipeline
+from ._records import KIND, READERS, Record, rewritten
 
 
-def _paper_network(**fields: Any) -> Any:
-    from ..networks._paper import PaperNetwork
-
-    return PaperNetwork(**fields)
-
-
-def _module_network(**fields: Any) -> Any:
-    from ..networks._module import ModuleNetwork
-
-    return ModuleNetwork(**fields)
-
-
-declare_plain("pooling", Pooling, "shape window")
-declare_plain("ntk", PreparedNTK, "depth bias length_scale normalize offset")
-declare_plain("cntk", PreparedCNTK, "depth bias pooling normalize offset")
-declare_plain("linear kernel", LinearKernel, "bias")
-declare_plain("sklearn kernel", PreparedSklearnKernel, "kernel")
-declare_plain("jax kernel", PreparedJaxKernel, "kernel_fn shape get")
-declare_plain("gradient product", GradientProduct, "layout")
-declare_plain("empirical ntk", PreparedEmpiricalNTK, "layout network normalize")
-declare_plain(
-    "paper network",
-    "PaperNetwork",
-    "seed device initial n_features depth width bias pooling",
-    _paper_network,
-)
-declare_plain(
-    "module network",
-    "ModuleNetwork",
-    "seed device initial module shape takes_doubles",
-    _module_network,
-)
-declare_plain("rewards", RewardScale, "normalize origin weight mean spread")
-declare(
-    "noise",
-    NoiseEstimator,
-    lambda e: (
-        fields_of(e, "kernel memory ratio amplitude")
-        | {"table": without_repeats(e.table, [0, 1, 2, 3])}
-    ),
-    lambda record: NoiseEstimator(**record),
-)
-declare_plain("levels", Levels, "prior n_levels levels n_rows")
-declare_plain("paired", Paired, "model features crossed")
-declare_plain("clones", Clones, "prior clones n_rows")
-declare_plain("regressors", Regressors, "estimator fits running scale n_rows")
-declare_plain("fit", ArmFit, "fitted table n_fitted mean")
-declare_plain("arms", Arms, "given labels offered features feature_names")
-declare_plain("decisions", Decisions, "waiting size")
-declare(
-    "stream",
-    Stream,
-    lambda s: (
-        fields_of(s, "given seed seeded")
-        | {"position": s.generator.bit_generator.state}
-    ),
-    lambda record: Stream(**record),
-)
+def migrate(state: Record, kind: type) -> Record:
+    state = {k: v for k, v in state.items() if k not in ("_learned", "_copies")}
+    state = rewritten(state, lambda old: _RECORDS.get(old.get(KIND), dict)(old), {})
+    state = _with_snapshots(state)
+    if stream := state.get("_random"):
+        if stream.get("seeded") is None:  # it was first stored in format 1
+            seed = wrapper_seed(state.get("random_state"), state.get("policy"))
+            stream["seeded"] = seed is not None
+        if stream.get("position") is None:
+            stream["position"] = substream(
+                stream["seed"], "choices"
+            ).bit_generator.state
+    return state
 
 
-def _write_network(model: NetworkModel) -> Record:
-    covariance: Any = model.covariance
-    is_exact = isinstance(covariance, ExactCovariance)
-    return {
-        **fields_of(model, "network moving_gradients n_rows"),
-        **fields_of(model.training, "weights moments n_steps"),
-        **fields_of(model.memory, "capacity table"),
-        "rewards": model.scale,
-        "noise": model.estimator,
-        "covariance": covariance.process
-        if is_exact
-        else fields_of(covariance, "sigma squares gains"),
-    }
+def _with_snapshots(state: Record) -> Record:
+    """Name the two lists that stood for a torch module which format 1 first stored."""
+
+    def named(settings: Record) -> Record:
+        match settings.get("network"):
+            case [[str(), *_] as layers, [list(), *_] as shapes]:
+                settings["network"] = {"layers": layers, "shapes": shapes}
+        return settings
+
+    if "_fitted_with" not in state:
+        return state
+    return state | {"_fitted_with": rewritten(state["_fitted_with"], named, {})}
 
 
-def _read_network(record: Record) -> NetworkModel:
-    covariance = record["covariance"]
-    is_exact = isinstance(covariance, GaussianProcess)
-    return NetworkModel(
-        record["network"],
-        ExactCovariance(covariance) if is_exact else DiagonalCovariance(**covariance),
-        record["rewards"],
-        record["moving_gradients"],
-        ReplayMemory(record["capacity"], record["table"]),
-        record["noise"],
-        Training(record["weights"], record["moments"], record["n_steps"]),
-        record["n_rows"],
+def _open_pipeline(pipeline: Pipeline, state: Record) -> None:
+    """A pipeline has snapshots too, but sklearn stores it, with no format's number."""
+    super(Pipeline, pipeline).__setstate__(_with_snapshots(state))
+
+
+Pipeline.__setstate__ = _open_pipeline
+
+
+def _process(old: Record) -> Record:
+    """Give the linear model its own kind, and take the rows out of its noise sample."""
+    if "budget" in old:
+        return {"summaries": None} | old
+    new, noise = old | {KIND: "linear process", "squares": 0.0}, old["noise"]
+    if noise is None:
+        return new
+    table, factors = (
+        READERS[part[KIND]](part) if type(part) is dict else part
+        for part in (noise["table"], old["factors"])
     )
+    table = table[:, :4].copy()
+    table[:, 1:2] = 0.0  # the arms
+    new["noise"] = noise | {"kernel": None, "table": table}
+    if not old["rewards"]["normalize"]:
+        # What the factors explain, and the rest as the latest estimate has it.
+        rate, n = old["decay"], old["n_rows"]
+        n = n if rate == 1 else (1 - rate**n) / (1 - rate)
+        explained = sum(np.sum(factor[-3, :-3] ** 2) for factor in factors)
+        new["squares"] = (
+            float(explained + n * noise["amplitude"] ** 2) * old["sigma"] ** 2
+        )
+    return new
 
 
-declare("network", NetworkModel, _write_network, _read_network)
+_RECORDS: dict[str | None, Callable[[Record], Record]] = {"gaussian process": _process}

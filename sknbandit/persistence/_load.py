@@ -7,15 +7,24 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from .._utils.validation import check_flag
+from ..policies._seeded import Seeded
 from ._archive import damaged, format_of
-from ._copy import restore_dtypes
+from ._copy import parts_of
+from ._pandas import restore_dtypes
 from ._state import check_format
-from ._trees import has_sound_trees
+from ._trees import are_sound
 from ._trust import untrusted
 
 
-def load(path: str | os.PathLike[str], *, trusted: Iterable[Any] = ()) -> Any:
-    """Open a file that `save` wrote. With a seed, it goes on with the same choices.
+def load(
+    path: str | os.PathLike[str], *, trusted: Iterable[Any] = (), resume: bool = False
+) -> Any:
+    """Open a file that `save` wrote, and start a new stream of choices.
+
+    So servers that load one file draw independently, even if the model has a seed.
+    That seed still sets the draws for `keys` and a network's weights, and `fit`
+    returns to it.
 
     Parameters
     ----------
@@ -25,6 +34,9 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[Any] = ()) -> Any:
         What the file may use besides the classes of sknbandit and sklearn, and
         numpy's data: your own transformer, `beta` function or torch module, say. A
         module, such as ``skrub``, stands for all that it and its submodules define.
+    resume : bool, default=False
+        Whether to go on with the stream that was saved, and so make the choices that
+        the saved model would have made. This is for a study that was interrupted.
 
     Returns
     -------
@@ -42,6 +54,7 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[Any] = ()) -> Any:
     """
     import skops.io
 
+    resume = check_flag(resume, "resume")
     data = Path(path).read_bytes()
     check_format(format_of(data, path))
     used = skops.io.get_untrusted_types(data=data)
@@ -50,8 +63,19 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[Any] = ()) -> Any:
             f"{path} uses types that are not trusted by default. If you trust them, "
             f"pass trusted={unknown}."
         )
-    estimator = skops.io.loads(data, trusted=used)
-    if not has_sound_trees(estimator):
+    return opened(data, used, path, resume=resume)
+
+
+def opened(data: bytes, trusted: list[str], path: Any, *, resume: bool = False) -> Any:
+    """Return the estimator in a skops archive, ready for use."""
+    import skops.io
+
+    estimator = skops.io.loads(data, trusted=trusted)
+    parts = list(parts_of(estimator))
+    if not are_sound(parts):
         raise damaged(path)
-    restore_dtypes(estimator)
+    restore_dtypes(parts)
+    for part in parts:
+        if isinstance(part, Seeded):
+            part._keep_stream(resume)
     return estimator

@@ -1,7 +1,8 @@
-"""How the records of format 2 are declared."""
+"""How the records of the current format are declared."""
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -17,17 +18,31 @@ def writer_for(kind: type) -> Callable[[Any], Record] | None:
 
 
 def declare(name: str, kind: Any, write: Callable[[Any], Record], read: Any) -> None:
-    _WRITERS[getattr(kind, "__name__", kind)] = lambda value: {
-        KIND: name,
-        **write(value),
-    }
-    READERS[name] = read
+    """Declare the record of a class, or of the path to one that needs torch."""
+    key = kind.rpartition(":")[2] if isinstance(kind, str) else kind.__name__
+    _WRITERS[key], READERS[name] = lambda value: {KIND: name, **write(value)}, read
 
 
 def fields_of(value: Any, names: str) -> Record:
     return {name: getattr(value, name) for name in names.split()}
 
 
-def declare_plain(name: str, kind: Any, names: str, build: Any = None) -> None:
+def declare_plain(name: str, kind: Any, names: str) -> None:
     """Declare a record whose fields are, for now, the arguments of a class."""
-    declare(name, kind, lambda v: fields_of(v, names), lambda r: (build or kind)(**r))
+
+    def read(record: Record) -> Any:
+        return (pkgutil.resolve_name(kind) if isinstance(kind, str) else kind)(**record)
+
+    declare(name, kind, lambda value: fields_of(value, names), read)
+
+
+def rewritten(value: Any, change: Callable[[Record], Any], seen: dict[int, Any]) -> Any:
+    """Return data with each dict changed, inner ones first; sharing is kept."""
+    if type(value) in (list, tuple):
+        return type(value)(rewritten(item, change, seen) for item in value)
+    if type(value) is not dict:
+        return value
+    if id(value) not in seen:
+        fields = {key: rewritten(item, change, seen) for key, item in value.items()}
+        seen[id(value)] = change(fields)
+    return seen[id(value)]

@@ -7,20 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from ._archive import write
-from ._copy import storable_copy
+from ._copy import parts_of, storable_copy
+from ._load import opened
 from ._names import with_public_names
 from ._state import for_skops
-from ._trees import has_sound_trees
+from ._trees import are_sound
 from ._trust import find, is_known
 
 _USE_LISTS = "Give parameters, such as arms and columns, as lists or numpy arrays."
 
 
 def save(estimator: Any, path: str | os.PathLike[str]) -> None:
-    """Store an estimator with all that it has learned, and a seeded random stream.
+    """Store an estimator with all that it has learned, and its random stream.
 
     The file is written beside `path` and then renamed, so `path` always holds the old
-    model or the new one. Every later release can load it.
+    model or the new one. It is opened once before that, so a file that loads is never
+    replaced by one that does not. Every later release can load it. The old file's
+    permissions are kept, and its owner and group where the system allows.
 
     Parameters
     ----------
@@ -65,7 +68,7 @@ def _dumps(estimator: Any) -> bytes:
         ) from error
     finally:
         for_skops.reset(token)
-    if not has_sound_trees(estimator):
+    if not are_sound(parts_of(estimator)):
         raise ValueError("The estimator cannot be stored: a tree in it is damaged.")
     used = skops.io.get_untrusted_types(data=data)
     foreign = [name for name in used if not is_known(name)]
@@ -77,12 +80,14 @@ def _dumps(estimator: Any) -> bytes:
                 f"{name} cannot be stored, because it could not be found again by "
                 "its name. Define it at the top level of a module, with def or class."
             )
-    if foreign:  # skops writes some classes that it cannot build again
-        try:
-            skops.io.loads(data, trusted=used)
-        except Exception as error:
-            raise TypeError(
-                f"One of {foreign} cannot be stored, since loading it fails: {error}. "
-                "Use plain values in its place, or pickle."
-            ) from error
+    try:  # skops writes some things that it cannot build again
+        opened(data, used, "The new file")
+    except MemoryError:
+        raise
+    except Exception as error:
+        what = f"One of {foreign}" if foreign else "The estimator"
+        raise TypeError(
+            f"{what} cannot be stored, since loading it fails: {error}. Use plain "
+            "values in its place, or pickle."
+        ) from error
     return data

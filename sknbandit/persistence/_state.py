@@ -1,29 +1,34 @@
 """Between an estimator's attributes and the plain data that is stored of them.
 
-To change what is stored, raise `FORMAT`, write its file, and turn the last format's
-file into a frozen translation, as `_format1` is.
+To change what is stored, raise `FORMAT`, and add the last format's migration to
+`_MIGRATIONS`.
 """
 
 from __future__ import annotations
 
 import contextvars
 import enum
+import inspect
 import sys
 from typing import Any
 
 import numpy as np
 
+from .._utils.random import Unstarted
 from .._utils.stored import State, Stored
-from .._utils.validation import as_python, check_matrix
 from . import (  # noqa: F401 (they declare records)
+    _auto_records,
     _format1,
     _format2,
-    _format2_auto,
-    _format2_process,
+    _model_records,
+    _pandas,
+    _process_records,
 )
-from ._records import KIND, READERS, writer_for
+from ._records import KIND, READERS, rewritten, writer_for
 
-FORMAT = 2
+FORMAT = 3
+# Each turns the state of a class from its format into the next.
+_MIGRATIONS = {1: _format1.migrate, 2: _format2.migrate}
 
 #: Set while `save` runs. Pickle can store torch modules, enums and data frames, but
 #: skops cannot.
@@ -40,28 +45,25 @@ def check_format(number: int) -> None:
 
 
 def write(attributes: State) -> State:
-    attributes = dict(attributes)
-    features = attributes.get("arm_features")
-    if for_skops.get() and hasattr(features, "columns"):
-        attributes["arm_features"] = _frame_record(features)
-    return {"_format": FORMAT, **_encode(attributes, {})}
+    state = {k: v for k, v in attributes.copy().items() if type(v) is not Unstarted}
+    if for_skops.get() and "arm_features" in state:
+        state["arm_features"] = _pandas.features_record(state["arm_features"])
+    return {"_format": FORMAT, **_encode(state, {})}
 
 
-def read(state: State) -> State:
+def read(state: State, kind: type) -> State:
+    """Undo `write`. A parameter that the class has gained since gets its default."""
     state = dict(state)
-    check_format(number := state.pop("_format"))
-    return _decode(_format1.translate(state) if number == 1 else state, {})
+    check_format(first := state.pop("_format"))
+    for number in range(first, FORMAT):
+        state = _MIGRATIONS[number](state, kind)
+    for name, parameter in inspect.signature(kind).parameters.items():
+        if parameter.default is not parameter.empty and not hasattr(kind, name):
+            state.setdefault(name, parameter.default)
+    return rewritten(state, _build, {})
 
 
 Stored._write, Stored._read = write, read
-
-
-def _frame_record(frame: Any) -> Any:
-    values = check_matrix(frame, "arm_features")
-    if not hasattr(frame, "iloc"):  # only pandas labels its rows
-        return values
-    index, columns = as_python(frame.index), as_python(frame.columns)
-    return {KIND: "frame", "data": values, "index": index, "columns": columns}
 
 
 def _encode(value: Any, seen: dict[int, Any]) -> Any:
@@ -85,29 +87,14 @@ def _encode(value: Any, seen: dict[int, Any]) -> Any:
     return seen[id(value)][1]
 
 
-def _decode(value: Any, seen: dict[int, Any]) -> Any:
-    """Undo `_encode`."""
-    if type(value) in (list, tuple):
-        return type(value)(_decode(item, seen) for item in value)
-    if type(value) is not dict:
-        return value
-    if id(value) not in seen:
-        fields = {key: _decode(item, seen) for key, item in value.items()}
-        if KIND not in fields:
-            return fields
-        seen[id(value)] = _build(fields.pop(KIND), fields)
-    return seen[id(value)]
-
-
-def _build(kind: str, fields: State) -> Any:
+def _build(fields: State) -> Any:
+    """Return the object that a record stands for, and any other dict as it is."""
+    if (kind := fields.pop(KIND, None)) is None:
+        return fields
     if kind == "torch":
         return _torch().put_together(**fields)
     if kind == "enum":
         return fields["kind"][fields["name"]]
-    if kind == "frame":
-        import pandas
-
-        return pandas.DataFrame(**fields)
     for name, field in fields.items():
         if isinstance(field, np.ndarray):
             fields[name] = np.asarray(field, order="C")

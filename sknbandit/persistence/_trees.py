@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from .._utils.typing import Array
-from ._copy import parts_of
 
 
-def has_sound_trees(estimator: Any) -> bool:
-    """Tell whether each tree in `estimator` keeps to its own arrays and its input."""
+def are_sound(parts: Iterable[Any]) -> bool:
+    """Tell whether each tree among `parts` keeps to its own arrays and its input."""
     try:
         return all(
             _CHECKS[kind.__name__](part)
-            for part in parts_of(estimator)
+            for part in parts
             for kind in type(part).__mro__
             if kind.__name__ in _CHECKS and kind.__module__.startswith("sklearn.")
         )

@@ -24,11 +24,13 @@ from ..models import (
     ExactCovariance,
     GaussianProcess,
     KernelBlock,
+    LinearBlock,
     NetworkModel,
     NoiseEstimator,
     ReplayMemory,
     RewardScale,
 )
+from ..models._ridge import LinearProcess
 from ..networks import Solver, build_network
 from ._estimator import Problem
 
@@ -48,11 +50,13 @@ def gaussian_process(
     scale = RewardScale(check_flag(policy.normalize_y, "normalize_y"))
     rate = check_number(getattr(policy, "decay", 1.0), "decay", low=0.5, high=1.0)
     decay = None if rate == 1 else Decay(rate)
+    is_linear = isinstance(block, LinearBlock)
+    kind = LinearProcess if is_linear else GaussianProcess
     if (sigma := sigma_or_none(policy.sigma)) is not None:
-        return GaussianProcess(kernel, block, sigma, scale, decay)
+        return kind(kernel, block, sigma, scale, decay)
     memory = None if rate == 1 else max(64, round(2 / (1 - rate)))
-    estimator = NoiseEstimator(kernel, memory)
-    return GaussianProcess(kernel, block, FIRST_SIGMA, scale, decay, estimator)
+    estimator = NoiseEstimator(None if is_linear else kernel, memory)
+    return kind(kernel, block, FIRST_SIGMA, scale, decay, estimator)
 
 
 def sigma_or_none(sigma: Any) -> float | None:

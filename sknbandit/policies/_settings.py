@@ -66,8 +66,6 @@ def _arguments(layer: Any) -> dict[str, Any]:
 
 
 def _differ(old: Any, new: Any) -> bool:
-    if type(old) is list and type(new) is dict and "weights" in new:
-        new = [new.get("layers"), new.get("shapes")]  # all that older files hold
     if type(old) is type(new) is dict:
         names = old.keys() & new.keys() - {"id"}
         if "id" in old and old["id"] == new.get("id"):

@@ -1,4 +1,4 @@
-"""Write the files of the current format. Run it once, when the format is raised.
+"""Write the files of the current format. Run it once, when the format is released.
 
 The files of older formats are never written again: they stand for what users have.
 """

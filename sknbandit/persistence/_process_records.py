@@ -1,4 +1,4 @@
-"""Format 2: the record of a Gaussian process. doc/storage.md has the schema."""
+"""The records of kernel and linear models. doc/storage.md has the schema."""
 
 from __future__ import annotations
 
@@ -6,9 +6,7 @@ from dataclasses import astuple
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
-from .._utils.linalg import product
 from .._utils.typing import Array
 from ..kernels._ntk import PreparedNTK
 from ..kernels._prepared import PreparedKernel, Rows
@@ -25,27 +23,51 @@ from ..models import (
     Weights,
     inducing_factor,
 )
+from ..models._ridge import LinearProcess
 from ._arrays import LARGE, if_small, packed
 from ._records import Record, declare, fields_of
 
 _WEIGHTS = "whitened", "couplings", "waiting", "Q", "mean"
 
 
-def _write(process: GaussianProcess) -> Record:
-    blocks: dict[int, Any] = process.blocks
-    record = fields_of(process, "kernel sigma n_rows") | {
+def _write_common(process: GaussianProcess) -> Record:
+    return fields_of(process, "kernel sigma n_rows") | {
         "rewards": process.scale,
         "noise": process.estimator,
         "decay": 1.0 if process.decay is None else process.decay.rate,
-        "arms": np.array(list(blocks), dtype=np.int64),
+        "arms": np.array(list(process.blocks), dtype=np.int64),
     }
-    if not isinstance(process.prior, KernelBlock):
-        factors = [block.factor for block in blocks.values()]
-        return record | {"factors": packed(factors, lower=True)}
+
+
+def _read_common(record: Record) -> Record:
+    return {name: record[name] for name in ("kernel", "sigma", "n_rows")} | {
+        "scale": record["rewards"],
+        "estimator": record["noise"],
+        "decay": None if record["decay"] == 1 else Decay(record["decay"]),
+    }
+
+
+def _write_linear(process: Any) -> Record:
+    factors = packed((block.factor for block in process.blocks.values()), lower=True)
+    return _write_common(process) | {"factors": factors, "squares": process.squares}
+
+
+def _read_linear(record: Record) -> LinearProcess:
+    pairs = zip(record["arms"].tolist(), record["factors"], strict=True)
+    return LinearProcess(
+        prior=LinearBlock(),
+        blocks={arm: LinearBlock(np.asarray(L, order="C")) for arm, L in pairs},
+        squares=record["squares"],
+        **_read_common(record),
+    )
+
+
+def _write(process: Any) -> Record:
+    blocks = process.blocks
     exact = [b for b in blocks.values() if isinstance(b, KernelBlock)]
     summaries = {a: b for a, b in blocks.items() if isinstance(b, SummaryBlock)}
     observed = [block.observed for block in exact]
-    return record | {
+    return _write_common(process) | {
         "budget": process.prior.budget,
         **_write_rows(process.kernel, [o.rows for o in observed], exact),
         "targets": packed([o.targets for o in observed]),
@@ -82,29 +104,19 @@ def _write_summaries(kernel: PreparedKernel, by_arm: dict[int, SummaryBlock]) ->
 
 
 def _read(record: Record) -> GaussianProcess:
-    arms, kernel = record["arms"].tolist(), record["kernel"]
-    prior: Block
-    blocks: dict[int, Block] = dict.fromkeys(arms, LinearBlock())  # in their order
-    if "budget" not in record:
-        prior = LinearBlock()
-        for arm, factor in zip(arms, record["factors"], strict=True):
-            blocks[arm] = LinearBlock(np.asarray(factor, order="C"))
-    else:
-        prior, summaries = KernelBlock(record["budget"]), record.get("summaries")
-        summarised = [] if summaries is None else summaries["arms"].tolist()
-        for k, arm in enumerate(summarised):
-            blocks[arm] = _read_summary(summaries, k, kernel, record["budget"])
-        for k, arm in enumerate(arm for arm in arms if arm not in summarised):
-            blocks[arm] = _read_exact(record, k)
+    arms, budget, summaries = (
+        record["arms"].tolist(),
+        record["budget"],
+        record["summaries"],
+    )
+    summarised = [] if summaries is None else summaries["arms"].tolist()
+    blocks: dict[int, Any] = dict.fromkeys(arms)  # in their order
+    for k, arm in enumerate(summarised):
+        blocks[arm] = _read_summary(summaries, k, record["kernel"], budget)
+    for k, arm in enumerate(arm for arm in arms if arm not in summarised):
+        blocks[arm] = _read_exact(record, k)
     return GaussianProcess(
-        kernel,
-        prior,
-        record["sigma"],
-        record["rewards"],
-        None if record["decay"] == 1 else Decay(record["decay"]),
-        record["noise"],
-        blocks,
-        record["n_rows"],
+        prior=KernelBlock(budget), blocks=blocks, **_read_common(record)
     )
 
 
@@ -112,8 +124,6 @@ def _read_exact(record: Record, k: int) -> Block:
     rows = Rows(record["vectors"][k], record["amplitudes"][k])
     observed = Observations(rows, record["targets"][k], record["variances"][k])
     factor, totals = record["factors"][k], record["totals"][k]
-    if len(observed.noise) < len(rows):
-        return _read_condensed(record, k, observed)
     if len(factor) < len(rows):
         return KernelBlock.of(record["kernel"], record["budget"], observed)
     return KernelBlock(
@@ -126,26 +136,11 @@ def _read_exact(record: Record, k: int) -> Block:
     )
 
 
-def _read_condensed(record: Record, k: int, observed: Observations) -> SummaryBlock:
-    """Format 1 had rows with correlated noise first. All its rows become inducing."""
-    kernel, rows = record["kernel"], observed.rows
-    factor, root = inducing_factor(kernel.gram(rows, rows)), record["roots"][k].T
-    white = (kernel.diag(rows) - kernel.latent_diag(rows))[len(root) :]
-    root = linalg.block_diag(root, np.diag((observed.noise + white) ** -0.5))
-    design = product(root, np.hstack([factor.dense(), observed.targets]))
-    admission = Admission(record["budget"], len(rows), len(rows))
-    weights = Weights.prior(len(rows)).added(design)
-    centre, gain = record["rewards"].mean, record["totals"][k, 3]
-    return SummaryBlock.of(rows, factor, weights, admission, centre, gain)
-
-
 def _read_summary(
     record: Any, k: int, kernel: PreparedKernel, budget: int
 ) -> SummaryBlock:
-    rows, lower = (
-        Rows(record["vectors"][k], record["amplitudes"][k]),
-        record["factors"][k],
-    )
+    rows = Rows(record["vectors"][k], record["amplitudes"][k])
+    lower = record["factors"][k]
     is_whole = len(lower) == len(rows)
     factor = (
         Triangle.of(lower) if is_whole else inducing_factor(kernel.gram(rows, rows))
@@ -161,3 +156,4 @@ def _read_summary(
 
 
 declare("gaussian process", GaussianProcess, _write, _read)
+declare("linear process", LinearProcess, _write_linear, _read_linear)

@@ -1,4 +1,4 @@
-"""Format 2: the records of `AutoPolicy`'s model. doc/storage.md has the schema."""
+"""The records of `AutoPolicy`'s model. doc/storage.md has the schema."""
 
 from __future__ import annotations
 
