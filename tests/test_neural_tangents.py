@@ -97,14 +97,14 @@ def test_without_the_extra():
 
 @pytest.mark.skipif(INSTALLED, reason="neural-tangents is installed")
 def test_the_extra_is_for_the_pythons_that_the_error_names():
-    with pytest.raises(ImportError, match=r"Python 3\.11 or 3\.12"):
+    with pytest.raises(ImportError, match=r"Python 3\.11 to 3\.13"):
         NeuralTangentsKernel(print)([[1.0]])
     setup = configparser.ConfigParser()
     setup.read(Path(__file__).parents[1] / "setup.cfg")
     for line in setup["options.extras_require"]["neural-tangents"].strip().splitlines():
         marker = Requirement(line).marker
-        assert marker.evaluate({"python_version": "3.12"})
-        assert not marker.evaluate({"python_version": "3.13"})
+        assert marker.evaluate({"python_version": "3.13"})
+        assert not marker.evaluate({"python_version": "3.14"})
 
 
 def test_the_docstrings_example(stax):

@@ -21,7 +21,7 @@ from ._prepared import PreparedKernel, Rows
 class NeuralTangentsKernel(BaseKernel):
     """The infinite-width kernel of a neural-tangents architecture, in float64.
 
-    It needs the extra ``neural-tangents``, on Python 3.11 or 3.12. It has no
+    It needs the extra ``neural-tangents``, on Python 3.11 to 3.13. It has no
     hyperparameters, and is not normalised: multiply it by a `ConstantKernel` to tune
     its size.
 
@@ -60,7 +60,7 @@ class NeuralTangentsKernel(BaseKernel):
             "neural_tangents",
             "NeuralTangentsKernel",
             extra="neural-tangents",
-            note="That takes Python 3.11 or 3.12: its jax has no build for later ones.",
+            note="That takes Python 3.11 to 3.13: its jax has no build for later ones.",
         )
         if not callable(self.kernel_fn):
             raise TypeError(

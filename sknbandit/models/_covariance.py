@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,22 +12,6 @@ from .._utils.typing import Array
 from ..networks import Gradients, Layer
 from ._base import Feedback, rows_by_arm
 from ._process import GaussianProcess
-
-
-class Covariance(Protocol):
-    """``sigma² g' Z^-1 g``, where ``Z = sigma² I + sum of g g'``. It never changes."""
-
-    @property
-    def sigma(self) -> float: ...
-
-    @property
-    def information_gain(self) -> float: ...
-
-    def std(self, gradients: Gradients) -> Array: ...
-
-    def update(self, gradients: Gradients, y: Array, weights: Array) -> Covariance: ...
-
-    def with_sigma(self, sigma: float) -> Covariance: ...
 
 
 @dataclass(slots=True)
@@ -101,6 +85,10 @@ class DiagonalCovariance:
             return self
         gains = {key: _gain(squares, sigma) for key, squares in self.squares.items()}
         return replace(self, sigma=sigma, gains=gains)
+
+
+#: Gives ``sigma² g' Z^-1 g``, where ``Z = sigma² I + sum of g g'``. It never changes.
+Covariance: TypeAlias = ExactCovariance | DiagonalCovariance
 
 
 def _gain(squares: Array, sigma: float) -> float:

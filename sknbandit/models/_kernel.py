@@ -13,14 +13,7 @@ from ..kernels._prepared import PreparedKernel, Rows
 from ._growing import append
 from ._inducing import Admission, choose
 from ._observations import Observations
-from ._regression import (
-    JITTER,
-    N_TARGETS,
-    Block,
-    Lesson,
-    Projection,
-    own_mixture,
-)
+from ._regression import JITTER, N_TARGETS, Batch, Block, Projection, own_mixture
 from ._summary import SummaryBlock
 from ._triangle import Triangle, basis
 from ._weights import Weights
@@ -51,19 +44,8 @@ class KernelBlock(Block):
     ) -> KernelBlock:
         if not len(observed.rows):
             return cls(budget)
-        K = kernel.gram(observed.rows)
-        noise = np.maximum(observed.noise, JITTER * K.diagonal())
-        K.flat[:: len(K) + 1] += noise
-        factor = cholesky(K)
-        whitened = whiten(factor, observed.targets.T.copy())
-        return cls(
-            budget,
-            observed,
-            Triangle.of(factor),
-            whitened.T.copy(),
-            whitened.dot(whitened[2]),
-            float(np.log(factor.diagonal() / np.sqrt(noise)).sum()),
-        )
+        rows, targets, noise = observed.rows, observed.targets, observed.noise
+        return cls(budget)._conditioned(kernel, rows, targets, noise)
 
     @property
     def _limit(self) -> float:
@@ -80,7 +62,7 @@ class KernelBlock(Block):
     def expansion(self, mixture: Array) -> tuple[Rows, Array]:
         return self.observed.rows, self.factor.weights(self.whitened.dot(mixture))
 
-    def glance(self, kernel: PreparedKernel, row: Rows, diag: Array) -> list[float]:
+    def at_row(self, kernel: PreparedKernel, row: Rows, diag: Array) -> list[float]:
         if not self.factor.size:
             return [0.0, 0.0, 0.0, diag.item()]
         v = self.factor.solve(kernel.column(row, self.observed.rows))
@@ -90,16 +72,16 @@ class KernelBlock(Block):
         covariance = prior - inner(projection.basis, projection.basis)
         return ExactWindow(covariance, self._limit - self.factor.size)
 
-    def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[Block, int]:
+    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[Block, int]:
         size, limit = self.factor.size, self._limit
         if size < _LAST_MERGE:
             limit = min(limit, max(_FIRST_MERGE, 1 << size.bit_length()))
-        if (n := int(min(len(lesson.noise), limit - size))) < len(lesson.noise):
-            lesson = lesson[:n]
+        if (n := int(min(len(batch.noise), limit - size))) < len(batch.noise):
+            batch = batch[:n]
         learn = self._conditioned if n > 1 or not size else self._with_one
-        block = learn(kernel, lesson.rows, lesson.targets, lesson.noise)
+        block = learn(kernel, batch.rows, batch.targets, batch.noise)
         if size + n == self._limit:
-            return block._summary(kernel, lesson.centres[-1]), n
+            return block._summary(kernel, batch.centres[-1]), n
         if size + n == limit and (merged := block.observed.merged(kernel)):
             block = self.of(kernel, self.budget, merged)
         return block, n
@@ -111,7 +93,8 @@ class KernelBlock(Block):
         V = basis(kernel, rows, self.observed.rows, self.factor)
         schur = kernel.gram(rows)
         noise = np.maximum(noise, JITTER * schur.diagonal())
-        schur = schur - inner(V, V)
+        if V.size:
+            schur -= inner(V, V)
         schur.flat[:: len(noise) + 1] += noise
         corner = cholesky(schur)
         surprise = targets - product(V, self.whitened)
@@ -130,10 +113,8 @@ class KernelBlock(Block):
         self, kernel: PreparedKernel, row: Rows, targets: Array, noise: Array
     ) -> KernelBlock:
         """Do `_conditioned` in scalars, which halves the time of a live round's."""
-        v, diag = (
-            self.factor.solve(kernel.column(row, self.observed.rows)),
-            kernel.diag(row).item(),
-        )
+        v = self.factor.solve(kernel.column(row, self.observed.rows))
+        diag = kernel.diag(row).item()
         least = max(noise.item(), JITTER * diag)
         if not (square := diag - v.dot(v) + least) > 0:
             return self._conditioned(kernel, row, targets, noise)  # which says why not

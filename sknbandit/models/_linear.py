@@ -13,7 +13,7 @@ from .._utils.linalg import inner, product, squared_norms, whiten
 from .._utils.typing import Array
 from ..kernels._base import check_magnitude
 from ..kernels._prepared import PreparedKernel, Rows
-from ._regression import N_TARGETS, Block, Lesson, Projection
+from ._regression import N_TARGETS, Batch, Block, Projection
 from ._window import ExactWindow
 
 
@@ -101,9 +101,9 @@ class LinearBlock(Block):
         design = np.hstack([data[:, None] * Vt, fits]) / math.sqrt(factor)
         return LinearBlock()._added(design)
 
-    def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[LinearBlock, int]:
-        design = np.hstack([lesson.rows.vectors, lesson.targets])
-        return self._added(design / np.sqrt(lesson.noise)[:, None]), len(design)
+    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[LinearBlock, int]:
+        design = np.hstack([batch.rows.vectors, batch.targets])
+        return self._added(design / np.sqrt(batch.noise)[:, None]), len(design)
 
     def _added(self, design: Array) -> LinearBlock:
         factor = self.factor

@@ -17,7 +17,7 @@ from .._utils.validation import check_memory
 from ..kernels._prepared import PreparedKernel
 from ._base import Feedback, Model, rows_by_arm
 from ._noise import NoiseEstimator, doubt_weights
-from ._regression import N_TARGETS, Block, Lesson, combine, hopeful, mixture
+from ._regression import N_TARGETS, Batch, Block, combine, mixture, optimistic_mean
 from ._scale import Decay, RewardScale
 from ._window import BlockWindow
 
@@ -77,14 +77,14 @@ class GaussianProcess(Model):
         diag = self.kernel.latent_diag(rows)
         blocks = [self.blocks.get(arm, self.prior) for arm in arms]
         if len(X) == 1:
-            state = np.array([[b.glance(self.kernel, rows, diag) for b in blocks]])
+            state = np.array([[b.at_row(self.kernel, rows, diag) for b in blocks]])
         else:
             state = np.empty((len(X), len(arms), N_TARGETS + 1))
             parts = [(i, rows[i]) for i in batches(len(X), _BATCH)]
             for k, block in enumerate(blocks):
-                reader = block.reader(len(X))
+                project = block.projector(len(X))
                 for i, some in parts:
-                    at = reader.project(self.kernel, some, diag[i])
+                    at = project(self.kernel, some, diag[i])
                     state[i, k, :-1], state[i, k, -1] = at.fits, at.variance
         fits, variance = state[..., :-1], state[..., -1]
         fits[..., 2] -= self.kernel.shared(rows)[:, None]
@@ -105,7 +105,8 @@ class GaussianProcess(Model):
     def compare(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
         mean, std = self.predict(X, arms)
         untried = [arm not in self.blocks for arm in arms]
-        return hopeful(mean, untried, len(self.blocks), self.n_rows, self.scale), std
+        mean = optimistic_mean(mean, untried, len(self.blocks), self.n_rows, self.scale)
+        return mean, std
 
     def window(self, X: Array, arms: Sequence[int]) -> BlockWindow:
         return BlockWindow(self, X, arms)
@@ -118,12 +119,12 @@ class GaussianProcess(Model):
         check_memory(n_bytes, self.n_rows + round(sum(counts.values())))
 
     @property
-    def room(self) -> float:
+    def until_upkeep(self) -> float:
         """The rows, of any arm, up to and including the next that calls for upkeep."""
-        n, room = self.n_rows, math.inf
+        n, left = self.n_rows, math.inf
         if self.decay is not None:
-            room = self.decay.period - n % self.decay.period
-        return room if self.estimator is None else min(room, self.estimator.due(n) - n)
+            left = self.decay.period - n % self.decay.period
+        return left if self.estimator is None else min(left, self.estimator.due(n) - n)
 
     def learn(self, feedback: Feedback) -> Self:
         n_rows, width, n_arms = *feedback.X.shape, 1
@@ -134,10 +135,10 @@ class GaussianProcess(Model):
                 doubt_weights(feedback.weights)
         draft, start = self._draft(), 0
         while start < n_rows:
-            n = int(min(room := draft.room, n_arms * _LEARNED, n_rows - start))
+            n = int(min(left := draft.until_upkeep, n_arms * _LEARNED, n_rows - start))
             i = slice(start, start := start + n)
             draft._condition(feedback if n == n_rows else feedback.take(i))
-            if n == room:
+            if n == left:
                 draft._keep_up()
         return draft
 
@@ -171,9 +172,9 @@ class GaussianProcess(Model):
             if len(y) > 1
             else np.array([self.scale.mean])
         )
-        lesson = Lesson(rows, targets, self.sigma**2 / weights, centres)
+        batch = Batch(rows, targets, self.sigma**2 / weights, centres)
         for arm, i in rows_by_arm(arms):
-            own, start = lesson[i] if len(y) > 1 else lesson, 0
+            own, start = batch[i] if len(y) > 1 else batch, 0
             while start < len(own.noise):
                 part = own[start : start + _LEARNED] if len(y) > 1 else own
                 self.blocks[arm], n = self.block(arm).extend(kernel, part)

@@ -12,9 +12,9 @@ of any centre and scale, and the third gives `c` (Rasmussen and Williams 2006, 2
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Projection:
 
 
 @dataclass(slots=True)
-class Lesson:
+class Batch:
     """Some rows for a block to learn."""
 
     rows: Rows
@@ -50,15 +50,12 @@ class Lesson:
     noise: Array  # variances
     centres: Array  # the mean of the first target, over all arms, up to each row
 
-    def __getitem__(self, i: Array | slice) -> Lesson:
-        return Lesson(self.rows[i], self.targets[i], self.noise[i], self.centres[i])
+    def __getitem__(self, i: Array | slice) -> Batch:
+        return Batch(self.rows[i], self.targets[i], self.noise[i], self.centres[i])
 
 
-class Reader(Protocol):
-    __slots__ = ()
-
-    def project(self, kernel: PreparedKernel, rows: Rows, diag: Array) -> Projection:
-        """Return the posterior at rows whose prior variance is `diag`."""
+#: Has the signature of `Block.project`.
+Projector: TypeAlias = Callable[[PreparedKernel, Rows, Array], Projection]
 
 
 class ArmWindow(Protocol):
@@ -73,7 +70,7 @@ class ArmWindow(Protocol):
         """
 
 
-class Block(Reader, Protocol):
+class Block(Protocol):
     """The Gaussian process regression of one arm. It never changes."""
 
     __slots__ = ()
@@ -89,11 +86,14 @@ class Block(Reader, Protocol):
     def expansion(self, mixture: Array) -> tuple[Rows, Array]:
         """Return rows, and the weights of their kernels in a mixture of the fits."""
 
-    def reader(self, n_rows: int) -> Reader:
-        """Return what projects so many rows the fastest."""
-        return self
+    def project(self, kernel: PreparedKernel, rows: Rows, diag: Array) -> Projection:
+        """Return the posterior at rows whose prior variance is `diag`."""
 
-    def glance(self, kernel: PreparedKernel, row: Rows, diag: Array) -> list[float]:
+    def projector(self, n_rows: int) -> Projector:
+        """Return what projects so many rows the fastest."""
+        return self.project
+
+    def at_row(self, kernel: PreparedKernel, row: Rows, diag: Array) -> list[float]:
         """Return the fits and the variance at one row, as in a live round."""
         at = self.project(kernel, row, diag)
         return [*at.fits[0].tolist(), at.variance.item()]
@@ -107,7 +107,7 @@ class Block(Reader, Protocol):
     def rescaled(self, kernel: PreparedKernel, factor: float) -> Block | None:
         """Multiply the noise variance of all its rows. None stands for the prior."""
 
-    def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[Block, int]:
+    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[Block, int]:
         """Learn the rows up to its next upkeep. Return it, and how many they were."""
 
 
@@ -137,7 +137,7 @@ def combine(
     return mean, scale.unit * amplitude * np.sqrt(np.maximum(variance, 0.0) + shared)
 
 
-def hopeful(
+def optimistic_mean(
     mean: Array, untried: list[bool], n_tried: int, n_rows: int, scale: RewardScale
 ) -> Array:
     """Raise the mean of arms that have long had no row to that of all rewards.

@@ -24,10 +24,10 @@ from ._regression import (
     FORGOTTEN,
     JITTER,
     N_TARGETS,
+    Batch,
     Block,
-    Lesson,
     Projection,
-    Reader,
+    Projector,
     own_mixture,
 )
 from ._triangle import Triangle, basis
@@ -98,13 +98,21 @@ class SummaryBlock(Block):
     def expansion(self, mixture: Array) -> tuple[Rows, Array]:
         return self.rows, self.factor.weights(self.weights.coefficients(mixture))
 
-    def reader(self, n_rows: int) -> Reader:
+    def projector(self, n_rows: int) -> Projector:
         if n_rows < 3 * len(self.rows) or len(self.rows) < 256:
-            return self
+            return self.project
         alphas = np.array([self.expansion(target)[1] for target in np.eye(N_TARGETS)])
         root = self.weights.settled().explained()
         root = blas.dtrsm(1.0, self.factor.dense().T, root.T, overwrite_b=1)
-        return _OneProduct(self.rows, alphas, root)
+
+        def project(kernel: PreparedKernel, rows: Rows, diag: Array) -> Projection:
+            """At half the cost a row: the rewards explain ``|k(x) root|²``."""
+            K = kernel.gram(self.rows, rows)
+            fits = product(alphas, K).T
+            explained = blas.dtrmm(1.0, root, K.T, side=1, overwrite_b=1)
+            return Projection(fits, diag - squared_norms(explained), None)
+
+        return project
 
     def window(self, projection: Projection, prior: Array) -> _Window:
         V, S, T = projection.basis
@@ -114,44 +122,44 @@ class SummaryBlock(Block):
         parts = self._fitted(V), self.anchor[-N_TARGETS:]
         return _Window(*covariances, prior.diagonal(), *parts, self.admission)
 
-    def extend(self, kernel: PreparedKernel, lesson: Lesson) -> tuple[Block, int]:
-        if self.admission.is_full:  # format 1 kept more rows
-            return self._condensed(kernel, lesson.centres[0]), 0
-        block, n, n_rows = self, 0, len(lesson.noise)
+    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[Block, int]:
+        if self.admission.is_full:  # it was built with more rows than it may admit
+            return self._condensed(kernel, batch.centres[0]), 0
+        block, n, n_rows = self, 0, len(batch.noise)
         most = min(self.admission.limit, len(self.rows) + n_rows)
         design = np.zeros((n_rows, most + N_TARGETS), order="F")
         noise = np.empty(n_rows)
         while n < n_rows and not block.admission.is_full:
             block, features, their_noise = block._admitting(
-                kernel, lesson[n : n + _JUDGED]
+                kernel, batch[n : n + _JUDGED]
             )
             i = slice(n, n := n + len(features))
             design[i, : len(block.rows)], noise[i] = features, their_noise
         design = design[:n, : len(block.rows) + N_TARGETS]
-        design[:, -N_TARGETS:] = lesson.targets[:n]
+        design[:, -N_TARGETS:] = batch.targets[:n]
         design /= np.sqrt(noise[:n, None])
         block.weights = self.weights.added(design)
         del design
         if block.admission.is_full:
-            block = block._condensed(kernel, lesson.centres[n - 1])
+            block = block._condensed(kernel, batch.centres[n - 1])
         return block, n
 
     def _admitting(
-        self, kernel: PreparedKernel, lesson: Lesson
+        self, kernel: PreparedKernel, batch: Batch
     ) -> tuple[SummaryBlock, Array, Array]:
         """Judge rows until it is full. Return their features and their noise too.
 
         The weights are left as they were.
         """
-        rows, size, admission = lesson.rows, len(self.rows), self.admission
+        rows, size, admission = batch.rows, len(self.rows), self.admission
         diag, latent = kernel.diag(rows), kernel.latent_diag(rows)
-        given = np.maximum(lesson.noise, JITTER * diag)
+        given = np.maximum(batch.noise, JITTER * diag)
         noise = given + (diag - latent)
         most = min(admission.limit, size + len(rows))
         V = np.zeros((len(rows), most), order="F")
         V[:, :size] = basis(kernel, rows, self.rows, self.factor)
         left, admitted, n = latent - squared_norms(V), [], 0
-        residuals = self._fitted(V) + lesson.targets.dot(self.anchor[-N_TARGETS:])
+        residuals = self._fitted(V) + batch.targets.dot(self.anchor[-N_TARGETS:])
         while n < len(rows) and not admission.is_full:
             novelty = _novelty(left[n:], latent[n:], noise[n:])
             admission, n_judged, is_admitted = admission.next(novelty, residuals[n:])
@@ -212,21 +220,6 @@ def _precisions(factor: Triangle, weights: Weights) -> Array:
 
 def _novelty(left: Array, diag: Array, noise: Array) -> Array:
     return np.where(left > REPEAT * diag, left / noise, 0.0)
-
-
-@dataclass(slots=True)
-class _OneProduct:
-    """A `Reader` at half the cost a row: the rewards explain ``|k(x) root|²``."""
-
-    rows: Rows
-    alphas: Array
-    root: Array  # upper triangular
-
-    def project(self, kernel: PreparedKernel, rows: Rows, diag: Array) -> Projection:
-        K = kernel.gram(self.rows, rows)
-        fits = product(self.alphas, K).T
-        explained = blas.dtrmm(1.0, self.root, K.T, side=1, overwrite_b=1)
-        return Projection(fits, diag - squared_norms(explained), None)
 
 
 @dataclass(slots=True)

@@ -73,7 +73,7 @@ class Triangle:
                 before, their_packed = panels.pop()
                 beside = append(before, beside) if start else before
                 packed = append(their_packed, packed)
-            if not height or height + n == _HEIGHT:  # without room to spare
+            if not height or height + n == _HEIGHT:  # without spare capacity
                 beside, packed = beside.copy(), packed.copy()
             panels.append((beside, packed))
             rows, size = rows[n:], size + n

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array
-from ._regression import JITTER, N_TARGETS, ArmWindow, combine, hopeful
+from ._regression import JITTER, N_TARGETS, ArmWindow, combine, optimistic_mean
 
 
 class BlockWindow:
@@ -32,7 +32,7 @@ class BlockWindow:
         self._blocks = [posterior.block(arm) for arm in arms]
         self._untried = [arm not in posterior.blocks for arm in arms]
         self._n_tried = len(posterior.blocks)
-        self._upkeep = posterior.n_rows + posterior.room
+        self._upkeep = posterior.n_rows + posterior.until_upkeep
         self._projections = [b.project(kernel, rows, latent) for b in self._blocks]
         self._noise, self._decay = posterior.sigma**2, posterior.decay
         # With two arguments, a kernel leaves out its white noise, as it must between
@@ -59,7 +59,8 @@ class BlockWindow:
         state = self._by_row[rows]
         fits, variance = state[..., :N_TARGETS], state[..., N_TARGETS]
         mean, std = combine(fits, variance, self._coupling, self.scale, self._amplitude)
-        return hopeful(mean, self._untried, self._n_tried, self.n_rows, self.scale), std
+        history = self._untried, self._n_tried, self.n_rows, self.scale
+        return optimistic_mean(mean, *history), std
 
     def observe(self, row: int, arm: int, reward: float) -> bool:
         state = self._state[arm]
@@ -118,13 +119,13 @@ class Covariance:
 
 
 class ExactWindow(Covariance):
-    """An `ArmWindow` that closes before the last of the rows that it has `room` for."""
+    """An `ArmWindow` that closes before the last of `capacity` more rows."""
 
-    def __init__(self, matrix: Array, room: float) -> None:
+    def __init__(self, matrix: Array, capacity: float) -> None:
         super().__init__(matrix)
-        self.room = room
+        self.capacity = capacity
 
     def observe(
         self, row: int, targets: Sequence[float], noise: float, root: float
     ) -> Array | None:
-        return None if self.rank + 1 >= self.room else self.eliminate(row, root)
+        return None if self.rank + 1 >= self.capacity else self.eliminate(row, root)

@@ -6,6 +6,9 @@ from typing import Any
 
 from .._utils.optional import require
 
+# A legend leaves out a label that starts with an underscore, but not one behind this.
+_ZERO_WIDTH = "\u200b"
+
 
 def axes_for(display: Any, ax: Any) -> Any:
     """Return `ax` or new axes, and note them in the display."""
@@ -14,3 +17,34 @@ def axes_for(display: Any, ax: Any) -> Any:
         ax = pyplot.subplots(layout="constrained")[1]
     display.ax_, display.figure_ = ax, ax.figure
     return ax
+
+
+def as_typed(name: Any) -> str:
+    """Return the text that shows a name, whose dollar signs are no mathematics."""
+    from matplotlib import rcParams
+
+    return str(name).replace("$", r"\$") if rcParams["text.parse_math"] else str(name)
+
+
+def named_line(name: Any, place: int, *, points: bool = False) -> dict[str, Any]:
+    """Return the label and the style of one of several lines, or sets of points.
+
+    The colours repeat after ten, so the dashes or the marker change then.
+    """
+    label, turn = as_typed(name), place // 10 % 4
+    style = {"label": _ZERO_WIDTH + label if label.startswith("_") else label}
+    if points:
+        return style | {"marker": "os^D"[turn], "linestyle": ""}
+    return style | {"linestyle": ["-", "--", ":", "-."][turn]} if turn else style
+
+
+def draw_line(ax: Any, x: Any, y: Any, style: Any, given: dict[str, Any]) -> Any:
+    """Plot in `style`, less what the user has `given` under any of its aliases."""
+    from matplotlib import cbook, lines
+
+    return ax.plot(x, y, **style | cbook.normalize_kwargs(given, lines.Line2D))[0]
+
+
+def draw_legend(ax: Any, **options: Any) -> None:
+    for text in ax.legend(**options).get_texts():
+        text.set_text(text.get_text().removeprefix(_ZERO_WIDTH))

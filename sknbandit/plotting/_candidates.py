@@ -9,7 +9,7 @@ import numpy as np
 from .._utils.steps import has_arms, transform, unwrap
 from .._utils.typing import Data
 from .._utils.validation import check_length, check_vector
-from ._axes import axes_for
+from ._axes import as_typed, axes_for, draw_legend
 
 
 class CandidatesDisplay:
@@ -73,9 +73,9 @@ class CandidatesDisplay:
         self.bars_ = ax.barh(places, bonus, left=mean, **style)
         (self.points_,) = ax.plot(mean, places, "o", label="Mean")
         ax.axvline(np.max(mean + bonus), color="gray", ls="--", label="Highest bound")
-        ax.set_yticks(places, [str(label) for label in labels])
+        ax.set_yticks(places, [as_typed(label) for label in labels])
         ax.set(xlabel="Reward", ylim=(len(mean) - 0.5, -0.5))
-        ax.legend()
+        draw_legend(ax)
         return self
 
     @classmethod

@@ -11,7 +11,7 @@ from .._utils.samples import standard_error
 from .._utils.steps import unwrap
 from .._utils.typing import Data
 from ..simulation import SimulationResult, compare
-from ._axes import axes_for
+from ._axes import axes_for, draw_legend, draw_line, named_line
 
 
 def _name_of(player: Any) -> str:
@@ -47,17 +47,17 @@ class CurveDisplay:
         """
         ax = axes_for(self, ax)
         self.lines_ = []
-        for name, curves in self.curves.items():
+        for k, (name, curves) in enumerate(self.curves.items()):
             curves = np.atleast_2d(curves)
             t, mean = np.arange(1, curves.shape[1] + 1), curves.mean(axis=0)
-            (line,) = ax.plot(t, mean, **{"label": name, **line_kw})
+            line = draw_line(ax, t, mean, named_line(name, k), line_kw)
             self.lines_.append(line)
             if len(curves) > 1:
                 error = standard_error(curves)
                 style = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
                 ax.fill_between(t, mean - error, mean + error, **style)
         ax.set(xlabel="Round", ylabel=self._label)
-        ax.legend()
+        draw_legend(ax)
         return self
 
     @classmethod

@@ -14,7 +14,7 @@ from .._utils.random import as_seed, substream
 from .._utils.steps import check_wrapped_columns, transform, unwrap
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import check_integer, check_labels, distinct, take_rows
-from ._axes import axes_for
+from ._axes import as_typed, axes_for, draw_legend, draw_line, named_line
 
 # Numbers with no more distinct values than this are drawn as categories.
 _FEW = 4
@@ -90,11 +90,11 @@ class ArmEffectsDisplay:
         """
         ax, is_scale = axes_for(self, ax), _is_scale(self.values)
         places, self.lines_ = np.arange(len(self.values)), []
-        style = {} if is_scale else {"marker": "o", "linestyle": ""}
         for k, (arm, mean) in enumerate(zip(self.arms, self.mean.T, strict=True)):
             shift = 0.5 * ((k + 0.5) / len(self.arms) - 0.5)
             x = self.values if is_scale else places + shift
-            (line,) = ax.plot(x, mean, **{"label": str(arm), **style, **line_kw})
+            style = named_line(arm, k, points=not is_scale)
+            line = draw_line(ax, x, mean, style, line_kw)
             self.lines_.append(line)
             if self.std is None:
                 continue
@@ -106,11 +106,14 @@ class ArmEffectsDisplay:
             else:
                 ax.vlines(x, *ends, color=line.get_color())
         if not is_scale:
-            ax.set_xticks(places, [str(value) for value in self.values])
+            names = [as_typed(value) for value in self.values]
+            is_crowded = len(names) * max(map(len, names)) > 50
+            slant = {"rotation": 30, "ha": "right"} if is_crowded else {}
+            ax.set_xticks(places, names, **slant)
         elif not isinstance(self.values[0], numbers.Real):
             ax.tick_params("x", labelrotation=30)
-        ax.set(xlabel=self.feature_name, ylabel="Expected reward")
-        ax.legend(title="Arm", ncols=1 + len(self.arms) // 10)
+        ax.set(xlabel=as_typed(self.feature_name), ylabel="Expected reward")
+        draw_legend(ax, title="Arm", ncols=1 + len(self.arms) // 10)
         return self
 
     @classmethod
@@ -141,7 +144,7 @@ class ArmEffectsDisplay:
         feature : str or int
             The name or the position of a column of numbers, dates or categories.
         arms : list, default=None
-            The arms to draw; by default all. Beyond ten, the colours repeat.
+            The arms to draw; by default all.
         grid_resolution : int, default=30
             The most values: quantiles from 2% to 98%, or the commonest categories.
         subsample : int, default=200
@@ -181,28 +184,18 @@ class ArmEffectsDisplay:
         arms = offered if arms is None else check_labels(arms, "arms")
         if unknown := [arm for arm in arms if arm not in offered]:
             raise ValueError(f"The arm {unknown[0]!r} is not among the bandit's arms_.")
-        columns, shape = (
-            [offered.index(arm) for arm in arms],
-            (len(grid), -1, len(arms)),
-        )
-        mean, std = (
-            part
-            if part is None
-            else part[: -len(grid), columns].reshape(shape).mean(axis=1)
-            for part in _predictions(bandit, transform(steps, table))
-        )
-        assert mean is not None
-        display = cls(
-            [values[i] for i in grid], mean, std, arms=arms, feature_name=name
-        )
-        return display.plot(ax, **line_kw)
+        columns = [offered.index(arm) for arm in arms]
 
+        def averaged(part: Array) -> Array:
+            by_value = part[: -len(grid), columns].reshape(len(grid), -1, len(arms))
+            return by_value.mean(axis=1)
 
-def _predictions(bandit: Any, X: Data) -> tuple[Any, Any]:
-    try:
-        return bandit.predict_rewards(X, return_std=True)
-    except ValueError:  # it has no std; any other cause is raised again
-        return bandit.predict_rewards(X), None
+        table, shown = transform(steps, table), [values[i] for i in grid]
+        try:
+            mean, std = map(averaged, bandit.predict_rewards(table, return_std=True))
+        except ValueError:  # it has no std; any other cause is raised again
+            mean, std = averaged(bandit.predict_rewards(table)), None
+        return cls(shown, mean, std, arms=arms, feature_name=name).plot(ax, **line_kw)
 
 
 def _is_scale(values: list[Any]) -> bool:

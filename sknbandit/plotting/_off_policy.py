@@ -11,7 +11,7 @@ from .._utils.typing import Data
 from ..evaluation import OffPolicyEstimate, off_policy_value
 from ..evaluation._log import check_log
 from ..simulation._compare import by_name
-from ._axes import axes_for
+from ._axes import as_typed, axes_for, draw_legend
 
 
 class OffPolicyDisplay:
@@ -76,8 +76,8 @@ class OffPolicyDisplay:
             ax.axvline(
                 self.logged, color="gray", linestyle="--", label="The log's mean"
             )
-            ax.legend()
-        ax.set_yticks(places, list(self.estimates))
+            draw_legend(ax)
+        ax.set_yticks(places, [as_typed(name) for name in self.estimates])
         ax.set(xlabel="Estimated mean reward", ylim=(len(places) - 0.5, -0.5))
         return self
 

@@ -10,7 +10,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Kernel
 from .._utils.default_part import DefaultPart
 from .._utils.random import seeded_copy, unseeded
 from .._utils.typing import Seed
-from ..kernels import CNTK, NTK
+from ..kernels import NTK
 from ..kernels._prepared import prepare
 from ..models import Model
 from ..rules import Thompson
@@ -18,6 +18,7 @@ from ..rules._belief import Rule
 from ..rules._beta import check_beta
 from ._base import BasePolicy
 from ._estimator import Problem
+from ._parts import set_parameters, tangent_kernel
 from ._priors import gaussian_process, kernel_block
 
 
@@ -27,9 +28,8 @@ class KernelPolicy(BasePolicy):
     budget: int | None
 
     def _make_kernel(self) -> Kernel:
-        """Return a kernel that nobody else holds; by default, that of `kernel`."""
-        kernel = vars(self)["kernel"]
-        return NTK() if kernel is None else copy.deepcopy(kernel)
+        """Return a kernel that nobody else holds."""
+        return tangent_kernel(self)
 
     def _seeded_kernel(self, problem: Problem) -> Kernel:
         kernel = self._make_kernel()
@@ -47,6 +47,18 @@ class KernelPolicy(BasePolicy):
         self._check_settings()
         kernel = self._seeded_kernel(self._problem(self.n_features_in_))
         return ConstantKernel(amplitude**2, "fixed") * kernel
+
+
+class AnyKernelPolicy(KernelPolicy, DefaultPart):
+    """One whose kernel is a parameter."""
+
+    kernel: Kernel | None
+
+    def _make_kernel(self) -> Kernel:
+        return NTK() if self.kernel is None else copy.deepcopy(self.kernel)
+
+    def _default_part(self, name: str) -> Kernel:
+        return NTK()
 
 
 class NTKUCB(KernelPolicy):
@@ -131,20 +143,7 @@ class NTKUCB(KernelPolicy):
         normalize_y: bool = True,
         decay: float = 1.0,
     ) -> None:
-        self.depth = depth
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.bias = bias
-        self.length_scale = length_scale
-        self.normalize_y = normalize_y
-        self.decay = decay
-
-    def _make_kernel(self) -> Kernel:
-        return NTK(self.depth, bias=self.bias, length_scale=self.length_scale)
+        set_parameters(self, locals())
 
 
 class CNTKUCB(KernelPolicy):
@@ -193,25 +192,10 @@ class CNTKUCB(KernelPolicy):
         normalize_y: bool = True,
         decay: float = 1.0,
     ) -> None:
-        self.depth = depth
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.bias = bias
-        self.image_shape = image_shape
-        self.pool_size = pool_size
-        self.normalize_y = normalize_y
-        self.decay = decay
-
-    def _make_kernel(self) -> Kernel:
-        shape, size = self.image_shape, self.pool_size
-        return CNTK(self.depth, bias=self.bias, image_shape=shape, pool_size=size)
+        set_parameters(self, locals())
 
 
-class KernelUCB(KernelPolicy, DefaultPart):
+class KernelUCB(AnyKernelPolicy):
     """Upper confidence bounds from a Gaussian process with any sklearn kernel.
 
     Parameters
@@ -247,21 +231,10 @@ class KernelUCB(KernelPolicy, DefaultPart):
         normalize_y: bool = True,
         decay: float = 1.0,
     ) -> None:
-        self.kernel = kernel
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.normalize_y = normalize_y
-        self.decay = decay
-
-    def _default_part(self, name: str) -> Kernel:
-        return NTK()
+        set_parameters(self, locals())
 
 
-class KernelTS(KernelPolicy, DefaultPart):
+class KernelTS(AnyKernelPolicy):
     """Thompson sampling from a Gaussian process with any sklearn kernel.
 
     Each candidate's reward is drawn, independently of the others, from a normal
@@ -297,18 +270,7 @@ class KernelTS(KernelPolicy, DefaultPart):
         normalize_y: bool = True,
         decay: float = 1.0,
     ) -> None:
-        self.kernel = kernel
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.normalize_y = normalize_y
-        self.decay = decay
-
-    def _default_part(self, name: str) -> Kernel:
-        return NTK()
+        set_parameters(self, locals())
 
     def _make_rule(self) -> Rule:
         return Thompson(check_beta(self.beta, self.delta))

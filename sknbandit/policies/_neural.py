@@ -4,24 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from sklearn.gaussian_process.kernels import Kernel
-
 from .._utils.typing import Seed
-from ..kernels import CNTK, NTK
 from ..models import Model
 from ..rules import Thompson
 from ..rules._belief import Rule
 from ..rules._beta import check_beta
 from ._base import BasePolicy
 from ._estimator import Problem
+from ._parts import set_parameters, tangent_kernel
 from ._priors import network_model, solver_of
 
 
 class NetworkPolicy(BasePolicy):
     """A policy whose model is the trained network and the variance of Algorithm 3."""
 
-    depth: int
-    bias: float
     device: Any
 
     _moving_gradients = False
@@ -34,14 +30,10 @@ class NetworkPolicy(BasePolicy):
         "device",
     }
 
-    def _make_kernel(self) -> Kernel:
-        """Return the kernel that the network tends to as it grows wide."""
-        return NTK(self.depth, bias=self.bias)
-
     def _make_model(self, problem: Problem) -> Model:
         moving = self._moving_gradients
         return network_model(
-            self, problem, self._make_kernel(), moving_gradients=moving
+            self, problem, tangent_kernel(self), moving_gradients=moving
         )
 
     def _adjustments(self) -> dict[str, Any]:
@@ -163,24 +155,7 @@ class NNUCB(NetworkPolicy):
         device: Any = "cpu",
         normalize_y: bool = True,
     ) -> None:
-        self.depth = depth
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.width = width
-        self.bias = bias
-        self.network = network
-        self.covariance = covariance
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.tol = tol
-        self.device = device
-        self.normalize_y = normalize_y
+        set_parameters(self, locals())
 
 
 class CNNUCB(NetworkPolicy):
@@ -242,30 +217,7 @@ class CNNUCB(NetworkPolicy):
         pool_size: int | None = None,
         normalize_y: bool = True,
     ) -> None:
-        self.depth = depth
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.width = width
-        self.bias = bias
-        self.network = network
-        self.covariance = covariance
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.tol = tol
-        self.device = device
-        self.image_shape = image_shape
-        self.pool_size = pool_size
-        self.normalize_y = normalize_y
-
-    def _make_kernel(self) -> Kernel:
-        shape, size = self.image_shape, self.pool_size
-        return CNTK(self.depth, bias=self.bias, image_shape=shape, pool_size=size)
+        set_parameters(self, locals())
 
 
 class NeuralUCB(NetworkPolicy):
@@ -314,24 +266,7 @@ class NeuralUCB(NetworkPolicy):
         device: Any = "cpu",
         normalize_y: bool = True,
     ) -> None:
-        self.depth = depth
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.width = width
-        self.bias = bias
-        self.network = network
-        self.covariance = covariance
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.tol = tol
-        self.device = device
-        self.normalize_y = normalize_y
+        set_parameters(self, locals())
 
 
 class NeuralTS(NetworkPolicy):
@@ -382,24 +317,7 @@ class NeuralTS(NetworkPolicy):
         device: Any = "cpu",
         normalize_y: bool = True,
     ) -> None:
-        self.depth = depth
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.width = width
-        self.bias = bias
-        self.network = network
-        self.covariance = covariance
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.tol = tol
-        self.device = device
-        self.normalize_y = normalize_y
+        set_parameters(self, locals())
 
     def _make_rule(self) -> Rule:
         return Thompson(check_beta(self.beta, self.delta))

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.gaussian_process.kernels import Kernel
 
 from .._actions import Actions
 from .._learner import Learner
 from .._utils.typing import Array, Seed
 from .._utils.validation import check_integer, check_number, check_sigma
-from ..kernels import CNTK, NTK
 from ..models import Feedback, Levels, Model
 from ..rules import Belief
 from ..rules._beta import check_beta, sup_beta
@@ -23,6 +21,7 @@ from ._decisions import Decisions
 from ._estimator import BaseBandit, Problem
 from ._kernel import KernelPolicy
 from ._neural import NetworkPolicy
+from ._parts import set_parameters
 
 
 @dataclass(slots=True)
@@ -128,20 +127,7 @@ class SupNTKUCB(Sup, KernelPolicy):
         horizon: int = 10000,
         level_scale: float = 1.0,
     ) -> None:
-        self.depth = depth
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.bias = bias
-        self.length_scale = length_scale
-        self.horizon = horizon
-        self.level_scale = level_scale
-
-    def _make_kernel(self) -> Kernel:
-        return NTK(self.depth, bias=self.bias, length_scale=self.length_scale)
+        set_parameters(self, locals())
 
 
 class SupCNTKUCB(Sup, KernelPolicy):
@@ -187,22 +173,7 @@ class SupCNTKUCB(Sup, KernelPolicy):
         horizon: int = 10000,
         level_scale: float = 1.0,
     ) -> None:
-        self.depth = depth
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.bias = bias
-        self.image_shape = image_shape
-        self.pool_size = pool_size
-        self.horizon = horizon
-        self.level_scale = level_scale
-
-    def _make_kernel(self) -> Kernel:
-        shape, size = self.image_shape, self.pool_size
-        return CNTK(self.depth, bias=self.bias, image_shape=shape, pool_size=size)
+        set_parameters(self, locals())
 
 
 class SupNNUCB(Sup, NetworkPolicy):
@@ -262,25 +233,7 @@ class SupNNUCB(Sup, NetworkPolicy):
         horizon: int = 10000,
         level_scale: float = 1.0,
     ) -> None:
-        self.depth = depth
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.width = width
-        self.bias = bias
-        self.network = network
-        self.covariance = covariance
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.tol = tol
-        self.device = device
-        self.horizon = horizon
-        self.level_scale = level_scale
+        set_parameters(self, locals())
 
 
 class SupCNNUCB(Sup, NetworkPolicy):
@@ -341,28 +294,4 @@ class SupCNNUCB(Sup, NetworkPolicy):
         horizon: int = 10000,
         level_scale: float = 1.0,
     ) -> None:
-        self.depth = depth
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.budget = budget
-        self.width = width
-        self.bias = bias
-        self.network = network
-        self.covariance = covariance
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.tol = tol
-        self.device = device
-        self.image_shape = image_shape
-        self.pool_size = pool_size
-        self.horizon = horizon
-        self.level_scale = level_scale
-
-    def _make_kernel(self) -> Kernel:
-        shape, size = self.image_shape, self.pool_size
-        return CNTK(self.depth, bias=self.bias, image_shape=shape, pool_size=size)
+        set_parameters(self, locals())
