@@ -19,6 +19,9 @@ T = TypeVar("T")
 # Fewer entries than this are done before a thread has started.
 _ENTRIES_PER_THREAD = 500_000
 _limiting = fork_safe_lock()
+# A fork closes this before it waits for the limit's holder. Otherwise a new job would
+# start without the limit, and OpenBLAS hangs if a fork comes while its threads work.
+_entrance = fork_safe_lock()
 
 
 @functools.cache
@@ -49,7 +52,9 @@ def _one_blas_thread() -> Iterator[None]:
     Only the thread that set a limit can lift it: threadpoolctl ignores the others
     where the limit is the whole process's, and elsewhere each has its own.
     """
-    if not _limiting.acquire(blocking=False):
+    with _entrance:
+        is_first = _limiting.acquire(blocking=False)
+    if not is_first:
         yield
         return
     try:
