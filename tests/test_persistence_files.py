@@ -43,9 +43,13 @@ def fitted_on_times(zone):
     return make_pipeline(*steps, LinUCB()).fit(table, Y), table
 
 
-@pytest.mark.parametrize(
-    "zone", [tz.gettz("Europe/Paris"), tz.tzutc(), tz.tzoffset("x", 60)]
+PARIS = pytest.param(
+    tz.gettz("Europe/Paris"),
+    marks=pytest.mark.skipif(pd.__version__ < "3", reason="it may not read this zone"),
 )
+
+
+@pytest.mark.parametrize("zone", [PARIS, tz.tzutc(), tz.tzoffset("x", 60)])
 def test_a_zone_without_a_name_leaves_the_old_file(path, zone):
     with pytest.raises(ValueError, match=r"time zone.*tz_convert"):
         save(fitted_on_times(zone)[0], path)
@@ -106,6 +110,16 @@ def test_an_old_linear_model_loses_its_contexts(path, folder):
     assert n_found(X[1:40], old.read_bytes()) > 100
     save(load(old), path)
     assert n_found(X[1:40], path.read_bytes()) == 0
+
+
+def test_an_old_linear_model_without_normalize_y_goes_on_estimating(rng):
+    rows = rng.standard_normal((400, 3))
+    y = 5 + 3 * rows[:, 0] + 0.3 * rng.standard_normal(400)
+    state = LinUCB(normalize_y=False).fit(rows[:300], y[:300]).__getstate__()
+    del state["_model"]["squares"]
+    state["_model"]["__sknbandit__"] = "gaussian process"
+    (policy := LinUCB()).__setstate__(state | {"_format": 2})
+    assert policy.partial_fit(rows[300:], y[300:]).sigma_ == pytest.approx(0.3, rel=0.2)
 
 
 def test_a_module_from_format_1_is_still_told_from_another():
