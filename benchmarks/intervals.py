@@ -1,10 +1,12 @@
 """How often the 95% intervals of the off-policy estimates hold the truth.
 
 Each cell has 400 logs of 3,000 rounds. The target is LinUCB(epsilon=0.1), fitted once
-to another log. The lift is over the policy that made the log.
+to another log. The lift is over the policy that made the log. With `--keys`, the study
+is of returning users instead.
 """
 
 import itertools
+import sys
 import warnings
 
 import numpy as np
@@ -55,7 +57,7 @@ class World:
 
 
 def cell(rate, n_arms, adaptive, tail):
-    """By method: coverage; that or a warning; the normal one's; and the width."""
+    """By method: coverage; the normal one's; and the width."""
     world, rng = World(rate, n_arms, tail), np.random.default_rng(0)
     target = ArmBandit(LinUCB(epsilon=0.1), arms=range(n_arms))
     target.fit(*world.log(rng, adaptive=False)[:2])
@@ -64,7 +66,7 @@ def cell(rate, n_arms, adaptive, tail):
     for run, method in itertools.product(range(N_RUNS), METHODS):
         if method == METHODS[0]:
             X, log, logged = world.log(rng, adaptive)
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with warnings.catch_warnings(action="ignore"):
             if method == "lift":
                 found, true = (
                     off_policy_lift(target, X, log, random_state=run),
@@ -77,14 +79,59 @@ def cell(rate, n_arms, adaptive, tail):
                 true = truth
         (low, high), normal = found.interval, 1.96 * found.standard_error
         covers, width = low <= true <= high, (high - low) / (2 * normal or np.nan)
-        runs.append(
-            [covers, covers or bool(caught), abs(found.value - true) <= normal, width]
-        )
-    runs = np.reshape(runs, (N_RUNS, len(METHODS), 4))
-    return np.c_[runs[..., :3].mean(axis=0), np.nanmedian(runs[..., 3], axis=0)]
+        runs.append([covers, abs(found.value - true) <= normal, width])
+    runs = np.reshape(runs, (N_RUNS, len(METHODS), 3))
+    return np.c_[runs[..., :2].mean(axis=0), np.nanmedian(runs[..., 2], axis=0)]
 
 
-if __name__ == "__main__":
+VISITS = {
+    "20 each": lambda rng: np.full(300, 20),
+    "geometric, mean 20": lambda rng: rng.geometric(1 / 20, 300),
+    "lognormal, sigma 1.5": lambda rng: 1 + rng.lognormal(1.8, 1.5, 300).astype(int),
+    "2,000 for one, else 10": lambda rng: np.r_[2000, np.full(299, 10)],
+}
+
+
+def false_winners(visits):
+    """How often the lift between equal arms is significant: with keys, and without.
+
+    Each of 300 users keeps their arm, and clicks at a rate of their own, of mean 0.2.
+    Then how often a log without keys is refused, and the median width with keys, over
+    that of the normal interval.
+    """
+    a, b, runs = ArmBandit(arms=["a"]), ArmBandit(arms=["b"]), []
+    for run in range(N_RUNS):
+        rng = np.random.default_rng(run)
+        users = np.arange(300).repeat(VISITS[visits](rng))
+        logger = ArmBandit(LinUCB(), arms=["a", "b"], random_state=run)
+        arms, p = logger.select(None, keys=users, return_proba=True)
+        clicks = rng.random(len(users)) < rng.beta(2, 8, 300)[users]
+        found = []
+        for keys in (users, None):
+            log = make_log(arms, clicks, p, keys=keys)
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    lift = off_policy_lift(b, None, log, baseline=a, random_state=run)
+            except ValueError:  # without keys, the arms' counts may be implausible
+                found.append(np.nan)
+                continue
+            found.append(not lift.interval[0] <= 0 <= lift.interval[1])
+            if keys is not None:
+                width = np.ptp(lift.interval) / (3.92 * lift.standard_error)
+        runs.append([*found, width])
+    keyed, plain, widths = np.transpose(runs)
+    return keyed.mean(), np.nanmean(plain), np.isnan(plain).mean(), np.median(widths)
+
+
+def study_keys():
+    results = in_parallel([delayed(false_winners)(visits) for visits in VISITS])
+    print("| Visits | With keys | Without, if answered | Refused without | Width |")
+    for visits, (*shares, width) in zip(VISITS, results, strict=True):
+        print("|", visits, *(f"| {s:.1%}" for s in shares), f"| {width:.2f} |")
+    report("Most false winners with keys", results[:, 0].max(), at_most=0.07)
+
+
+def study_coverage():
     cells = list(itertools.product((0.003, 0.03, 0.4), (2, 80), (False, True), [0.0]))
     cells += [(0.1, 10, adaptive, 1.5) for adaptive in (False, True)]
     results = in_parallel([delayed(cell)(*options) for options in cells])
@@ -93,19 +140,21 @@ if __name__ == "__main__":
     )
     for (rate, n_arms, adaptive, tail), result in zip(cells, results, strict=True):
         kind = f"{100 * rate:g}% {'buy, long tail' if tail else 'clicks'}"
-        shares = [f"{s:.1%}" for s in (*result[:, 0], result[:, 2].min())]
+        shares = [f"{s:.1%}" for s in (*result[:, 0], result[:, 1].min())]
         row = kind, n_arms, "adaptive" if adaptive else "uniform", *shares
-        print("|", " | ".join(map(str, row)), f"| {result[:, 3].max():.2f} |")
+        print("|", " | ".join(map(str, row)), f"| {result[:, 2].max():.2f} |")
     has_tail = np.array([tail > 0 for *_, tail in cells])
     is_plenty = np.array([rate == 0.4 and n_arms == 2 for rate, n_arms, *_ in cells])
     report(
         "Least coverage, bounded rewards", results[~has_tail, :, 0].min(), at_least=0.93
     )
-    report(
-        "Covered or warned, long tails", results[has_tail, :, 1].min(), at_least=0.93
-    )
+    report("Least coverage, long tails", results[has_tail, :, 0].min(), at_least=0.93)
     report(
         "Width over the normal's, plenty of clicks",
-        results[is_plenty, :, 3].max(),
+        results[is_plenty, :, 2].max(),
         at_most=1.2,
     )
+
+
+if __name__ == "__main__":
+    study_keys() if "--keys" in sys.argv else study_coverage()

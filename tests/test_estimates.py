@@ -7,20 +7,18 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
+from sklearn.dummy import DummyRegressor
 from sklearn.preprocessing import OneHotEncoder
 
 from sknbandit import (
     ArmBandit,
-    BanditWarning,
     LinUCB,
     Policy,
-    load,
     make_log,
     make_pipeline,
     off_policy_lift,
     off_policy_scorer,
     off_policy_value,
-    save,
 )
 
 may_doubt = pytest.mark.filterwarnings("ignore:The log cannot support")
@@ -102,11 +100,11 @@ def test_what_the_log_never_tried_or_clipping_cut_off_widens_the_interval():
     assert rare.interval[1] > 0.93 * 0.5 + 0.07
 
 
-def test_a_round_whose_arms_have_all_been_removed_counts_with_probability_0():
+def test_a_round_whose_arms_have_all_been_removed_is_an_error():
     log = make_log(["a", "b"], [1, 1], [1, 0.5], [{"a"}, {"a", "b"}])
     bandit = ArmBandit(arms=["a", "b"]).remove_arm("a")
-    with pytest.warns(BanditWarning, match="In 1 of the log's 2 rounds"):
-        assert off_policy_value(bandit, None, log, method="ips").value == (0 + 2) / 2
+    with pytest.raises(ValueError, match="In 1 of the log's 2 rounds"):
+        off_policy_value(bandit, None, log, method="ips")
 
 
 def test_a_policy_has_no_lift_over_its_own_log():
@@ -115,11 +113,32 @@ def test_a_policy_has_no_lift_over_its_own_log():
     ).interval == (0, 0)
 
 
-def test_a_long_tail_gets_a_warning():
-    rng = np.random.default_rng(0)
-    log = make_log([0] * 3000, rng.lognormal(0, 2, 3000), np.ones(3000))
-    with pytest.warns(BanditWarning, match="large rewards"):
-        off_policy_value(fixed([1]), None, log, method="ips")
+@may_doubt
+def test_the_interval_allows_for_a_long_tail(rng):
+    logs = (make_log([0] * 300, rng.pareto(1.5, 300), np.ones(300)) for _ in range(200))
+    ends = [off_policy_value(fixed([1]), None, y, method="ips").interval for y in logs]
+    assert np.mean([low < 2 < high for low, high in ends]) >= 0.92
+
+
+def test_the_interval_of_the_direct_method_holds_with_a_wrong_model(rng):
+    X, arms = rng.integers(2, size=(2000, 1)), rng.integers(2, size=2000)
+    log = make_log(arms, rng.random(2000) < 0.2 + 0.6 * (arms == X[:, 0]), [0.5] * 2000)
+    found = off_policy_value(
+        Given(), X, log, method="dm", reward_model=DummyRegressor(), random_state=0
+    )
+    assert found.value == pytest.approx(0.5, abs=0.03)
+    assert 0.7 < found.interval[0] < 0.8 < found.interval[1] < 0.9
+
+
+def test_propensities_that_are_too_low_are_an_error():
+    log = make_log([0, 1] * 200, [0, 0, 1, 1] * 100, np.full(400, 0.25))
+    with pytest.raises(ValueError, match=r"too low.*average 2,"):
+        off_policy_value(fixed([1, 1]), None, log)
+
+
+def test_a_policy_that_takes_no_logged_action_has_no_score():
+    with pytest.raises(ValueError, match="none of the logged actions"):
+        off_policy_scorer("snips")(fixed([1, 0]), None, make_log([1], [1], [0.5]))
 
 
 @may_doubt
@@ -139,39 +158,11 @@ def test_the_default_model_of_clicks_gives_probabilities_that_beat_the_mean(n_ar
     assert max(errors) < 0.3
 
 
-def test_an_estimate_on_the_log_that_was_learned_gets_a_warning():
-    rng = np.random.default_rng(0)
-    X, halves = rng.normal(size=(600, 2)), np.full(600, 0.5)
-    log = make_log(rng.choice(["a", "b"], 600), rng.random(600) < 0.5, halves)
-    bandit = ArmBandit().fit(X[:200], log[:200]).partial_fit(X[200:400], log[200:400])
-    bandit.score(X[400:], log[400:])
-    for i in (slice(200), slice(200, 400)):
-        with pytest.warns(BanditWarning, match="this very log"):
-            bandit.score(X[i], log[i])
-    bandit.fit(X[400:], log[400:]).score(X[:200], log[:200])
-
-
-@pytest.mark.parametrize("part", [slice(150), slice(450, None)])
-@pytest.mark.parametrize("shape", [(600,), (600, 2)])
-def test_a_log_that_begins_or_ends_with_one_that_was_learned_gets_a_warning(
-    part, shape, tmp_path
-):
-    rng = np.random.default_rng(0)
-    X, slates = rng.normal(size=(600, 2)), rng.permuted([["a", "b"]] * 600, axis=1)
-    chances = np.full((600, 2), [0.5, 1])
-    slots = (slice(None), 0) if len(shape) == 1 else ...
-    log = make_log(slates[slots], rng.random(shape) < 0.5, chances[slots])
-    save(ArmBandit().fit(X[part], log[part]), tmp_path / "bandit.skops")
-    bandit = load(tmp_path / "bandit.skops")
-    bandit.score(X[150:450], log[150:450])
-    with pytest.warns(BanditWarning, match="a part of it"):
-        bandit.score(X, log)
-
-
-def test_a_fresh_log_that_begins_as_a_learned_one_by_chance_gets_no_warning():
+def test_a_fresh_log_that_begins_as_a_learned_one_by_chance_is_judged():
     clicks = np.r_[np.arange(100) == 7, np.arange(900) % 10 == 0]
     log = make_log(["a"] * 1000, clicks, np.ones(1000))
-    assert ArmBandit().fit(None, log[:100]).score(None, log) == pytest.approx(0.091)
+    bandit = ArmBandit().fit(None, log[:100])
+    assert off_policy_scorer("snips")(bandit, None, log) == pytest.approx(0.091)
 
 
 def test_a_baseline_with_other_arms_may_read_text_that_the_policy_encodes():
@@ -279,7 +270,7 @@ def test_rounds_without_any_of_the_policys_arms_are_named(rng):
     available = [["a", "b"] if flag else ["a"] for flag in has_b]
     p, clicks = np.where(has_b, 0.5, 1), rng.random(2000) < 0.3
     log = make_log(actions, clicks, p, available=available)
-    with pytest.warns(BanditWarning, match=r"In 100 of the log's 2000 rounds.*'b'"):
+    with pytest.raises(ValueError, match=r"In 100 of the log's 2000 rounds.*'b'"):
         off_policy_value(ArmBandit(arms=["b"]), None, log)
     low, high = off_policy_value(ArmBandit(arms=["b"]), None, log[has_b]).interval
     assert low < 0.3 < high

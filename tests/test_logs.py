@@ -4,7 +4,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import pipeline
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
@@ -112,7 +114,9 @@ def test_replay_agrees_with_an_online_run():
 def test_candidates_as_a_stack_or_a_long_table(rng):
     Z, actions = rng.standard_normal((600, 3, 2)), rng.integers(3, size=600)
     log = make_log(actions, Z[range(600), actions, 0], np.full(600, 1 / 3))
-    pipe = make_pipeline(StandardScaler(), LinUCB(beta=0, random_state=0)).fit(Z, log)
+    pipe = make_pipeline(StandardScaler(), LinUCB(beta=0, random_state=0))
+    earlier = rng.standard_normal(Z.shape)
+    pipe.fit(earlier, make_log(actions, earlier[range(600), actions, 0]))
     value = off_policy_value(pipe, Z, log, random_state=0).value
     assert value == pytest.approx(Z[..., 0].max(axis=1).mean(), abs=0.01)
     rows = replay(pipe, Z, log, random_state=0).rows
@@ -137,7 +141,7 @@ def test_rounds_of_different_sizes(rng):
     ids, x = np.arange(900).repeat(sizes), rng.standard_normal(sizes.sum())
     logger, policy = (
         LinUCB(epsilon=1, random_state=0),
-        LinUCB(beta=0).fit(x[:, None], x),
+        LinUCB(beta=0).fit(x[:, None] / 2, x / 2),
     )
     rows, chances = logger.select(x[:, None], rounds=ids, return_proba=True)
     log, best = make_log(rows, x[rows], chances), pd.Series(x).groupby(ids).max()
@@ -213,9 +217,10 @@ def test_a_log_that_cannot_support_the_estimate(bandit):
     with pytest.raises(ValueError, match="survived"):
         replay(bandit, X[:20], log[:20], random_state=0)
     wider = ArmBandit(LinUCB(epsilon=1), arms=[*ARMS, "d", "e", "f"])
-    for method in (off_policy_value, replay):
-        with pytest.warns(UserWarning, match="never tried"):
-            method(wider, X, log, random_state=0)
+    with pytest.warns(UserWarning, match="never tried"):
+        off_policy_value(wider, X, log, random_state=0)
+    with pytest.raises(ValueError, match="never tried"):
+        replay(wider, X, log, random_state=0)
     log["reward"] = np.arange(3000) < 2
     with pytest.warns(UserWarning, match="differ from the rest"):
         off_policy_value(bandit, X, log)
@@ -240,8 +245,27 @@ def test_a_classifier_models_clicks_by_their_probability(bandit):
     assert values[0] == pytest.approx(values[1], abs=0.02)
 
 
-def test_the_online_scorer_warns_if_few_rounds_survive(bandit):
+def test_a_stack_of_regressors_or_a_pipeline_on_arrow_models_the_rewards():
+    X, log = skewed_log(800, 0)
+    log["reward"] = X[log["action"][:, None] == ARMS]
+    table = pa.table(dict(zip("xyz", X.T, strict=True)))
+    for rows, model in [
+        (X, StackingRegressor([("linear", LinearRegression())])),
+        (table, pipeline.make_pipeline(StandardScaler(), LinearRegression())),
+    ]:
+        found = off_policy_value(
+            ArmBandit(arms=["b"]),
+            rows,
+            log,
+            method="dm",
+            reward_model=model,
+            random_state=0,
+        )
+        assert found.value == pytest.approx(X[:, 1].mean(), abs=1e-3)
+
+
+def test_the_online_scorer_raises_if_few_rounds_survive(bandit):
     X, log = skewed_log(800, 0)
     log["propensity"][0] = 0.004
-    with pytest.warns(UserWarning, match="survived"):
+    with pytest.raises(ValueError, match="survived"):
         online_scorer()(bandit, X, log)

@@ -92,7 +92,6 @@ def test_beta_and_sigma_move_the_score(routing, shape, wrapper, scorer):
 
 @pytest.mark.parametrize("scorer", ["own", "cold"])
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.filterwarnings("ignore:The bandit has learned from this very log")
 def test_sklearns_other_tools(routing, shape, scorer):
     estimator, X, y, prefix = problem(shape, Pipeline)
     grid = {f"{prefix}beta": [0.1, 100], f"{prefix}sigma": [0.1, 10]}
@@ -147,6 +146,15 @@ def test_within_rounds_knowing_the_user_is_worth_nothing(rng):
     assert score("match", rounds="user") == score("match", rounds=0) > 0.95
     with pytest.raises(ValueError, match="not a column"):
         score("match", rounds="request")
+
+
+@pytest.mark.parametrize("scorer", ["warm", "cold", "dr"])
+def test_a_scorer_takes_a_table_without_columns_as_no_context(rng, scorer):
+    arms = rng.integers(2, size=1000)
+    log = make_log(arms, rng.random(1000) < 0.2 + 0.6 * arms, np.full(1000, 0.5))
+    bandit = ArmBandit(LinUCB(), random_state=0).fit(None, log[:500])
+    for X in (np.empty((500, 0)), pd.DataFrame(index=range(500))):
+        assert SCORERS[scorer](bandit, X, log[500:]) == pytest.approx(0.8, abs=0.07)
 
 
 def test_the_rounds_may_be_a_column_of_a_memory_map(data, tmp_path):

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._utils.samples import effective_size, standard_error
+from .._utils.samples import effective_size
 from .._utils.typing import Array
-from .._utils.warnings import warn
-from ._intervals import interval
+from ._intervals import upper_bound
 from ._terms import Terms
+from ._units import Units
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,8 @@ class OffPolicyEstimate:
         That of `value`.
     effective_sample_size : float
         ``sum(w)² / sum(w²)`` of the importance weights, before clipping: about how
-        many rounds of the policy's own the log is worth.
+        many rounds of the policy's own the log is worth. With keys, `w` is a key's
+        total, and this is a number of keys.
     method : str
         The estimator.
 
@@ -48,68 +49,74 @@ class OffPolicyEstimate:
     method: str
 
 
-def reward_range(rewards: Array) -> tuple[float, float]:
-    """Return the least and the most that a reward is taken to be."""
+def _reward_range(rewards: Array) -> tuple[float, float]:
+    """Return the least and the most that a reward is taken to be.
+
+    Where a few large rewards make up the spread, larger ones are still to come.
+    """
     if np.isin(rewards, (0, 1)).all():
         return 0.0, 1.0
-    return float(rewards.min()), float(rewards.max())
+    ends, middle = np.array([rewards.min(), rewards.max()]), np.median(rewards)
+    if _has_long_tail(gaps := np.abs(rewards - middle)):
+        ends += 2 * (ends - middle) * (np.abs(ends - middle) > gaps.max() / 4)
+    return ends[0], ends[1]
+
+
+def _has_long_tail(gaps: Array) -> bool:
+    if len(np.unique(gaps)) <= 2:
+        return False
+    count = effective_size((gaps / gaps.max()) ** 2)
+    return count < min(30, 0.2 * effective_size(gaps))  # a normal tail has half
 
 
 def interval_of(
-    terms: Terms, unseen: float, confidence: float, *, is_lift: bool
+    terms: Terms, units: Units, unseen: float, confidence: float, *, is_lift: bool
 ) -> tuple[float, float]:
     """Return that of the mean, if a share `unseen` of choices might earn anything."""
-    found, (low, high) = terms.at(terms.rewards), reward_range(terms.rewards)
-    ends = np.array([-math.inf, math.inf])
-    if math.isfinite(standard_error(found)):
+    found, (low, high) = terms.at(terms.rewards), _reward_range(terms.rewards)
+    ends, risk = np.array([-math.inf, math.inf]), (1 - confidence) / 2
+    if math.isfinite(units.standard_error(found)):
         # What any round's term would have been with the worst luck, and with the best.
         least = terms.at(np.where(terms.slopes > 0, low, high)).min()
         most = terms.at(np.where(terms.slopes > 0, high, low)).max()
-        ends = np.array(interval(found, least, most, confidence))
+        ends[0] = -upper_bound(-found, units, -least, risk)
+        ends[1] = upper_bound(found, units, most, risk)
         ends += np.array([-1, 1]) * unseen * (max(high, 0) - min(low, 0))
-    if len(found) > 1 or (low, high) == (0, 1):
+    if len(units.sizes) > 1 or (low, high) == (0, 1):
         limits = (low - high, high - low) if is_lift else (low, high)
         ends = ends.clip(*np.multiply(limits, terms.rewards.shape[1]))
     return float(ends[0]), float(ends[1])
 
 
 def snips_score(weights: Array, rewards: Array) -> float:
-    """Return the self-normalised estimate, or the worst reward if there is none."""
-    if weights.any():
-        return float(np.average(rewards, weights=weights))
-    warn(
-        "The policy would have taken none of the logged actions, so its value is "
-        "unknown; it gets the lowest logged reward. Use a longer log."
-    )
-    return float(rewards.min())
+    """Return the self-normalised estimate."""
+    if not weights.any():
+        raise ValueError(
+            "The policy would have taken none of the logged actions, so its value is "
+            "unknown. Use a longer log, or one with more exploration (epsilon)."
+        )
+    return float(np.average(rewards, weights=weights))
 
 
-def doubt_about(weights: Array, rewards: Array) -> str | None:
-    """Return why the log cannot support an estimate, if it cannot."""
+def why_wide(weights: Array, rewards: Array, units: Units) -> str | None:
+    """Return why the log says little, if it does. Raise if it contradicts itself."""
     last = weights[:, -1]
-    size, mean = effective_size(last), last.mean()
+    size, mean = units.effective_size(last), last.mean()
     if size < 30:
         return f"its effective sample size is only {size:.3g}"
-    if abs(mean - 1) > max(0.1, 4 * last.std() / math.sqrt(len(last))):
+    if abs(mean - 1) > max(0.1, 4 * units.standard_error(last)):
+        found = f"the importance weights average {mean:.3g}, not 1"
+        if mean > 1:
+            raise ValueError(
+                f"The log's propensities are too low for its actions: {found}. Give "
+                "those that select returned, and keep the rounds of every action. If "
+                "users keep their arm, give make_log their `keys`."
+            )
         return (
-            f"the importance weights average {mean:.3g}, not 1, so the policy takes "
-            "actions that the log never tried (leave out the rounds before an arm was "
-            "added), or the propensities are wrong"
+            f"{found}, so the policy takes actions that the log never tried (leave out "
+            "the rounds before an arm was added), or the propensities are too high"
         )
-    unusual = effective_size(weights * np.abs(rewards - np.median(rewards)))
-    if unusual < 5:
+    gaps = weights * np.abs(rewards - np.median(rewards))
+    if (unusual := units.effective_size(gaps.sum(axis=1))) < 5:
         return f"it rests on about {unusual:.0f} rewards that differ from the rest"
-    return None
-
-
-def doubt_about_tails(rewards: Array) -> str | None:
-    """Doubt rewards whose few largest make up their spread: the range is not known."""
-    gaps = np.abs(rewards - np.median(rewards))
-    if len(np.unique(gaps)) <= 2:
-        return None
-    count = effective_size((gaps / gaps.max()) ** 2)
-    if count < min(30, 0.2 * effective_size(gaps)):  # a normal tail has half
-        return (
-            f"about {count:.0f} large rewards make up their spread, so larger may occur"
-        )
     return None

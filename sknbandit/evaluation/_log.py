@@ -52,7 +52,7 @@ class Log:
         i = slice(k, None, self.n_slots or 1)
         propensities = None if self.propensities is None else self.propensities[i]
         rewards = np.nan_to_num(self.rewards[i])
-        return Log(self.actions[i], rewards, propensities, self.names, keys=self.keys)
+        return Log(self.actions[i], rewards, propensities, self.names)
 
     def seen(self) -> tuple[Array, Array, Array]:
         """Return the places of a slate's rewards, their rounds and their slots."""
@@ -146,8 +146,8 @@ def make_log(
     for name, column in columns.items():
         packed[name] = column
     # The index of a series of flags may be of arms.
-    for column in (*given.values(), available if is_frame(available) else None):
-        if (labels := row_labels(column)) is not None and len(labels) == len(packed):
+    for part in (*given.values(), available if is_frame(available) else None):
+        if (labels := row_labels(part)) is not None and len(labels) == len(packed):
             return labelled(packed, labels)
     return packed
 

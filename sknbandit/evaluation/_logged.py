@@ -24,6 +24,7 @@ from ._game import Game
 from ._log import Log, check_log
 from ._masks import candidates_mask, distinct_entries, logged_entries
 from ._slates import SlotRewards
+from ._units import Units
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class LoggedRounds:
     game: Game
     log: Log
     columns: Array  # the logged actions; -1 for an arm that is not on offer
+    units: Units
 
 
 def is_stack(X: Data, y: Data) -> bool:
@@ -63,7 +65,7 @@ def chosen_rows(X: Data, y: Data, weights: Data) -> tuple[Data, Data, Data]:
 
 def read_logged(bandit: Any, X: Data, y: Data, rounds: Data = None) -> LoggedRounds:
     """Read a log of the arms of `bandit` or, if that is None, of candidates."""
-    first, *others = read_slots(bandit, X, y, rounds)
+    _, (first, *others) = read_slots(bandit, X, y, rounds)
     if others:
         raise ValueError(
             "A replay takes a log of one action a round, and this one has slates. Use "
@@ -74,13 +76,15 @@ def read_logged(bandit: Any, X: Data, y: Data, rounds: Data = None) -> LoggedRou
 
 def read_slots(
     bandit: Any, X: Data, y: Data, rounds: Data = None
-) -> list[LoggedRounds]:
+) -> tuple[Log, list[LoggedRounds]]:
     """Read a log slot by slot. In each, the actions above are no longer available."""
     arms = None
     if bandit is None:
         table, index, available, log, columns = _of_candidates(X, y, rounds)
     else:
         table = NoContext.of(check_log(y).n_rounds) if X is None else as_table(X)
+        if table.shape[1:] == (0,):
+            table = NoContext.of(table.shape[0])
         if rounds is not None or len(table.shape) > 2:
             raise ValueError(
                 "An ArmBandit takes one context a round, so neither `rounds` nor "
@@ -91,6 +95,7 @@ def read_slots(
         entries = logged_entries(log.available or [])
         available = _arms_mask(bandit, entries) if entries else None
     n_actions, slots = index.shape[1] if arms is None else len(arms), []
+    units = Units(log.keys, log.n_rounds)
     for k, taken in enumerate(columns.reshape(len(index), -1).T):
         slot, played = log.slot(k), taken[:, None] == np.arange(n_actions)
         if available is not None and (played & ~available).any():
@@ -101,9 +106,9 @@ def read_slots(
             )
         rewards = np.where(played, slot.rewards[:, None], np.nan)
         game = Game(table, index, rewards, arms, available)
-        slots.append(LoggedRounds(game, slot, taken))
+        slots.append(LoggedRounds(game, slot, taken, units))
         available = ~played if available is None else available & ~played
-    return slots
+    return log, slots
 
 
 def _of_candidates(
@@ -173,10 +178,10 @@ def _candidate_columns(
 
 def arm_columns(bandit: Any, actions: list[Any]) -> tuple[Array, Array]:
     """Return the arms on offer, and the place of each logged action among them."""
-    if hasattr(bandit, "_check_logged"):
+    if is_ours := hasattr(bandit, "_check_logged"):
         bandit._check_logged(actions)
     arms = check_labels(getattr(bandit, "arms_", bandit.arms), "arms")
-    if not hasattr(bandit, "_check_logged"):
+    if not is_ours:
         doubt_arms([a for a in distinct(actions) if a not in arms], named=arms)
     places = number_labels(arms)
     return label_array(arms), np.array([places.get(action, -1) for action in actions])

@@ -21,7 +21,6 @@ from .._utils.validation import (
     is_collection,
     is_frame,
 )
-from .._utils.warnings import warn
 
 
 def entries_of(available: Data, n_rounds: int, actions: list[Any]) -> Array:
@@ -68,17 +67,16 @@ def _copied(entry: Any) -> Any:
     return set(entry) if isinstance(entry, Set) else copy.copy(entry)
 
 
-def logged_entries(column: list[Any]) -> list[Any] | None:
-    """Return a log's column `available`, unless it is about something else."""
-    if all(is_collection(entry, set()) for entry in column):
-        return column
-    warn(
-        "The log's column 'available' is ignored, since it does not hold a list of "
-        "arms or of flags for each round. If it is a mask that was stored as text, "
-        "store a column of flags for each arm instead, and give those to make_log. If "
-        "it is something else, rename it."
-    )
-    return None
+def logged_entries(column: list[Any]) -> list[Any]:
+    """Return a log's column `available`, which must be a mask."""
+    if not all(is_collection(entry, set()) for entry in column):
+        raise ValueError(
+            "The log's column 'available' does not hold a list of arms or of flags for "
+            "each round. If it is a mask that was stored as text, store a column of "
+            "flags for each arm instead, and give those to make_log. If it is "
+            "something else, rename it."
+        )
+    return column
 
 
 def _objects(entries: list[Any], which: Array) -> Array:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .._utils.random import as_seed
-from .._utils.samples import effective_size, standard_error
 from .._utils.steps import check_wrapped_columns, transform, unwrap
 from .._utils.typing import Data, Seed
 from .._utils.validation import (
@@ -18,13 +17,7 @@ from .._utils.validation import (
     check_weights,
 )
 from .._utils.warnings import warn
-from ._estimates import (
-    OffPolicyEstimate,
-    doubt_about,
-    doubt_about_tails,
-    interval_of,
-    snips_score,
-)
+from ._estimates import OffPolicyEstimate, interval_of, snips_score, why_wide
 from ._scorer import WeightedScorer
 from ._terms import Terms, Weighed
 
@@ -37,6 +30,8 @@ class OffPolicyScorer(WeightedScorer):
     reward_model: Any = None
     clip: float | None = None
     random_state: int = 0
+    #: Whether to refuse a log that was learned, which an estimator's `score` does not.
+    fresh: bool = False
 
     def __post_init__(self) -> None:
         check_option(self.method, "method", ["ips", "snips", "dm", "dr"])
@@ -54,7 +49,7 @@ class OffPolicyScorer(WeightedScorer):
             bandit, game = last._labelled_game(transform(steps, X), y)
             terms = (bandit.select_proba(game.table) * game.rewards).sum(axis=1)
         else:
-            weighed = Weighed(estimator, X, y)
+            weighed = Weighed(estimator, X, y, fresh=self.fresh)
             if self.method == "snips":
                 counts = check_weights(sample_weight, len(weighed.weights))
                 slots = zip(
@@ -81,35 +76,38 @@ def _estimate(
     """Estimate the first policy's value, or its lift over the second or the log's."""
     confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
     check_aligned(X=data[0], log=data[1])
-    method, weighed = scorer.method, [Weighed(policy, *data) for policy in policies]
-    first, rewards, clipped, whole = weighed[0], weighed[0].rewards, [], []
-    modelling = method, scorer.reward_model, scorer.random_state, first.table
-    predicted = first.predicted(*modelling)
-    for each in weighed:  # with the same reward model, its errors cancel
-        if each.arms != first.arms:
-            predicted = each.predicted(*modelling)
-        clipped.append(each.terms(method, scorer.clip, predicted))
-        whole.append(each.terms(method, None, predicted))
-    logged = Terms(0 * rewards, np.ones_like(rewards), rewards)
-    terms, unbiased = (
-        parts[0] - [*parts, logged][1] if is_lift else parts[0]
-        for parts in (clipped, whole)
-    )
-    doubts = [doubt_about(each.weights, rewards) for each in weighed if not each.n_idle]
-    if doubt := next(filter(None, [*doubts, doubt_about_tails(rewards)]), None):
+    weighed = [Weighed(policy, *data, fresh=True) for policy in policies]
+    method, first = scorer.method, weighed[0]
+    rewards, units = first.rewards, first.units
+    doubts = [why_wide(each.weights, rewards, units) for each in weighed]
+    if doubt := next(filter(None, doubts), None):
         warn(
-            f"The log cannot support this estimate or its interval: {doubt}. Use a "
-            "longer log, or one with more exploration (epsilon)."
+            f"The log cannot support a sharp estimate, so go by the interval: {doubt}. "
+            "Use a longer log, or one with more exploration (epsilon)."
         )
-    found = terms.at(rewards)
-    unseen = 0.0 if method == "dm" else sum(each.unseen(confidence) for each in weighed)
+    modelling = method, scorer.reward_model, scorer.random_state, first.table
+    predicted = [first.predicted(*modelling)]
+    for each in weighed[1:]:  # with the same reward model, its errors cancel
+        is_alike = each.arms == first.arms
+        predicted.append(predicted[0] if is_alike else each.predicted(*modelling))
+
+    def terms(method: str, clip: float | None) -> Terms:
+        pairs = zip(weighed, predicted, strict=True)
+        parts = [each.terms(method, clip, model) for each, model in pairs]
+        parts.append(Terms(0 * rewards, np.ones_like(rewards), rewards))  # the log's
+        return parts[0] - parts[1] if is_lift else parts[0]
+
+    unbiased = terms("dr" if method == "dm" else method, None)
+    is_biased = method == "dm" or scorer.clip is not None
+    found = (terms(method, scorer.clip) if is_biased else unbiased).at(rewards)
+    unseen = sum(each.unseen(confidence) for each in weighed)
     return OffPolicyEstimate(
         value=float(found.mean()),
-        interval=interval_of(unbiased, unseen, confidence, is_lift=is_lift),
-        standard_error=float(
-            np.nan_to_num(standard_error(found), nan=np.inf, posinf=np.inf)
+        interval=interval_of(unbiased, units, unseen, confidence, is_lift=is_lift),
+        standard_error=units.standard_error(found),
+        effective_sample_size=min(
+            units.effective_size(each.weights[:, -1]) for each in weighed
         ),
-        effective_sample_size=min(effective_size(e.weights[:, -1]) for e in weighed),
         method=method,
     )
 
@@ -128,8 +126,9 @@ def off_policy_value(
 ) -> OffPolicyEstimate:
     """Estimate the mean reward of a policy as it is, from another policy's log.
 
-    The policy must not have been trained on this log. There is a warning if the log
-    cannot support the estimate.
+    It is an error if the policy is found to have learned from this log. If the log has
+    keys, each key's rounds count as one unit. Where the log says little, the interval
+    is wide, and a warning says why.
 
     Parameters
     ----------
@@ -145,12 +144,13 @@ def off_policy_value(
         sum of its slots', and one that was not seen earns 0.
     method : {"dr", "ips", "snips", "dm"}, default="dr"
         "ips" weights the rewards by importance, and "snips" divides by the mean
-        weight. "dm" trusts a model of the rewards; its interval leaves out that
-        model's error. "dr" corrects the model by weighted residuals.
+        weight. "dm" trusts a model of the rewards; its interval is that of "dr",
+        which corrects the model by weighted residuals.
     reward_model : regressor, default=None
         For "dm" and "dr"; by default logistic regression for clicks, and else ridge
-        regression. It is cross-fitted in five folds; one that you give, once for each
-        arm. A pipeline gets `X` as it is given, and any other regressor what the
+        regression. It is cross-fitted in five folds, which keep a key's rounds
+        together; one that you give, once for each arm.
+        A pipeline gets `X` as it is given, and any other regressor what the
         policy's transformers make of it. For clicks, it may be a classifier with
         `predict_proba`.
     clip : float, default=None
@@ -253,7 +253,8 @@ def off_policy_scorer(
 
     `y` is the log. For a `BanditClassifier` it is the labels, which tell the value
     exactly. A frozen policy gains nothing from exploring, so tune `beta` with
-    `online_scorer`.
+    `online_scorer`. A log that the estimator has learned from is an error, so ask a
+    search for no training scores.
 
     Parameters
     ----------
@@ -275,7 +276,7 @@ def off_policy_scorer(
     --------
     >>> from sknbandit import ArmBandit, make_log, off_policy_scorer
     >>> X, log = [[0.0], [0.0]], make_log(["a", "b"], [1.0, 0.0], [0.5, 0.5])
-    >>> off_policy_scorer("ips")(ArmBandit().fit(X, log), X, log)
+    >>> off_policy_scorer("ips")(ArmBandit(arms=["a"]), X, log)
     1.0
     """
-    return OffPolicyScorer(method, reward_model, clip, as_seed(random_state))
+    return OffPolicyScorer(method, reward_model, clip, as_seed(random_state), True)

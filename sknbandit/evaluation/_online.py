@@ -23,13 +23,12 @@ from .._utils.validation import (
     check_weights,
     column_names,
 )
-from .._utils.warnings import warn
 from ._dealing import deal, gains
 from ._estimates import snips_score
 from ._game import Game
 from ._logged import read_logged
 from ._play import play
-from ._rejection import doubt_about_replay, replayed_rows
+from ._rejection import check_replay, replayed_rows
 from ._scorer import WeightedScorer
 
 
@@ -70,8 +69,7 @@ class OnlineScorer(WeightedScorer):
             counts = np.zeros(len(logged.columns))
             weights = check_weights(sample_weight, len(counts))
             runs = [replayed_rows(p, logged, rng) for p in self._players(last)]
-            if doubt := doubt_about_replay(max(map(len, runs)), logged):
-                warn(doubt)
+            check_replay(max(map(len, runs)), logged)
             for rows in runs:
                 counts[rows[: self.n_rounds]] += 1
             return snips_score(counts * weights, logged.log.rewards)
@@ -102,11 +100,10 @@ class OnlineScorer(WeightedScorer):
         groups = np.split(rows[order], np.flatnonzero(np.diff(numbers[order])) + 1)
         if rivals := [group for group in groups if len(group) > 1]:
             return rivals
-        warn(
-            f"No id in the column {self.rounds!r} has two rows, so nothing competes "
-            "and every model scores 0. Name a coarser id, or leave `rounds` out."
+        raise ValueError(
+            f"No id in the column {self.rounds!r} has two rows, so nothing competes. "
+            "Name a coarser id, or leave `rounds` out."
         )
-        return groups[:1]
 
     def _gain(
         self,

@@ -12,7 +12,7 @@ from .._utils.typing import Array
 from ._logged import LoggedRounds
 from ._play import play
 
-FEWEST = 10
+_FEWEST = 10
 
 
 def replayed_rows(player: Any, logged: LoggedRounds, rng: np.random.Generator) -> Array:
@@ -33,19 +33,19 @@ def replayed_rows(player: Any, logged: LoggedRounds, rng: np.random.Generator) -
     return kept[~np.isnan(play(player, game).rewards)]
 
 
-def doubt_about_replay(n_used: float, logged: LoggedRounds) -> str | None:
-    """Return why a replay that kept so many rounds says little, if it does."""
+def check_replay(n_used: int, logged: LoggedRounds) -> None:
+    """Raise if a replay that kept so many rounds says nothing, or is biased."""
     n_rounds, least = len(logged.columns), logged.log.required_propensities().min()
-    found = f"Only {n_used:.0f} of the log's {n_rounds} rounds survived the replay"
-    if n_used < FEWEST:
-        return (
+    found = f"Only {n_used} of the log's {n_rounds} rounds survived the replay"
+    if n_used < _FEWEST:
+        raise ValueError(
             f"{found}: it keeps a share of about the least propensity, {least:.3g}. "
             "Use a longer or more uniform log, or an off-policy estimate."
         )
     expected = n_rounds * least
     if n_used < expected - 4 * math.sqrt(expected):
-        return (
+        raise ValueError(
             f"{found}, not about {expected:.0f}. The policy takes actions that the log "
-            "never tried, or the propensities are wrong; the result is biased."
+            "never tried, or the propensities are wrong. Give it only the logged arms, "
+            "and leave out the rounds before an arm was added."
         )
-    return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
@@ -22,15 +22,25 @@ _N_FOLDS = 5
 _FEWEST = 10
 
 
+def _predicts(model: Any) -> bool:
+    """Go by its kind too: a stack of estimators has `predict` only once fitted."""
+    if isinstance(model, BaseEstimator) and (
+        is_regressor(model) or is_classifier(model)
+    ):
+        return True
+    return hasattr(model, "predict") and not isinstance(model, type)
+
+
 def cross_fitted(model: Any, table: Data, logged: LoggedRounds, seed: int) -> Array:
-    """Predict each action of each round, by a model that has not seen the round.
+    """Predict each action of each round, by a model that has not seen its unit.
 
     With arms, and but for the default on clicks, each has a model of its own.
     """
     if type(table) is NoContext:
         table = np.ones((len(table), 1))
     game, rewards = logged.game, logged.log.rewards
-    folds = substream(seed, "folds").permutation(len(rewards)) % _N_FOLDS
+    order = substream(seed, "folds").permutation(len(logged.units.sizes))
+    folds = order[logged.units.numbers] % _N_FOLDS
     if model is None:
         table = check_matrix(table, allow_nan=True)
         gaps = SimpleImputer(add_indicator=True, keep_empty_features=True)
@@ -39,7 +49,7 @@ def cross_fitted(model: Any, table: Data, logged: LoggedRounds, seed: int) -> Ar
             rates = click_rates(X, logged, 1.0 * (rewards == values[1]), folds)
             return values[0] + np.ptp(values) * rates
         model = make_pipeline(gaps, StandardScaler(), RidgeCV(np.logspace(-2, 6, 9)))
-    elif isinstance(model, type) or not hasattr(model, "predict"):
+    elif not _predicts(model):
         raise TypeError(f"reward_model must be an sklearn regressor; got {model!r}.")
     model = seeded_copy(clone(model, safe=False), seed)
     predictions = np.zeros(game.rewards.shape)
@@ -56,7 +66,7 @@ def cross_fitted(model: Any, table: Data, logged: LoggedRounds, seed: int) -> Ar
             found = fitted.predict(X)
         return check_vector(found, "The reward model's prediction").reshape(rows.shape)
 
-    for fold in range(min(_N_FOLDS, len(rewards))):
+    for fold in np.unique(folds):
         test, others = folds == fold, folds != fold
         predictions[test] = rewards[others].mean() if others.any() else 0.0
         if game.arms is None and others.sum() >= _FEWEST:

@@ -13,8 +13,8 @@ from sklearn.pipeline import Pipeline
 from .._utils.steps import check_wrapped_columns, has_arms, transform, unwrap
 from .._utils.typing import Array, Data
 from .._utils.validation import as_table
-from .._utils.warnings import warn
 from ._intervals import upper_bound
+from ._leakage import check_fresh
 from ._logged import LoggedRounds, read_slots
 from ._reward_model import cross_fitted
 
@@ -49,7 +49,9 @@ class Weighed:
     et al. 2020): its reward may depend on the slots above, but not on those below.
     """
 
-    def __init__(self, policy: Any, X: Data, y: Data, rounds: Data = None) -> None:
+    def __init__(
+        self, policy: Any, X: Data, y: Data, rounds: Data = None, *, fresh: bool
+    ) -> None:
         policy = getattr(policy, "best_estimator_", policy)
         check_wrapped_columns(policy, X)
         steps, last = unwrap(policy)
@@ -60,23 +62,22 @@ class Weighed:
                 "ArmBandit. A rule of your own needs that method, and an attribute "
                 "`arms` with the label of each of its columns."
             )
-        self.slots = read_slots(last if has_arms(last) else None, X, y, rounds)
-        arms = self.slots[0].game.arms
+        log, self.slots = read_slots(last if has_arms(last) else None, X, y, rounds)
+        arms, self.units = self.slots[0].game.arms, self.slots[0].units
         self.arms = None if arms is None else arms.tolist()
         logged = np.transpose([s.log.required_propensities() for s in self.slots])
         self.rewards = np.transpose([slot.log.rewards for slot in self.slots])
         self.table = as_table(transform(steps, self.slots[0].game.table))
-        if hasattr(last, "_doubt_learned"):
-            last._doubt_learned(self.table, y)
         self.proba = [_probabilities(last, self.table, slot) for slot in self.slots]
         self.weights = np.cumprod(self._taken(self.proba) / logged, axis=1)
-        self.n_idle = np.count_nonzero(~self.proba[0].any(axis=1))
-        if self.n_idle:
-            warn(
-                f"In {self.n_idle} of the log's {len(logged)} rounds, none of the "
-                f"policy's arms, {reprlib.repr(self.arms)}, was available. They count "
-                "as earning nothing, which biases the estimate. Leave them out."
+        if n_idle := np.count_nonzero(~self.proba[0].any(axis=1)):
+            raise ValueError(
+                f"In {n_idle} of the log's {len(logged)} rounds, none of the policy's "
+                f"arms, {reprlib.repr(self.arms)}, was available, so what it would "
+                "have earned is unknown. Leave those rounds out."
             )
+        if fresh:
+            check_fresh(last, self.table, self.slots, log)
 
     def _taken(self, by_action: list[Array]) -> Array:
         """Return the entries of the logged actions; 0 for one that is not on offer."""
@@ -100,7 +101,7 @@ class Weighed:
         for slot, proba, w in zip(self.slots, self.proba, self.weights.T, strict=True):
             lacks = ~np.isin(np.arange(proba.shape[1]), slot.columns)
             share = 0.0 if self.arms is None else proba[:, lacks].sum() / len(proba)
-            total += max(share, 1 - upper_bound(w, w.max(), risk))
+            total += max(share, 1 - upper_bound(w, self.units, w.max(), risk))
         return total
 
     def predicted(
@@ -135,8 +136,6 @@ def _probabilities(policy: Any, table: Data, logged: LoggedRounds) -> Array:
     if game.available is not None:  # a round's arms may all have been removed since
         has_choice = game.available.sum(axis=1, keepdims=True) > 0
         game = replace(game, available=game.available | ~has_choice)
-    if hasattr(policy, "_check_select"):
-        policy._check_select(table, game)
     if game.arms is not None:
         options = {} if game.available is None else {"available": game.available}
         proba = np.asarray(policy.select_proba(table, **options))

@@ -9,10 +9,9 @@ from .._utils.random import as_seed, substream
 from .._utils.steps import has_arms, unwrap
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import as_table, check_aligned, distinct, doubt_arms
-from .._utils.warnings import warn
 from ..evaluation._log import check_log
 from ..evaluation._logged import read_logged
-from ..evaluation._rejection import FEWEST, doubt_about_replay, replayed_rows
+from ..evaluation._rejection import check_replay, replayed_rows
 from ._players import player_for
 
 
@@ -56,7 +55,8 @@ def replay(
     A round counts if the policy takes the logged action, and then with probability
     ``p_min / p``, where `p` is its propensity and `p_min` the log's least. That is
     unbiased for any logging policy, but keeps only about `p_min` of the rounds.
-    Fewer than 10 are an error.
+    Fewer than 10 are an error, and so are far fewer than that share: the policy then
+    takes actions that the log never tried.
 
     Parameters
     ----------
@@ -99,10 +99,7 @@ def replay(
         unwrap(player)[1] if has_arms(player) else None, X, log, rounds
     )
     rows = replayed_rows(player, logged, substream(seed, "rejection"))
-    if doubt := doubt_about_replay(len(rows), logged):
-        if len(rows) < FEWEST:
-            raise ValueError(doubt)
-        warn(doubt)
+    check_replay(len(rows), logged)
     rewards = logged.log.rewards[rows]
     return ReplayResult(
         value=float(rewards.mean()),
