@@ -15,8 +15,9 @@ from ._utils.validation import (
     check_integer,
     check_labels,
     check_length,
+    is_dicts,
+    is_frame,
     label_array,
-    refuse_dicts,
 )
 
 
@@ -93,7 +94,7 @@ class Candidates:
 
 def read_candidates(Z: Data, rounds: Data = None, available: Data = None) -> Candidates:
     """Sort out the arguments of `select`. The values in `Z` are left as they are."""
-    if isinstance(Z, list | tuple) and any(hasattr(z, "columns") for z in Z):
+    if isinstance(Z, list | tuple) and any(map(is_frame, Z)):
         raise TypeError(
             "Z is a list of data frames. Concatenate them, and say which round each "
             "row belongs to with `rounds`."
@@ -101,19 +102,18 @@ def read_candidates(Z: Data, rounds: Data = None, available: Data = None) -> Can
     table = as_table(Z, "Z")
     if table is not Z or type(Z) is not np.ndarray:
         check_aligned(Z=Z, rounds=rounds, available=available)
-    n_axes = len(table.shape)
+    shape = table.shape if is_dicts(table) else table.shape[:-1]
+    n_axes = len(shape) + 1
     if rounds is not None and n_axes != 2:
         raise ValueError(
             "With rounds, Z must be one table of shape (n_candidates, n_features); "
             f"got shape {table.shape}."
         )
     if n_axes not in (2, 3):
-        refuse_dicts(table, "Z")
         raise ValueError(
             "Z must have shape (n_arms, n_features) or (n_rounds, n_arms, "
             f"n_features); got {table.shape}. Give each candidate a row."
         )
-    shape = table.shape[:-1]
     if 0 in shape:
         raise ValueError("Z is empty: give each round at least one candidate.")
     if n_axes == 3:
@@ -171,7 +171,7 @@ def group_rounds(rounds: Data, n_rows: int) -> list[tuple[Array, Array]]:
 
 def check_mask(available: Data, shape: tuple[int, ...]) -> Array:
     """Return a boolean for each action; one row of them may serve every round."""
-    is_table = type(available) is np.ndarray or hasattr(available, "columns")
+    is_table = type(available) is np.ndarray or is_frame(available)
     is_scalar = not hasattr(available, "__len__")
     mask = np.asarray(available if is_table or is_scalar else as_python(available))
     columns = mask.T if mask.ndim == 2 else [mask.ravel()]  # errors name the round

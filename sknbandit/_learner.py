@@ -30,9 +30,7 @@ class Learner:
 
     def beliefs(self, actions: Actions) -> list[Belief]:
         """Return one for each group of rounds."""
-        if actions.groups[0].available is None or getattr(
-            self.rule, "is_foreign", False
-        ):
+        if actions.groups[0].available is None:
             mean, std = self.model.compare(actions.X, actions.arms)
         else:
             mean, std = self.model.compare_some(actions.X, actions.arms, actions.wanted)

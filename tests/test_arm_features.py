@@ -12,7 +12,6 @@ from sknbandit import (
     NTKUCB,
     ArmBandit,
     AutoPolicy,
-    BanditWarning,
     LinUCB,
     load,
     make_log,
@@ -131,8 +130,7 @@ def test_a_log_with_no_context_is_judged(rng):
     )
     bandit = ArmBandit(LinUCB(), random_state=0).fit(None, log[:300])
     clicks = log["reward"][pages == "B"]
-    with pytest.warns(BanditWarning, match="learned from this very log"):
-        assert bandit.score(None, log) == pytest.approx(clicks.mean())
+    assert bandit.score(None, log) == pytest.approx(clicks.mean())
     rest = log[300:]
     assert off_policy_value(bandit, None, rest).value == pytest.approx(0.6, abs=0.04)
     assert replay(LinUCB(), None, log, random_state=0).value > 0.5

@@ -16,7 +16,6 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.preprocessing import StandardScaler, TargetEncoder
 
-import sknbandit
 from sknbandit import (
     ArmBandit,
     BanditClassifier,
@@ -44,18 +43,25 @@ def bandit(arms=("mail", "sms"), **params):
     return ArmBandit(LinUCB(epsilon=0.5), arms=arms, random_state=0, **params)
 
 
-def doubted(match):
-    return pytest.warns(sknbandit.BanditWarning, match=match)
+def piped():
+    return make_pipeline(StandardScaler(), bandit())
+
+
+def mask_of(log):
+    return pd.DataFrame({"mail": True, "sms": log.reward > 0})
+
+
+def refused(match):
+    return pytest.raises(ValueError, match=match)
 
 
 def test_zeros_and_ones_for_the_arms_zero_and_one_name_both_readings():
-    with doubted("a mask or the labels.*read as labels"):
-        assert bandit([0, 1]).select_proba(X[:2], available=np.eye(2, dtype=int)).all()
-    with doubted("read as a mask"):
-        proba = bandit([0, 1]).select_proba(X[:2], available=[[1, 1], [0, 1]])
-    assert_array_equal(proba > 0, [[1, 1], [0, 1]])
-    proba = bandit([0, 1]).select_proba(X[:2], available=[{0, 1}, {1}])
-    assert_array_equal(proba > 0, [[1, 1], [0, 1]])
+    for available in (np.eye(2, dtype=int), [[1, 1], [0, 1]], [0, 1]):
+        with refused("a mask or the labels"):
+            bandit([0, 1]).select_proba(X[:2], available=available)
+    for available in ([{0, 1}, {1}], [[True, True], [False, True]]):
+        proba = bandit([0, 1]).select_proba(X[:2], available=available)
+        assert_array_equal(proba > 0, [[1, 1], [0, 1]])
 
 
 @pytest.mark.parametrize(
@@ -92,7 +98,7 @@ def test_flags_are_read_in_one_way():
 
 
 def test_an_arm_that_the_log_calls_otherwise():
-    with doubted(r"\['sms'\].*\['text'\]"):
+    with refused(r"\['sms'\].*\['text'\]"):
         off_policy_scorer()(bandit(["mail", "text"]), X, LOG)
 
 
@@ -105,17 +111,16 @@ def test_flags_by_arm_are_not_rows_to_align():
 @pytest.mark.parametrize("twins", [["sms", "sms ", "SMS"], [1, "1"], [0.3, 0.1 + 0.2]])
 def test_labels_that_look_alike(twins):
     log = make_log([twins[k % len(twins)] for k in range(N)], REWARDS, [0.5] * N)
-    with doubted("look like one arm") as caught:
+    with refused("may be one arm.*or different arms") as caught:
         bandit(None).fit(X, log)
-    assert all(repr(label) in str(caught[0].message) for label in twins)
-    assert caught[0].filename == __file__
-    with doubted("look like one arm"):
+    assert all(repr(label) in str(caught.value) for label in twins)
+    with refused("may be one arm.*or different arms"):
         off_policy_scorer()(bandit(twins[:1]), X, log)
     assert len(bandit(twins).fit(X, log).arms_) == len(twins)
 
 
 def test_a_quantity_as_actions():
-    with doubted("bin them.*arm_features"):
+    with refused("bin them.*arm_features"):
         bandit(None).fit(X, make_log(RNG.uniform(5, 100, N), REWARDS))
 
 
@@ -145,14 +150,23 @@ def test_a_retired_arm_counts_with_probability_zero():
         lambda X, log: off_policy_value(bandit(), X, log),
         lambda X, log: replay(bandit(), X, log, random_state=0),
         lambda X, log: make_log(log.action, X["a"]),
+        lambda X, log: bandit().fit(X, make_log(log.action, log.reward)),
+        lambda X, log: bandit().fit(X, make_log(ACTIONS, log.reward)),
+        lambda X, log: piped().partial_fit(X, make_log(log.action, log.reward)),
+        lambda X, log: piped().fit(X, make_log(log.action, log.reward)),
+        lambda X, log: bandit().select(X, available=mask_of(log)),
+        lambda X, log: bandit().fit(X, LOG).predict(X, available=mask_of(log)),
+        lambda X, log: piped().fit(X, LOG).select(X, available=mask_of(log)),
+        lambda X, log: piped().fit(X, LOG).predict(X, available=mask_of(log)),
+        lambda X, log: piped().fit(X, LOG).select(X, keys=log.action),
+        lambda X, log: bandit().fit(X, make_log(ACTIONS, REWARDS, None, mask_of(log))),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The bandit has learned from this very log")
 def test_indexes_in_another_order(call):
     frame, log = pd.DataFrame(X, columns=list("abc")), pd.DataFrame(LOG)
     call(frame, log)
     call(frame.set_axis(range(N, 2 * N)), log)
-    with doubted("same labels in another order"):
+    with refused("same labels in another order.*by position or by label"):
         call(frame, log.sort_values("reward"))
 
 
@@ -165,12 +179,16 @@ def test_indexes_in_another_order(call):
     ],
 )
 @pytest.mark.parametrize("method", ["select", "predict", "partial_fit", "score"])
-def test_integer_column_names_in_another_order(model, method):
-    frame = pd.DataFrame(X)
+@pytest.mark.parametrize(
+    "frame",
+    [pd.DataFrame(X), pd.DataFrame(X, columns=list("abc")), pl.DataFrame(X)],
+    ids=["integers", "strings", "polars"],
+)
+def test_columns_in_another_order(model, method, frame):
     call = getattr(sklearn.clone(model).fit(frame, LOG), method)
     rest = [LOG] if method in ("partial_fit", "score") else []
     with pytest.raises(ValueError, match="same order"):
-        call(frame[[2, 0, 1]], *rest)
+        call(frame[[frame.columns[j] for j in (2, 0, 1)]], *rest)
 
 
 DAYS = [datetime.datetime(2026, 1, day) for day in (1, 2)]
@@ -227,9 +245,10 @@ class Fixed:
             "'Propensity'.*rename it",
         ),
         (lambda: make_log(["a", "b"], ["True", "False"]), "rewards == 'True'"),
-        (lambda: bandit().select([{"age": 1}]), "DictVectorizer"),
-        (lambda: bandit().select({"age": 1}), "DictVectorizer"),
-        (lambda: LinUCB().select([{"age": 1}]), "DictVectorizer"),
+        (lambda: bandit().fit(X, LOG).select({"age": 1}), "dicts.*had no names"),
+        (lambda: bandit().predict_rewards(X), "nothing has been learned"),
+        (lambda: piped().fit_transformers(X).predict(X), "nothing has been learned"),
+        (lambda: piped().fit_transformers(X).predict_rewards(X), "nothing has been l"),
         (lambda: ArmBandit(SGDClassifier()).fit(X, LOG), "is a classifier"),
         (lambda: ArmBandit(Fixed()).fit(X, LOG), "`arms` attribute"),
         (lambda: off_policy_value(Fixed(), X, LOG), "no select_proba"),
@@ -240,7 +259,6 @@ def test_the_error_names_the_cause(call, message):
         call()
 
 
-@pytest.mark.filterwarnings("ignore:The bandit has learned from this very log")
 def test_dicts_go_through_a_vectorizer():
     dicts = [dict(zip("abc", row, strict=True)) for row in X]
     pipe = make_pipeline(DictVectorizer(), bandit()).partial_fit(dicts, LOG)

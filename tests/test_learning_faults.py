@@ -51,12 +51,12 @@ def test_a_late_arm_is_tried_beside_one_that_always_pays_the_same(kind):
 
 
 @pytest.mark.parametrize("unit", [1, 1e3, 1e9])
-def test_a_raw_unix_time_gets_a_warning_where_it_does_harm(unit):
+def test_a_raw_unix_time_is_refused_where_it_does_harm(unit):
     timed = np.c_[X[:20], unit * (1.7e9 + np.arange(20))]
     for policy in (NTKUCB(), Policy(NTKUCB())):
-        with pytest.warns(BanditWarning, match="Column 5 .* Unix time"):
+        with pytest.raises(ValueError, match=r"Column 5 .* Unix time"):
             policy.fit(timed, Y[:20])
-    with pytest.warns(BanditWarning, match="Unix time"):
+    with pytest.raises(ValueError, match="Unix time"):
         ArmBandit().partial_fit(timed[:1], make_log(["a"], [1.0]))
     AutoPolicy().fit(timed, Y[:20])
     NTKUCB(length_scale=np.r_[np.ones(5), 1e9 * unit]).fit(timed, Y[:20])

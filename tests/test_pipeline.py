@@ -105,7 +105,7 @@ def test_partial_fit_fits_transformers_once(data):
     assert_allclose(pipe[0].mean_, X[:20].mean(axis=0))
     with pytest.raises(ValueError, match="Call fit"):
         pipe.fit_transformers(X)
-    with pytest.warns(UserWarning, match="1 columns are constant, such as 'age'"):
+    with pytest.raises(ValueError, match="1 columns are constant, such as 'age'"):
         scaled().partial_fit(pd.DataFrame({"age": 30, "price": X[:, 0]}), y)
 
 

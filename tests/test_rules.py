@@ -22,7 +22,6 @@ from sklearn.preprocessing import StandardScaler
 from sknbandit import (
     NTKUCB,
     ArmBandit,
-    BanditWarning,
     KernelTS,
     LinUCB,
     Policy,
@@ -88,7 +87,9 @@ def test_a_users_rule_gets_all_the_rest(tmp_path):
     x = [[3.0, 0.0, 1.5]]  # a, then c, then b
     assert_allclose(bandit.select_proba(x)[0], 0.7 * np.array([9, 1, 4]) / 14 + 0.1)
     masked = bandit.select_proba(x, available=["b", "c"])[0]
-    assert_allclose(masked, [0, 0.7 * 0.2 + 0.15, 0.7 * 0.8 + 0.15])
+    assert_allclose(
+        masked, [0, 0.7 * 4 / 13 + 0.15, 0.7 * 9 / 13 + 0.15]
+    )  # "a" is last
     slates, chances = bandit.select(x * 3000, top_k=2, return_proba=True)
     second = slates[slates[:, 0] == "a", 1]
     assert np.mean(second == "c") == pytest.approx(masked[2], abs=0.04)
@@ -176,11 +177,11 @@ def test_trees_are_saved_and_take_nan(estimator, data, tmp_path):
 
 def test_an_estimator_that_cannot_be_fitted_says_so(data):
     X, rare = data[0], -1.0 * (np.arange(60) % 10 == 0)
-    with pytest.warns(BanditWarning, match="PoissonRegressor could not be fitted"):
-        Policy(PoissonRegressor()).fit(X[:20], rare[:20])
-    policy = Policy(PoissonRegressor()).partial_fit(X[:20], rare[:20])
-    with pytest.warns(BanditWarning, match="out of the valid range"):
-        policy.partial_fit(X[20:], rare[20:])
+    for method in ("fit", "partial_fit"):
+        with pytest.raises(ValueError, match="out of the valid range"):
+            getattr(Policy(PoissonRegressor()), method)(X[:20], rare[:20])
+    few = Policy(KNeighborsRegressor()).fit(X[:3], [0.0, 0.0, 3.0])
+    assert_allclose(few.predict(X), 1.0)
 
 
 def test_weights_that_the_estimator_cannot_take_are_never_kept(data):

@@ -1,9 +1,10 @@
-"""An override is honoured, or refused."""
+"""A subclass may learn and predict in its own way, but it chooses by a rule."""
 
 import copy
 
 import numpy as np
 import pytest
+from helpers import POLICIES
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from sklearn.preprocessing import StandardScaler
@@ -17,86 +18,23 @@ from sknbandit import (
     Policy,
     make_log,
     make_pipeline,
-    off_policy_value,
     simulate,
 )
 from sknbandit.environments import FunctionEnv
+from sknbandit.rules import Belief, Thompson
 
 CANDIDATES = FunctionEnv(lambda X: X[:, 0], n_features=3, n_arms=4)
-ARMS = FunctionEnv(lambda X: X, n_features=3, arms=[0, 1, 2])
 
 
-class ByColumn(LinUCB):
-    def acquisition(self, X):
-        return np.asarray(X)[:, 1]
-
-
-class First(LinUCB):
-    def select_proba(self, Z, **options):
-        proba = super().select_proba(Z, **options)
-        return 0 * proba + (np.arange(proba.shape[-1]) == 0)
-
-
-class Last(LinUCB):
-    def select(self, Z):
-        return len(Z) - 1
-
-
-class Logs(ArmBandit):
-    def select(self, X, **options):
-        return super().select(X, **options)
-
-
-class Inverts(ArmBandit):
-    def acquisition(self, X):
-        return -np.asarray(X)
-
-
-@pytest.mark.parametrize(
-    "wrap", [lambda p: p, lambda p: make_pipeline("passthrough", p)]
-)
-def test_overrides_decide_every_way_of_choosing(wrap):
-    Z = CANDIDATES.sample(30, random_state=0).contexts
-    for policy, expected in [
-        (ByColumn(), Z[..., 1].argmax(1)),
-        (First(), 0),
-        (Last(), 3),
-    ]:
-        assert_array_equal(
-            simulate(wrap(policy), CANDIDATES, 30, random_state=0).actions, expected
-        )
-    assert_array_equal(wrap(ByColumn()).select(Z, top_k=4), np.argsort(-Z[..., 1]))
-    assert_array_equal(wrap(ByColumn()).select_proba(Z).argmax(1), Z[..., 1].argmax(1))
-    assert_array_equal(wrap(First()).select(Z, return_proba=True), [[0] * 30, [1] * 30])
-    result = simulate(wrap(Inverts()), ARMS, 30, random_state=0)
-    assert_array_equal(
-        result.actions, ARMS.sample(30, random_state=0).contexts.argmin(1)
-    )
-
-
-def test_where_it_would_be_skipped_it_is_refused(rng):
-    class Pipe(Pipeline):
-        def acquisition(self, X):
-            return X[:, 0]
-
-    Z, log = rng.random((99, 2, 3)), make_log([0] * 99, rng.random(99), [0.5] * 99)
-    for call in [
-        lambda: simulate(First(), ARMS, 5),
-        lambda: simulate(Last(), ARMS, 5),
-        lambda: Policy(ByColumn()).select(Z),
-        lambda: Pipe([("policy", LinUCB())]).select(Z),
-        lambda: off_policy_value(Last(), Z, log),
-    ]:
-        with pytest.raises(TypeError, match=r"overrides.*Policy\(estimator, rule"):
-            call()
-    log["action"][::2] = 1
-    same, plain = (k(arms=[0, 1]).fit(Z[:, 0], log) for k in (Logs, ArmBandit))
-    assert same.score(Z[:, 0], log) == plain.score(Z[:, 0], log)
-
-
-class PassesOn(KernelTS):
-    def partial_fit(self, X, y, sample_weight=None):
-        return super().partial_fit(X, y, sample_weight)
+@pytest.mark.parametrize("base", [*POLICIES, ArmBandit, Pipeline])
+@pytest.mark.parametrize("method", ["select", "select_proba", "acquisition"])
+def test_a_way_of_choosing_is_refused_where_it_is_defined(base, method):
+    own = {method: lambda self, X: 0, "__module__": __name__}
+    message = rf"Mine overrides {method}.*Policy\(estimator, rule"
+    with pytest.raises(TypeError, match=message):
+        type("Mine", (base,), own)
+    with pytest.raises(TypeError, match=message):
+        type("Mine", (type("Mixin", (), own), base), {"__module__": __name__})
 
 
 class Clips(KernelTS):
@@ -104,18 +42,27 @@ class Clips(KernelTS):
         return super().partial_fit(X, np.minimum(y, 0.5))
 
 
-def test_a_partial_fit_of_ones_own_in_an_arm_bandit(rng):
-    plain, own = (
-        simulate(k(), ARMS, 60, batch_size=7, random_state=0)
-        for k in (KernelTS, PassesOn)
+@pytest.mark.parametrize(
+    "wrap", [lambda p: p, lambda p: make_pipeline("passthrough", p), Policy]
+)
+def test_a_simulation_calls_a_partial_fit_of_ones_own(wrap):
+    Z = CANDIDATES.sample(50, random_state=1).contexts[:, 0]
+    own, plain = (
+        simulate(wrap(kind()), CANDIDATES, 60, random_state=0).policy.predict(Z).max()
+        for kind in (Clips, KernelTS)
     )
-    assert_array_equal(own.actions, plain.actions)
+    assert own < 0.65 < plain
+
+
+def test_an_arm_bandit_calls_it_for_each_arm_and_keeps_the_rule(rng):
     X, actions, y = rng.random((40, 2)), rng.integers(3, size=40), rng.random(40)
-    clipped = ArmBandit(KernelTS()).fit(X, make_log(actions, np.minimum(y, 0.5)))
-    assert_allclose(
-        ArmBandit(Clips()).fit(X, make_log(actions, y)).select_proba(X),
-        clipped.select_proba(X),
-    )
+    bandit = ArmBandit(Clips()).partial_fit(X, make_log(actions, y))
+    for arm in range(3):
+        alone = KernelTS().fit(X[actions == arm], np.minimum(y, 0.5)[actions == arm])
+        assert_allclose(bandit.predict_rewards(X)[:, arm], alone.predict(X))
+    mean, std = bandit.predict_rewards(X, return_std=True)
+    belief = Belief(mean, std, np.ones(mean.shape, bool))
+    assert_allclose(bandit.select_proba(X), Thompson().probabilities(belief), atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -140,23 +87,14 @@ class Passes(LinUCB):
         return super().partial_fit(X, y, sample_weight)
 
 
-class Bounds(LinUCB):
-    def acquisition(self, X):
-        return super().acquisition(X)
-
-
 def test_policy_keeps_the_rule_and_epsilon_of_a_subclass(data):
     X, y = data
     ours = Passes(beta=99, epsilon=0.3)
     wrapped = Policy(ours).fit(X, y)
     assert_allclose(wrapped.select_proba(X), ours.fit(X, y).select_proba(X))
-    with pytest.raises(TypeError, match="overrides how it chooses"):
-        Policy(make_pipeline(StandardScaler(), ByColumn())).fit(X, y)
-    with pytest.raises(TypeError, match="overrides partial_fit"):
-        Policy(make_pipeline(StandardScaler(), ours)).fit(X, y)
 
 
-@pytest.mark.parametrize("policy", [Bounds(), Policy(Passes())], ids=repr)
+@pytest.mark.parametrize("policy", [Passes(), Policy(Passes())], ids=repr)
 def test_a_linear_subclass_still_crosses_the_arms_features(policy, data):
     X, arms = data[0], np.arange(60) % 2
     log = make_log(arms, X[:, 0] * (2 * arms - 1))
@@ -168,7 +106,7 @@ def test_a_linear_subclass_still_crosses_the_arms_features(policy, data):
 
 
 class Doubles(LinUCB):
-    def predict(self, X, return_std=False):
+    def predict(self, X):
         return 2 * super().predict(X)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from .typing import Array, Data
-from .validation import as_python, as_table, check_dense_size, column_names
+from .validation import as_table, check_dense_size, column_names
+from .validation._frames import frame_of, is_frame
 
 
 def plain_table(X: Data) -> Data:
@@ -41,25 +42,16 @@ def find_column(X: Data, feature: Any, argument: str) -> tuple[int, str]:
 
 
 def column_values(X: Data, j: int) -> list[Any]:
-    if hasattr(X, "iloc"):
-        return as_python(X.iloc[:, j])
-    if sparse.issparse(X):
-        return X[:, [j]].toarray().ravel().tolist()
-    if isinstance(X, np.ndarray):
-        return as_python(np.asarray(X)[:, j])
-    return as_python(X[column_names(X)[j]])
+    if is_frame(X):
+        return frame_of(X)[:, j].to_list()
+    return (X[:, [j]].toarray().ravel() if sparse.issparse(X) else X[:, j]).tolist()
 
 
 def rearranged(X: Data, j: int, rows: Array) -> Data:
     """Return a copy of `X` in which column `j` has its values of these rows."""
-    if hasattr(X, "iloc"):
-        X = X.copy()
-        X.isetitem(j, X.iloc[rows, j].array)
-        return X
-    if hasattr(X, "with_columns"):  # polars
-        return X.with_columns(X[:, j].gather(rows))
-    if hasattr(X, "set_column"):  # Arrow
-        return X.set_column(j, X.field(j), X.column(j).take(rows))
+    if is_frame(X):
+        frame = frame_of(X)
+        return frame.with_columns(frame[:, j][rows]).to_native()
     X = X.copy()
     X[:, j] = X[rows, j]
     return X

@@ -17,8 +17,14 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .typing import Data
-from .validation import NoContext, as_table, check_column_order, check_features
-from .warnings import warn
+from .validation import (
+    NoContext,
+    as_table,
+    check_column_order,
+    column_names,
+    is_dicts,
+    wrapped_input,
+)
 
 Steps: TypeAlias = list[tuple[str, Any]]
 
@@ -75,10 +81,9 @@ def transform(steps: Steps, X: Data) -> Data:
     return X
 
 
-def check_wrapped_columns(estimator: Any, X: Data) -> None:
-    """Check `X` against a pipeline whose steps are about to be used one by one."""
-    if isinstance(estimator, Pipeline):
-        check_column_order(estimator, X, reset=False)
+def check_wrapped_columns(estimator: Any, X: Data) -> Data:
+    """Return `X` for a pipeline whose steps are about to be used one by one."""
+    return wrapped_input(estimator, X) if unwrap(estimator)[0] else X
 
 
 def allows_nan(estimator: Any) -> bool:
@@ -89,21 +94,23 @@ def allows_nan(estimator: Any) -> bool:
 
 
 def check_input(wrapper: Any, X: Data, *, reset: bool = False) -> Data:
-    """Do `check_features`, but leave the values to any transformers of the policy."""
-    if not unwrap(wrapper.policy)[0]:
-        return check_features(
-            wrapper, X, reset=reset, allow_nan=allows_nan(wrapper.policy)
-        )
+    """Record or verify the columns, and leave their values to what is wrapped."""
     check_column_order(wrapper, X, reset=reset)
-    return validate_data(wrapper, as_table(X), reset=reset, skip_check_array=True)
+    X = as_table(wrapped_input(wrapper, X))
+    return (
+        X
+        if is_dicts(X)
+        else validate_data(wrapper, X, reset=reset, skip_check_array=True)
+    )
 
 
 def fit_missing(
-    steps: Steps, X: Data, y: Data, *, doubt: bool, trains: bool = True
+    steps: Steps, X: Data, y: Data, *, is_batch: bool, trains: bool = True
 ) -> tuple[Steps, Data]:
     """Return the steps with fitted clones for the unfitted ones, and their output.
 
-    `trains` says whether anything will be fitted to that output.
+    `is_batch` says that the rows are only the first of more to come, and `trains` that
+    something will be fitted to the output.
     """
     fitted: Steps = []
     for name, step in steps:
@@ -112,8 +119,8 @@ def fit_missing(
         try:
             X = _apply(name, step, X)
         except NotFittedError:
-            _check_sample(name, as_table(X), doubt)
-            step, doubt = clone(step, safe=False), False
+            _check_sample(name, as_table(X), is_batch)
+            step, is_batch = clone(step, safe=False), False
             if trains and y is not None and hasattr(step, "fit_transform"):
                 X = step.fit_transform(X, y)  # or a row would be encoded by its reward
             else:
@@ -123,13 +130,13 @@ def fit_missing(
     return fitted, X
 
 
-def _check_sample(name: str, X: Data, doubt: bool) -> None:
-    advice = "Call the pipeline's fit_transformers(X) first, with some typical rows."
+def _check_sample(name: str, X: Data, is_batch: bool) -> None:
+    advice = "Fit it first on some typical rows, as a pipeline's fit_transformers does."
     if X.shape[0] < 2:
         raise ValueError(f"The step {name!r} cannot be fitted on one row. {advice}")
-    if doubt and (constant := _constant_columns(X)):
-        warn(
-            f"The step {name!r} is fitted for good on {X.shape[0]} rows in which "
+    if is_batch and (constant := _constant_columns(X)):
+        raise ValueError(
+            f"The step {name!r} would be fitted for good on {X.shape[0]} rows in which "
             f"{len(constant)} columns are constant, such as {constant[0]!r}. {advice}"
         )
 
@@ -141,5 +148,5 @@ def _constant_columns(X: Data) -> list[Any]:
     table = np.asarray(X).reshape(X.shape[0], -1)
     if table.dtype == object:  # its missing values cannot be compared
         table = table.astype(str)
-    names = list(getattr(X, "columns", range(table.shape[1])))
+    names = column_names(X) or range(table.shape[1])
     return [names[k] for k in np.flatnonzero((table == table[0]).all(axis=0))]

@@ -17,9 +17,9 @@ from .._utils.validation import (
     doubt_arms,
     label_array,
     number_labels,
+    row_labels,
     spelling,
 )
-from .._utils.warnings import warn
 from ._features import read_features, read_row
 
 
@@ -34,9 +34,7 @@ class Arms:
     feature_names: list[Any] | None = None
 
     def __post_init__(self) -> None:
-        self.table: Data = (
-            None  # the parameter that `features` were last checked against
-        )
+        self.table: Data = None  # the parameter, as `features` were last checked
         self.numbers = number_labels(self.labels)
         self.on_offer = [self.labels[number] for number in self.offered]
         self.columns = label_array(self.on_offer)
@@ -46,12 +44,12 @@ class Arms:
         """Check the parameters `arms` and `arm_features`."""
         if table is None:
             return cls._named(arms)
-        if arms is None and not hasattr(table, "iloc"):
+        if arms is None and row_labels(table) is None:
             raise ValueError(
                 "arm_features needs `arms` to say whose rows they are, unless it is a "
                 "pandas data frame indexed by arm."
             )
-        named = cls._named(table.index if arms is None else arms)
+        named = cls._named(row_labels(table) if arms is None else arms)
         given = None if arms is None else named.labels
         features = read_features(table, named.labels)
         return cls(given, named.labels, named.offered, features, column_names(table))
@@ -83,11 +81,24 @@ class Arms:
             raise ValueError(f"arms has {label!r} more than once. Name each arm once.")
         return cls(labels, labels, list(range(len(labels))))
 
-    @classmethod
-    def found_in(cls, actions: list[Any]) -> Arms:
-        labels = distinct(actions)
-        doubt_arms(labels)
-        return cls(None, labels, list(range(len(labels))))
+    def with_found(self, actions: list[Any]) -> Arms:
+        """Return these and, on offer, the other arms of a log."""
+        found = [label for label in distinct(actions) if label not in self.numbers]
+        doubt_arms(found, named=self.labels)
+        new = range(len(self.labels), len(self.labels) + len(found))
+        return Arms(None, self.labels + found, [*self.offered, *new])
+
+    def changed_as(self, old: Arms, added: list[Any]) -> Arms:
+        """Return these with the arms that were `added` to `old`, or removed from it."""
+        arms, offered = self, set(old.offered)
+        for n, label in enumerate(old.labels):
+            is_kept = n not in offered or label in added or old.given is not None
+            if is_kept and label not in arms.numbers:
+                has_row = old.features is not None and arms.features is not None
+                arms = arms.adding(label, old.features[n] if has_row else None)  # type: ignore[index]
+            if n not in offered:
+                arms = arms.removing(label)
+        return arms
 
     def number(self, labels: list[Any]) -> Array:
         """Look up arms, on offer or not."""
@@ -119,10 +130,10 @@ class Arms:
             seen = {spelling(label) for label in logged}
             unseen = [arm for arm in self.on_offer if spelling(arm) not in seen]
             if strangers and unseen:
-                warn(
+                raise ValueError(
                     f"The log has unknown arms, {reprlib.repr(strangers)}, and lacks "
                     f"{reprlib.repr(unseen)}. If those are the same under other names, "
-                    "rename them; as it is, the estimate is biased."
+                    "rename them. If they are retired, call add_arm and remove_arm."
                 )
 
     def adding(self, label: Any, row: Data) -> Arms:

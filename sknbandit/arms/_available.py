@@ -16,8 +16,9 @@ from .._utils.validation import (
     check_labels,
     column_names,
     is_collection,
+    is_frame,
+    row_labels,
 )
-from .._utils.warnings import warn
 from ._arms import Arms
 
 
@@ -29,7 +30,7 @@ def read_available(arms: Arms, available: Data, n_rounds: int, X: Data) -> Array
     is_keyed = _is_keyed(arms, available)
     if not is_keyed:
         check_aligned(X=X, available=available)
-    if is_keyed or hasattr(available, "columns"):
+    if is_keyed or is_frame(available):
         return check_mask(np.transpose(_by_label(arms, available)), shape)
     if type(available) is np.ndarray and available.dtype == bool:
         return check_mask(available, shape)
@@ -57,7 +58,7 @@ def read_past(arms: Arms, entries: list[Any]) -> Array:
 
 def _present(arms: Arms, entry: Any) -> Any:
     """Leave out of an entry the arms that are unknown, and bar those that it lacks."""
-    has_bits = hasattr(entry, "iloc") and all(map(_is_bit, entry))
+    has_bits = row_labels(entry) is not None and all(map(_is_bit, entry))
     if _is_keyed(arms, entry) or (has_bits and not arms.numbers.keys() & {0, 1}):
         flags = dict(entry)
         is_named = flags.keys() <= arms.numbers.keys()
@@ -96,7 +97,7 @@ def _is_bit(value: Any) -> bool:
 
 def _is_keyed(arms: Arms, flags: Data) -> bool:
     """Tell a dict, or a pandas series of flags, which has labels of its own."""
-    if not hasattr(flags, "iloc") or flags.ndim > 1:
+    if row_labels(flags) is None or flags.ndim > 1:
         return isinstance(flags, Mapping)
     if any(map(_is_boolean, flags)):
         return bool(check_labels(flags, "available"))  # raises for a missing flag
@@ -123,7 +124,7 @@ def _by_label(arms: Arms, flags: Data) -> list[Array]:
 
 
 def _are_flags(arms: Arms, rows: list[Any]) -> bool:
-    """Tell whether rows of 0 and 1 are a mask. Where they may be labels, warn."""
+    """Tell whether rows of 0 and 1 are a mask. Raise where they may be labels."""
     n_arms = len(arms.offered)
     for row in rows:
         is_ordered = not isinstance(row, set | frozenset) and not _is_keyed(arms, row)
@@ -134,14 +135,12 @@ def _are_flags(arms: Arms, rows: list[Any]) -> bool:
     rows = [as_python(row) for row in rows]
     if all(_is_boolean(value) for row in rows for value in row):
         return True
-    are_labels = all(len(arms.numbers.keys() & row) == n_arms for row in rows)
     if n_arms == 2 and arms.numbers.keys() >= {0, 1}:
-        warn(
+        raise ValueError(
             "available holds 0 and 1, which may be a mask or the labels of the arms 0 "
-            f"and 1. It is read as {'labels' if are_labels else 'a mask'}. For a mask "
-            "give True and False; for labels, sets such as {0, 1}."
+            "and 1. For a mask give True and False; for labels, sets such as {0, 1}."
         )
-    return not are_labels
+    return not all(len(arms.numbers.keys() & row) == n_arms for row in rows)
 
 
 def _row(arms: Arms, available: Data) -> Array:

@@ -7,7 +7,6 @@ from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from .._actions import Actions, Group, check_choice
 from .._learner import Learner
@@ -18,38 +17,31 @@ from .._utils.steps import Steps, check_input, fit_missing, transform, unwrap
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import (
     NoContext,
+    as_table,
     check_aligned,
-    check_column_order,
     check_integer,
     check_labels,
     check_matrix,
+    wrapped_input,
 )
 from ..evaluation._game import Game, Player
 from ..evaluation._log import check_log
 from ..evaluation._off_policy import OffPolicyScorer
 from ..evaluation._slates import NOTHING_SEEN
-from ..models import Clones, Feedback, Model
-from ..policies import NTKUCB
+from ..models import Clones, Feedback, has_std
+from ..policies import NTKUCB, Policy
 from ..policies._base import BasePolicy
-from ..policies._estimator import BaseBandit, Problem
+from ..policies._estimator import Problem
 from ..policies._linear import linear_weights
-from ..policies._overrides import (
-    PLAY,
-    by_probabilities,
-    by_scores,
-    overrides,
-    refusal,
-    through_partial_fit,
-)
 from ._arms import Arms
-from ._available import read_available, read_past
-from ._features import read_features
+from ._available import read_available
 from ._foreign import OneClonePerArm
+from ._roster import Roster
 
 _DEFAULT = NTKUCB()
 
 
-class ArmBandit(BaseBandit, DefaultPart):
+class ArmBandit(Roster, DefaultPart):
     """Choose one of several named arms for each context.
 
     The result is that of the policy on the block encoding of Kassraie and Krause
@@ -104,9 +96,7 @@ class ArmBandit(BaseBandit, DefaultPart):
     """
 
     __metadata_request__predict: ClassVar = {"available": True}
-    _arms: Arms
     _steps: Steps  # the fitted transformers, if the policy is a pipeline
-    _copies: dict[int, Any]  # for each arm, of a policy with its own partial_fit
 
     def __init__(
         self,
@@ -128,16 +118,15 @@ class ArmBandit(BaseBandit, DefaultPart):
         if self.policy is None:
             return _DEFAULT
         policy = unwrap(self.policy)[1]
-        if not isinstance(policy, BasePolicy):
-            return OneClonePerArm(policy)
-        if not overrides(policy, BasePolicy, *PLAY, "predict"):
-            return policy
-        if overrides(policy, BasePolicy, "select", "select_proba"):
-            raise refusal(policy, "select or select_proba", "an ArmBandit")
-        is_cloned = isinstance(vars(self).get("_model"), Clones)
-        if is_cloned or overrides(policy, BasePolicy, "predict", "acquisition"):
-            return OneClonePerArm(policy)
-        return policy
+        if (
+            isinstance(policy, BasePolicy)
+            and type(vars(self).get("_model")) is not Clones
+        ):
+            if policy._is_plain:
+                return policy
+            if has_std(policy):
+                return Policy(policy)
+        return OneClonePerArm(policy)
 
     def _problem(self, n_features: int) -> Problem:
         features = self._all_arms().features
@@ -152,70 +141,33 @@ class ArmBandit(BaseBandit, DefaultPart):
     def _given_seed(self) -> Seed:
         return wrapper_seed(self.random_state, self.policy)
 
-    def _rows(self, X: Data, *, reset: bool = False) -> Array:
-        n_features = vars(self).get("n_features_in_")
-        if type(X) is NoContext or n_features == 0:
-            if not (reset or n_features is None) and (type(X) is NoContext) != (
-                n_features == 0
-            ):
-                fitted = f"{n_features} features" if n_features else "no context"
-                raise ValueError(
-                    f"The bandit was fitted with {fitted}, so X must "
-                    f"{'not ' if n_features else ''}be None. Call fit to start again."
-                )
-            if type(X) is NoContext:
-                if reset:
-                    self.n_features_in_ = 0
-                    self.__dict__.pop("feature_names_in_", None)
-                return np.ones((len(X), 1))
+    def _rows(self, X: Data, *, reset: bool = False, learns: bool = False) -> Array:
+        n_features = None if reset else vars(self).get("n_features_in_")
+        is_empty = getattr(X, "shape", ())[1:] == (0,)
+        if n_features is not None and is_empty != (n_features == 0):
+            fitted = f"{n_features} features" if n_features else "no context"
+            raise ValueError(
+                f"The bandit was fitted with {fitted}, so X must "
+                f"{'not ' if n_features else ''}be None. Call fit to start again."
+            )
+        if is_empty:
+            if reset:
+                self.n_features_in_ = 0
+                self.__dict__.pop("feature_names_in_", None)
+            return np.ones((as_table(X).shape[0], 1))
         if not (steps := vars(self).get("_steps") or unwrap(self.policy)[0]):
-            return super()._rows(X, reset=reset)
-        check_column_order(self, X, reset=False)
-        return check_matrix(transform(steps, X), allow_nan=self._policy()._allows_nan())
+            return super()._rows(X, reset=reset, learns=learns)
+        X = transform(steps, wrapped_input(self, X))
+        return check_matrix(X, allow_nan=self._policy()._allows_nan())
 
-    def _training_rows(self, X: Data, *, doubt: bool = True) -> Array:
+    def _training_rows(self, X: Data, *, is_batch: bool = True) -> Array:
         if "_steps" in vars(self):
             return self._rows(X)
         if type(X) is NoContext or not (steps := unwrap(self.policy)[0]):
             return super()._training_rows(X)
         check_input(self, X, reset=True)
-        self._steps, X = fit_missing(copy.deepcopy(steps), X, None, doubt=doubt)
+        self._steps, X = fit_missing(copy.deepcopy(steps), X, None, is_batch=is_batch)
         return check_matrix(X, allow_nan=self._policy()._allows_nan())
-
-    def _all_arms(self) -> Arms:
-        """Return those of the parameters, with all changes since."""
-        arms, given = vars(self).get("_arms"), self.arms
-        if isinstance(given, list | tuple | range):  # this runs in every round
-            given = list(given)
-        elif given is not None:
-            given = check_labels(given, "arms")
-        is_same = arms is not None and arms.given == given
-        if arms is not None and is_same and arms.has_features(self.arm_features):
-            return arms
-        if self.__sklearn_is_fitted__():
-            raise ValueError(
-                f"{'arm_features' if is_same else 'arms'} changed since the bandit was "
-                "fitted. Set it back and use add_arm and remove_arm, or call fit to "
-                "start again."
-            )
-        return Arms.of(self.arms, self.arm_features)
-
-    def _on_offer(self) -> Arms:
-        arms = self._all_arms()
-        if not arms.offered:
-            self._policy()  # raises if the arms were given in place of the policy
-            raise ValueError(
-                "There is no available arm. Give `arms`, or call add_arm or fit."
-            )
-        return arms
-
-    @property
-    def arms_(self) -> Array:
-        """The arms on offer."""
-        arms = self._arms if self.__sklearn_is_fitted__() else self._all_arms()
-        if not arms.labels:
-            raise AttributeError("There are no arms yet: give `arms`, or call fit.")
-        return arms.columns.copy()
 
     def _weights(self) -> Array:
         self._fitted()
@@ -243,53 +195,10 @@ class ArmBandit(BaseBandit, DefaultPart):
         return self._attribute("length_scale")
 
     @atomic
-    def add_arm(self, arm: Any, features: Data = None) -> Self:
-        """Offer a new arm, or one that was removed.
-
-        A new one starts from what arms like it have taught, or else from the prior.
-
-        Parameters
-        ----------
-        arm : hashable
-            Its label.
-        features : array-like or dict of shape (n_arm_features,), default=None
-            Its row of `arm_features`, if the bandit has them and they lack it.
-
-        Returns
-        -------
-        self : object
-            The bandit. `fit` returns it to the arms of its parameter.
-        """
-        arm, table = check_labels([arm], "arm")[0], self.arm_features
-        is_indexed = hasattr(table, "iloc") and arm in table.index
-        given = self._all_arms().given or []
-        if features is None and is_indexed and all(a in table.index for a in given):
-            features = read_features(table, [arm])
-        self._arms = self._all_arms().adding(arm, features)
-        return self
-
-    @atomic
-    def remove_arm(self, arm: Any) -> Self:
-        """Stop offering an arm. Its late rewards are still accepted.
-
-        Parameters
-        ----------
-        arm : hashable
-            Its label.
-
-        Returns
-        -------
-        self : object
-            The bandit. `fit` returns it to the arms of its parameter.
-        """
-        self._arms = self._all_arms().removing(check_labels([arm], "arm")[0])
-        return self
-
-    @atomic
     def fit(
         self, X: Data, y: Data, sample_weight: Data = None, *, progress: bool = False
     ) -> Self:
-        """Forget everything, and learn from a log.
+        """Forget what was learned, and learn from a log. The arms on offer stay.
 
         Parameters
         ----------
@@ -310,8 +219,6 @@ class ArmBandit(BaseBandit, DefaultPart):
             The fitted bandit.
         """
         self._forget()
-        for name in ("_arms", "_steps", "_copies"):
-            self.__dict__.pop(name, None)
         return self._add(X, y, sample_weight, complete=True, progress=progress)
 
     @atomic
@@ -346,7 +253,7 @@ class ArmBandit(BaseBandit, DefaultPart):
     ) -> Self:
         check_aligned(X=X, y=y, sample_weight=sample_weight)
         X = NoContext.of(check_log(y).n_rounds) if X is None else X
-        X = self._training_rows(X, doubt=not complete)
+        X = self._training_rows(X, is_batch=not complete)
         log = check_log(y, len(X))
         weights = self._training_weights(sample_weight, len(X))
         actions, rewards, slots = log.actions, log.rewards, None
@@ -358,8 +265,8 @@ class ArmBandit(BaseBandit, DefaultPart):
             keys, times = (v if v is None else v[rounds] for v in (keys, times))
             if not (weights.any() or self.__sklearn_is_fitted__()):
                 raise ValueError(NOTHING_SEEN)
-        arms, actions = self._all_arms(), list(compress(actions, weights.tolist()))
-        self._arms = arms = arms if arms.labels else Arms.found_in(actions)
+        actions = list(compress(actions, weights.tolist()))
+        self._arms = arms = self._arms_for(actions, complete=complete)
         numbers = known = arms.number(actions)
         if len(known) < len(X):
             numbers = np.zeros(len(X), dtype=np.intp)
@@ -370,15 +277,6 @@ class ArmBandit(BaseBandit, DefaultPart):
         (self._learn_with_bar if progress else self._learn)(feedback)
         return self
 
-    def _learn(self, feedback: Feedback) -> Model:
-        if overrides(policy := self._policy(), BasePolicy, "partial_fit"):
-            self._copies, feedback = through_partial_fit(
-                clone(policy),
-                vars(self).get("_copies", {}),
-                feedback.take(feedback.weights > 0),
-            )
-        return super()._learn(feedback)
-
     def _player(self, game: Game) -> Player | None:
         if game.arms is None:
             raise TypeError(
@@ -386,11 +284,7 @@ class ArmBandit(BaseBandit, DefaultPart):
                 "for each candidate. Use the bare policy."
             )
         arms = self._arms = self._on_offer()
-        if (
-            arms.on_offer != check_labels(game.arms, "arms")
-            or overrides(self, ArmBandit, *PLAY)
-            or overrides(self._policy(), BasePolicy, "partial_fit")
-        ):
+        if arms.on_offer != check_labels(game.arms, "arms"):
             return None
         return self._look_ahead(game, arms.offered)
 
@@ -439,10 +333,6 @@ class ArmBandit(BaseBandit, DefaultPart):
             keys = check_labels(keys, "keys")
             n_rounds = len(keys) if X is None and n_rounds == 1 else n_rounds
         arms, learner, actions = self._offer(X, available, n_rounds)
-        if overrides(self, ArmBandit, "select_proba"):
-            given = {} if available is None else {"available": available}
-            X = NoContext.of(actions.n_rounds) if X is None else X
-            learner = by_probabilities(learner, self.select_proba(X, **given))
         if keys is not None:
             names = dict(zip(arms.offered, arms.on_offer, strict=True))
             keys = self._keys(keys, actions.n_rounds, names)
@@ -563,12 +453,6 @@ class ArmBandit(BaseBandit, DefaultPart):
         self._fitted()
         return OffPolicyScorer("snips")(self, X, y, sample_weight)
 
-    def _check_logged(self, actions: list[Any]) -> None:
-        self._on_offer().check_logged(actions)
-
-    def _logged_mask(self, entries: list[Any]) -> Array:
-        return read_past(self._on_offer(), entries)
-
     def _offer(
         self, X: Data, available: Data, n_rounds: int
     ) -> tuple[Arms, Learner, Actions]:
@@ -579,12 +463,9 @@ class ArmBandit(BaseBandit, DefaultPart):
         arms, rows = self._on_offer(), self._rows(X)
         index = np.arange(len(rows) * len(arms.offered)).reshape(len(rows), -1)
         group = Group(slice(None), index, read_available(arms, available, len(rows), X))
-        learner = self._learner(rows.shape[1])
-        if overrides(self, ArmBandit, "acquisition"):
-            learner = by_scores(learner, self.acquisition(X))
-        elif type(X) is NoContext and not overrides(self, ArmBandit, "select_proba"):
+        if type(X) is NoContext:
             rows, group.index = rows[:1], index % len(arms.offered)
-        return arms, learner, Actions(rows, arms.offered, [group])
+        return arms, self._learner(rows.shape[1]), Actions(rows, arms.offered, [group])
 
 
 def _or_one_round(X: Data) -> Data:

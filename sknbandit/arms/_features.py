@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array, Data
-from .._utils.validation import check_labels, check_matrix, column_names, number_labels
+from .._utils.validation import (
+    check_labels,
+    check_matrix,
+    column_names,
+    number_labels,
+    row_labels,
+)
 
 
 def read_features(table: Data, labels: list[Any]) -> Array:
@@ -17,9 +23,9 @@ def read_features(table: Data, labels: list[Any]) -> Array:
     is_column = len(getattr(table, "shape", None) or np.shape(table)) == 1
     values = np.asarray(table)[:, None] if is_column else table
     features = check_matrix(values, "arm_features").copy()
-    if hasattr(table, "iloc"):
-        index = check_labels(table.index, "The index of arm_features")
-        if table.index.has_duplicates:
+    if (index := row_labels(table)) is not None:
+        index = check_labels(index, "The index of arm_features")
+        if len(set(index)) < len(index):
             raise ValueError("The index of arm_features names an arm more than once.")
         rows = number_labels(index)
         if not (missing := [label for label in labels if label not in rows]):
@@ -39,7 +45,7 @@ def read_features(table: Data, labels: list[Any]) -> Array:
 
 def read_row(features: Data, names: list[Any], width: int) -> Array:
     """Return one arm's features; by name, if both sides have names."""
-    is_named = isinstance(features, Mapping) or hasattr(features, "iloc")
+    is_named = isinstance(features, Mapping) or row_labels(features) is not None
     given = column_names(features) or (list(features.keys()) if is_named else [])
     if names and given and given != list(range(width)):
         if set(given) != set(names):

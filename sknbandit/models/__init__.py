@@ -20,38 +20,3 @@ from ._summary import SummaryBlock
 from ._triangle import Triangle
 from ._weights import Weights
 from .learned import LearnedProcess, Settings
-
-__all__ = [
-    "FIRST_SIGMA",
-    "Admission",
-    "ArmFit",
-    "Block",
-    "Clones",
-    "Decay",
-    "DiagonalCovariance",
-    "ExactCovariance",
-    "Feedback",
-    "GaussianProcess",
-    "KernelBlock",
-    "LearnedProcess",
-    "Levels",
-    "LinearBlock",
-    "LinearKernel",
-    "Model",
-    "NetworkModel",
-    "NoiseEstimator",
-    "Observations",
-    "Paired",
-    "Regressors",
-    "ReplayMemory",
-    "RewardScale",
-    "Settings",
-    "SummaryBlock",
-    "Triangle",
-    "Weights",
-    "Window",
-    "has_std",
-    "inducing_factor",
-    "paired_width",
-    "rows_by_arm",
-]

@@ -10,13 +10,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.utils import metadata_routing
 from sklearn.utils.validation import has_fit_parameter
 
 from .._utils.steps import transform, unwrap
-from .._utils.typing import Array
-from .._utils.warnings import warn
+from .._utils.typing import Array, Data
 from ._base import Feedback, Model, rows_by_arm
 from ._growing import append
 from ._scale import RewardScale
@@ -25,10 +27,6 @@ from ._scale import RewardScale
 _GROWTH = 0.1
 # On fewer rows than this, an estimator may fail for want of neighbours or folds.
 _FEW = 50
-_ARRAYS = (
-    "Policy gives its estimator arrays of numbers; a transformer that needs a data "
-    "frame goes in front of the Policy."
-)
 
 
 def _is_forest(estimator: Any) -> bool:
@@ -44,7 +42,7 @@ def _is_forest(estimator: Any) -> bool:
 
 
 def _reports_std(estimator: Any) -> bool:
-    return "return_std" in inspect.signature(estimator.predict).parameters
+    return "return_std" in inspect.signature(type(estimator).predict).parameters
 
 
 def has_std(estimator: Any) -> bool:
@@ -87,13 +85,22 @@ class Regressors(Model):
     running: RewardScale = field(default_factory=lambda: RewardScale(True))
     scale: RewardScale = field(default_factory=lambda: RewardScale(True))  # last fit's
     n_rows: int = 0
+    table: Any = None  # a setting: the categories, names and library of the columns
 
     @property
     def units(self) -> tuple[float, float]:
         return self.scale.offset, self.scale.unit
 
+    def adjusted(self, settings: dict[str, Any]) -> Self:
+        return replace(self, table=settings.get("table"))
+
+    def _given(self, X: Array) -> Data:
+        """Return rows with their categories as such, if they have any."""
+        categories, *rest = self.table or [None]
+        return categories.decode(X, *rest) if categories and categories.codes else X
+
     def predict(self, X: Array, arms: Sequence[int]) -> tuple[Array, Any]:
-        mean, std = np.empty((2, len(X), len(arms)))
+        (mean, std), X = np.empty((2, len(X), len(arms))), self._given(X)
         for k, arm in enumerate(arms):
             fit = self.fits.get(arm) or ArmFit(mean=self.scale.offset)
             least = self.scale.unit / math.sqrt(fit.n_fitted + 1)
@@ -141,59 +148,71 @@ class Regressors(Model):
                 fit, scale = self._refitted(fit, feedback.complete), running
             fits[arm] = fit
             feedback.progress(len(y[i]))
-        return type(self)(self.estimator, fits, running, scale, self.n_rows + len(y))
+        return replace(
+            self, fits=fits, running=running, scale=scale, n_rows=self.n_rows + len(y)
+        )
 
     def _refitted(self, fit: ArmFit, complete: bool) -> ArmFit:
-        y, weights, X = fit.table[:, 0], fit.table[:, 1], fit.table[:, 2:].copy()
+        y, weights = fit.table[:, 0], fit.table[:, 1]
         unfitted = ArmFit(None, fit.table, len(y), np.average(y, weights=weights))
         streams = _streams(self.estimator)
-        continues = streams and fit.fitted is not None
-        if not continues and not np.ptp(y):
+        if streams and fit.fitted is not None:
+            fitted = self._fitted(copy.deepcopy(fit.fitted), fit.table, complete)
+            return ArmFit(fitted, n_fitted=fit.n_fitted + len(y))
+        if not np.ptp(y):
             return unfitted
-        estimator = copy.deepcopy(fit.fitted) if continues else clone(self.estimator)
-        options = weight_options(estimator, weights)
         try:
-            if complete or not streams:
-                estimator.fit(X, y.copy(), **options)
-            else:
-                classes = {"classes": [0.0, 1.0]} if is_classifier(estimator) else {}
-                estimator.partial_fit(X, y.copy(), **options, **classes)
-            if fit.fitted is None:
-                _ask(estimator, X[:1], 0.0)
-        except ValueError as error:
-            is_parameter = isinstance(error, TypeError)  # sklearn's error is both
-            if continues or is_parameter or min(len(y), _n_unusual(y)) >= _FEW:
-                error.add_note(_ARRAYS)
+            fitted = self._fitted(clone(self.estimator), fit.table, complete)
+            _ask(fitted, self._given(fit.table[:1, 2:]), 0.0)
+        except ValueError:
+            # The rows are merely too few if it can learn them with some repeated.
+            values, counts = np.unique(y, return_counts=True)
+            is_common = y == values[counts.argmax()]
+            if (~is_common).sum() >= _FEW:
                 raise
-            if complete or len(y) >= _FEW:
-                warn(
-                    f"{type(estimator).__name__} could not be fitted yet, so the mean "
-                    f"reward is predicted for every row: {error} {_ARRAYS}"
-                )
+            more = (np.resize(np.flatnonzero(i), _FEW) for i in (is_common, ~is_common))
+            table = np.vstack([fit.table, *(fit.table[i] for i in more)])
+            self._fitted(clone(self.estimator), table, complete)
             return unfitted
         if streams:
-            return ArmFit(estimator, n_fitted=len(y) + continues * fit.n_fitted)
-        return replace(unfitted, fitted=estimator)
+            return ArmFit(fitted, n_fitted=len(y))
+        return replace(unfitted, fitted=fitted)
 
-
-def _n_unusual(y: Array) -> int:
-    """Count the rewards other than the most common one."""
-    return len(y) - np.unique(y, return_counts=True)[1].max()
+    def _fitted(self, estimator: Any, table: Array, complete: bool) -> Any:
+        X, y = self._given(table[:, 2:].copy()), table[:, 0].copy()
+        options: dict[str, Any] = weight_options(estimator, table[:, 1])
+        if complete or not _streams(estimator):
+            estimator.fit(X, y, **options)
+        else:
+            options |= {"classes": [0.0, 1.0]} if is_classifier(estimator) else {}
+            estimator.partial_fit(X, y, **options)
+        return estimator
 
 
 def weight_options(estimator: Any, weights: Array) -> dict[str, Array]:
     """Return the argument that gives an estimator these weights, if they are any."""
     if (weights == 1).all():
         return {}
-    name = "sample_weight"
+    router = metadata_routing.get_routing_for_object(estimator)
+    if get_config()["enable_metadata_routing"] and hasattr(router, "route_params"):
+        metadata_routing.process_routing(estimator, "fit", sample_weight=weights)
+        return {"sample_weight": np.array(weights)}
+    return {_weight_name(estimator): np.array(weights)}
+
+
+def _weight_name(estimator: Any) -> str:
     if isinstance(estimator, Pipeline):
-        name, estimator = f"{estimator.steps[-1][0]}__{name}", estimator.steps[-1][1]
-    if not has_fit_parameter(estimator, "sample_weight"):
+        return f"{estimator.steps[-1][0]}__{_weight_name(estimator.steps[-1][1])}"
+    if has_fit_parameter(estimator, "sample_weight"):
+        return "sample_weight"
+    if inspect.getfullargspec(inspect.unwrap(estimator.fit)).varkw is None:
         raise ValueError(f"{estimator!r} takes no sample_weight. Leave it out.")
-    return {name: np.array(weights)}
+    # A meta-estimator, which passes on what it is given.
+    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    return "sample_weight" if inner is None else _weight_name(inner)
 
 
-def _ask(fitted: Any, X: Array, least: float) -> tuple[Array, Any]:
+def _ask(fitted: Any, X: Data, least: float) -> tuple[Array, Any]:
     steps, last = unwrap(fitted)
     X = transform(steps, X)
 
@@ -201,6 +220,7 @@ def _ask(fitted: Any, X: Array, least: float) -> tuple[Array, Any]:
         return model.predict_proba(X)[:, 1] if is_classifier(last) else model.predict(X)
 
     if _is_forest(last):
+        X = X if sparse.issparse(X) else np.asarray(X)  # its trees know no names
         votes = np.array([mean(tree) for tree in last.estimators_])
         return votes.mean(axis=0), np.hypot(votes.std(axis=0), least)
     return last.predict(X, return_std=True) if _reports_std(last) else (mean(last), 0.0)

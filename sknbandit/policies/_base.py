@@ -16,7 +16,6 @@ from .._utils.validation import (
     check_integer,
     check_number,
     check_vector,
-    take_rows,
 )
 from ..evaluation._game import Game, Player
 from ..evaluation._logged import chosen_rows
@@ -27,7 +26,6 @@ from ..rules import UCB
 from ..rules._belief import Rule
 from ..rules._beta import check_beta
 from ._estimator import BaseBandit, Problem
-from ._overrides import PLAY, by_probabilities, by_scores, overrides
 from ._settings import parameter_names, snapshot
 
 
@@ -83,6 +81,9 @@ class BasePolicy(RegressorMixin, BaseBandit):
     def _allows_nan(self) -> bool:
         return False
 
+    def _takes_categories(self) -> bool:
+        return False
+
     def _needs_scaling(self) -> bool:
         """Tell whether the columns reach the model in the units that they have."""
         given = vars(self)
@@ -99,9 +100,7 @@ class BasePolicy(RegressorMixin, BaseBandit):
         return settings
 
     def _player(self, game: Game) -> Player | None:
-        return (
-            None if overrides(self, BasePolicy, *PLAY) else self._look_ahead(game, [0])
-        )
+        return self._look_ahead(game, [0])
 
     @atomic
     def fit(
@@ -165,7 +164,8 @@ class BasePolicy(RegressorMixin, BaseBandit):
     ) -> Self:
         check_aligned(X=X, y=y, sample_weight=sample_weight)
         X, y, sample_weight = chosen_rows(X, y, sample_weight)
-        slots = y.slots if type(y) is SlotRewards else None
+        logged = vars(y) if type(y) is SlotRewards else {}
+        slots = logged.get("slots")
         if slots is not None and not len(slots):
             if self.__sklearn_is_fitted__():
                 return self
@@ -174,7 +174,7 @@ class BasePolicy(RegressorMixin, BaseBandit):
         y = check_vector(y, "y", len(X))
         weights = self._training_weights(sample_weight, len(X))
         arms = np.zeros(len(X), np.intp)
-        feedback = Feedback(X, arms, np.asarray(y), weights, complete, slots=slots)
+        feedback = Feedback(X, arms, np.asarray(y), weights, complete, **logged)
         (self._learn_with_bar if progress else self._learn)(feedback)
         return self
 
@@ -266,10 +266,6 @@ class BasePolicy(RegressorMixin, BaseBandit):
         """
         candidates = read_candidates(Z, rounds, available)
         learner, actions = self._offer(candidates)
-        if overrides(self, BasePolicy, "select_proba"):
-            options = {"rounds": rounds, "available": available}
-            given = {name: v for name, v in options.items() if v is not None}
-            learner = by_probabilities(learner, self.select_proba(Z, **given))
         if keys is not None:
             check_aligned(Z=Z, keys=keys)
             size = max(group.index.shape[1] for group in actions.groups)
@@ -315,13 +311,7 @@ class BasePolicy(RegressorMixin, BaseBandit):
 
     def _offer(self, candidates: Candidates) -> tuple[Learner, Actions]:
         X = self._rows(candidates.table)
-        learner = self._learner(X.shape[1])
-        if overrides(self, BasePolicy, "acquisition"):
-            scores = np.empty(len(X))
-            for rows in (rows for group in candidates.groups for rows in group.index):
-                scores[rows] = self.acquisition(take_rows(candidates.table, rows))
-            learner = by_scores(learner, scores)
-        return learner, Actions(X, [0], candidates.groups)
+        return self._learner(X.shape[1]), Actions(X, [0], candidates.groups)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the share of the attainable gain that the policy earns online.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,20 +12,21 @@ from tqdm.auto import tqdm
 
 from .._learner import Learner, belief_of
 from .._utils.random import integer_or_none
+from .._utils.subclasses import Sealed
 from .._utils.typing import Array, Data
 from .._utils.validation import (
     check_dense_size,
     check_features,
+    check_scaled,
     check_weights,
-    doubt_times,
-    take_rows,
+    known_names,
+    library_of,
 )
 from ..evaluation._game import Game
 from ..evaluation._seen import Seen, with_rows
 from ..models import Feedback, Model
 from ..rules._ucb import bonus_of
 from ._lookahead import LookAhead
-from ._overrides import overrides, refusal
 from ._seeded import Seeded
 from ._settings import check_unchanged
 
@@ -40,7 +40,7 @@ class Problem(NamedTuple):
     arm_features: Array | None = None
 
 
-class BaseBandit(Seeded):
+class BaseBandit(Sealed, Seeded):
     """Holds a model. `_policy` says how to use it."""
 
     _model: Model
@@ -77,8 +77,8 @@ class BaseBandit(Seeded):
     def _fitted(self) -> Model:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' "
-                "or 'partial_fit' first; only choosing works without data."
+                f"This {type(self).__name__} is not fitted yet: nothing has been "
+                "learned. Give 'fit' or 'partial_fit' rewards; choosing needs none."
             )
         return self._model
 
@@ -94,6 +94,9 @@ class BaseBandit(Seeded):
         if model is None:
             model = self._policy()._prior(self._problem(n_features))
         settings = self._adjustments()
+        if categories := vars(self).get("_categories"):
+            table = categories, known_names(self), library_of(self)
+            settings = settings | {"table": table}
         return model.adjusted(settings) if settings else model
 
     def _learner(self, n_features: int) -> Learner:
@@ -101,18 +104,32 @@ class BaseBandit(Seeded):
 
     def _forget(self) -> None:
         """Return to the state of a new instance."""
-        for name in ("_model", "_fitted_with", "_random", "_decisions", "_seen"):
+        for name in (
+            "_model",
+            "_fitted_with",
+            "_random",
+            "_decisions",
+            "_seen",
+            "_categories",
+        ):
             self.__dict__.pop(name, None)
 
-    def _rows(self, X: Data, *, reset: bool = False) -> Array:
-        allow_nan = self._policy()._allows_nan()
-        return check_features(self, X, reset=reset, allow_nan=allow_nan)
+    def _rows(self, X: Data, *, reset: bool = False, learns: bool = False) -> Array:
+        policy = self._policy()
+        return check_features(
+            self,
+            X,
+            reset=reset,
+            allow_nan=policy._allows_nan(),
+            categories=policy._takes_categories(),
+            learns=learns,
+        )
 
-    def _training_rows(self, X: Data, *, doubt: bool = True) -> Array:
+    def _training_rows(self, X: Data, *, is_batch: bool = True) -> Array:
         if type(X) is not np.ndarray and sparse.issparse(X):  # before it is made dense
             check_dense_size(X.shape, "X")
             self._current(X.shape[1]).check_room({0: 1}, X.shape[1])
-        return self._rows(X, reset=not self.__sklearn_is_fitted__())
+        return self._rows(X, reset=not self.__sklearn_is_fitted__(), learns=True)
 
     def _training_weights(self, sample_weight: Data, n_rows: int) -> Array:
         is_fitted = self.__sklearn_is_fitted__()
@@ -131,7 +148,7 @@ class BaseBandit(Seeded):
             feedback = feedback.take(np.flatnonzero(feedback.weights))
         if len(feedback.y):
             if "_model" not in vars(self) and self._policy()._needs_scaling():
-                doubt_times(feedback.X)
+                check_scaled(feedback.X)
             self._model, self._fitted_with = learner.learn(feedback), settings
             self._seen = with_rows(vars(self).get("_seen"), feedback)
         return self._model
@@ -144,8 +161,10 @@ class BaseBandit(Seeded):
 
     def _look_ahead(self, game: Game, arms: list[int]) -> LookAhead | None:
         """Return the fast player, but not for slates, or choices to be remembered."""
+        if not self._is_plain:
+            return None
         self._check_settings()
-        X = self._training_rows(game.table, doubt=False)
+        X = self._training_rows(game.table, is_batch=False)
         learner = self._learner(X.shape[1])
         if type(learner) is not Learner or game.top_k is not None:
             return None
@@ -154,17 +173,6 @@ class BaseBandit(Seeded):
         learner.model.check_room(dict.fromkeys(arms, n_rewards / len(arms)), X.shape[1])
         learner.uniforms = self._stream().uniforms
         return LookAhead(learner, self._learn, game, X, arms)
-
-    def _check_select(self, table: Data, game: Game) -> None:
-        """Refuse an estimate if `select` was overridden to choose otherwise."""
-        base: Any = next(k for k in type(self).__mro__[::-1] if "select" in vars(k))
-        if overrides(self, base, "select") and not overrides(
-            self, base, "select_proba"
-        ):
-            offers = [take_rows(table, rows) for rows in game.index[:50]]
-            ours, theirs = (copy.deepcopy(self).reseed(0) for _ in range(2))
-            if any(np.any(base.select(ours, Z) != theirs.select(Z)) for Z in offers):
-                raise refusal(self, "select but not select_proba", "an estimate")
 
     def _bounds(self, X: Array, arms: list[int], n_arms: int) -> Array:
         """Return the upper confidence bounds among so many arms."""

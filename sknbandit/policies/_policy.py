@@ -18,7 +18,6 @@ from ..rules._checked import Checked
 from ._base import BasePolicy
 from ._estimator import Problem
 from ._kernel import NTKUCB
-from ._overrides import overrides, refusal
 from ._settings import snapshot
 from ._sup import Sup
 
@@ -83,7 +82,7 @@ class Policy(BasePolicy, DefaultPart):
             return NTKUCB()
         if (inner := self._inner()) is None:
             return UCB() if has_std(self.estimator) else InverseGap()
-        if overrides(inner, BasePolicy, "predict") and not has_std(inner):
+        if not has_std(inner):
             return InverseGap()
         rule = inner._make_rule()
         return getattr(rule, "rule", rule)
@@ -102,19 +101,14 @@ class Policy(BasePolicy, DefaultPart):
                 "or another policy as the estimator."
             )
         if isinstance(last, BasePolicy):
-            if overrides(last, BasePolicy, "select", "select_proba", "acquisition"):
-                raise refusal(last, "how it chooses", "Policy")
-            if last is not estimator and overrides(last, BasePolicy, "partial_fit"):
-                raise TypeError(
-                    f"{type(last).__name__} overrides partial_fit, but Policy refits a "
-                    "pipeline with fit. Put the transformers in front of the Policy."
-                )
             return last
-        is_estimator = isinstance(estimator, BaseEstimator)
-        needs = (
-            "predict_proba" if is_estimator and is_classifier(estimator) else "predict"
-        )
-        if not (is_estimator and hasattr(estimator, needs)) or hasattr(last, "arms"):
+        is_estimator = isinstance(last, BaseEstimator) and not hasattr(last, "arms")
+        # A meta-estimator may not show its methods until it is fitted.
+        if not is_estimator or not (
+            hasattr(last, "predict_proba") or hasattr(last, "final_estimator")
+            if is_classifier(last)
+            else hasattr(type(last), "predict")
+        ):
             raise TypeError(
                 "estimator must be a policy such as NTKUCB(), an sklearn regressor, or "
                 f"a classifier with predict_proba; got {estimator!r}."
@@ -124,9 +118,8 @@ class Policy(BasePolicy, DefaultPart):
     def _ours(self) -> BasePolicy | None:
         """Return the estimator, if its own model can be used."""
         inner = self._inner()
-        if inner is None or isinstance(self.estimator, Pipeline):
-            return None
-        return None if overrides(inner, BasePolicy, "predict", "partial_fit") else inner
+        is_plain = inner is not None and inner._is_plain
+        return inner if is_plain and not isinstance(self.estimator, Pipeline) else None
 
     def _prior(self, problem: Problem) -> Model:
         ours = self._ours()
@@ -161,6 +154,10 @@ class Policy(BasePolicy, DefaultPart):
 
     def _allows_nan(self) -> bool:
         return allows_nan(self.estimator)
+
+    def _takes_categories(self) -> bool:
+        ours = self._ours()
+        return ours is None or ours._takes_categories()
 
     def _needs_scaling(self) -> bool:
         ours = self._ours()

@@ -1,20 +1,18 @@
-"""Checks of data and parameters, with errors that name the cause and the fix."""
+"""The boundary: input in any form becomes plain arrays, or an error that says why not.
 
-from ._floats import (
-    check_features,
-    check_matrix,
-    check_vector,
-    check_weights,
-    doubt_times,
-)
-from ._frames import (
-    check_aligned,
+Nothing outside this folder asks which library a data frame is from.
+"""
+
+from ._categories import Categories
+from ._columns import (
     check_column_order,
-    column_names,
-    is_frame,
-    is_series,
-    row_labels,
+    check_features,
+    known_names,
+    library_of,
+    wrapped_input,
 )
+from ._floats import check_matrix, check_scaled, check_vector, check_weights
+from ._frames import check_aligned, column_names, is_frame, is_series, row_labels
 from ._labels import (
     check_labels,
     distinct,
@@ -38,41 +36,6 @@ from ._tables import (
     as_python,
     as_table,
     check_length,
-    refuse_dicts,
+    is_dicts,
     take_rows,
 )
-
-__all__ = [
-    "NoContext",
-    "as_array",
-    "as_python",
-    "as_table",
-    "check_aligned",
-    "check_column_order",
-    "check_dense_size",
-    "check_features",
-    "check_flag",
-    "check_integer",
-    "check_labels",
-    "check_length",
-    "check_matrix",
-    "check_memory",
-    "check_number",
-    "check_option",
-    "check_sigma",
-    "check_vector",
-    "check_weights",
-    "column_names",
-    "distinct",
-    "doubt_arms",
-    "doubt_times",
-    "is_collection",
-    "is_frame",
-    "is_series",
-    "label_array",
-    "number_labels",
-    "refuse_dicts",
-    "row_labels",
-    "spelling",
-    "take_rows",
-]

@@ -4,59 +4,58 @@ from __future__ import annotations
 
 import datetime
 import math
-import re
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d
 
 from ..typing import Array, Data
-from ..warnings import warn
-from ._frames import check_column_order
+from ._frames import frame_of, is_frame
 from ._memory import check_dense_size
-from ._tables import as_array, check_length, refuse_dicts
+from ._tables import as_array, check_length, is_dicts
 
-# How numpy, pandas, polars and Arrow name their types for times.
-_TIME_TYPE = re.compile("date|time|duration|period", re.IGNORECASE)
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
 
 
-def _dtypes(values: Data) -> set[Any]:
-    """Return the type of each column; for a categorical one, that of its values."""
-    if hasattr(values, "columns"):
-        dtypes = values.dtypes if hasattr(values, "dtypes") else values.schema.types
-    else:
-        dtypes = [values.dtype if hasattr(values, "dtype") else values.type]
-    return {
-        getattr(getattr(t, "categories", None), "dtype", getattr(t, "value_type", t))
-        for t in set(dtypes)
-    }
+def other_kinds(values: Data, name: str) -> set[type]:
+    """Return the types in the columns that are not typed as numbers.
 
-
-def _check_kinds(values: Data, name: str) -> None:
-    """Refuse what numpy would turn into numbers that nobody meant."""
-    refuse_dicts(values, name)
-    if not any(hasattr(values, mark) for mark in ("columns", "dtype", "type")):
-        values = as_array(values, name)
-    for dtype in _dtypes(values):
-        if fields := isinstance(dtype, np.dtype) and dtype.names:
-            raise TypeError(
-                f"{name} has the fields {fields}, but must be plain numbers. "
-                "Give a policy the chosen rows and log['reward']; an ArmBandit takes "
-                "the contexts and the whole log."
-            )
-        kinds = set(map(type, np.ravel(values))) if str(dtype) == "object" else ()
-        if _TIME_TYPE.match(str(dtype)) or any(issubclass(k, _TIMES) for k in kinds):
-            raise TypeError(
-                f"{name} holds dates or durations. Turn them into numbers first, "
-                "with .dt.total_seconds() for example."
-            )
+    Refuse what numpy would turn into numbers that nobody meant.
+    """
+    if is_frame(values):
+        frame = frame_of(values)
+        plain = (
+            k for k, t in frame.schema.items() if t.is_numeric() or t == nw.Boolean
+        )
+        others = frame.drop(*plain).iter_columns()
+        return set().union(*(other_kinds(c.to_list(), name) for c in others))
+    if sparse.issparse(values):
+        return set()
+    array = as_array(values, name)
+    if array.dtype.names:
+        raise TypeError(
+            f"{name} has the fields {array.dtype.names}, but must be plain numbers. "
+            "Give a policy the chosen rows and log['reward']; an ArmBandit takes "
+            "the contexts and the whole log."
+        )
+    kinds: set[Any] = set() if array.dtype.kind in "biufc" else {*map(type, array.flat)}
+    if any(issubclass(kind, _TIMES) for kind in kinds):
+        raise TypeError(
+            f"{name} holds dates or durations. Turn them into numbers first, "
+            "with .dt.total_seconds() for example."
+        )
+    return kinds
 
 
 def _as_floats(values: Data, name: str, *, ensure_2d: bool) -> Array:
-    _check_kinds(values, name)
+    if is_dicts(values):
+        raise TypeError(f"{name} holds dicts. Make a data frame of them.")
+    has_others = other_kinds(values, name)
+    if np.shape(values)[:1] == (0,):
+        raise ValueError(f"{name} is empty: give at least one row.")
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float), np.nan)
     try:
@@ -70,9 +69,7 @@ def _as_floats(values: Data, name: str, *, ensure_2d: bool) -> Array:
             input_name=name,
         )
     except (ValueError, TypeError) as error:
-        if "0 sample(s)" in str(error):
-            raise ValueError(f"{name} is empty: give at least one row.") from None
-        if "could not convert" not in str(error) and "float() arg" not in str(error):
+        if not has_others:
             raise
         kind = TypeError if isinstance(error, TypeError) else ValueError
         if ensure_2d:
@@ -121,26 +118,6 @@ def check_matrix(X: Data, name: str = "X", *, allow_nan: bool = False) -> Array:
     return _check_finite(matrix, name, allow_nan)
 
 
-def check_features(
-    estimator: Any, X: Data, *, reset: bool = False, allow_nan: bool = False
-) -> Array:
-    """Do `check_matrix`, and record or verify the width and the column names."""
-    familiar = (
-        type(X) is np.ndarray
-        and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
-        and not hasattr(estimator, "feature_names_in_")
-    )
-    if reset or not familiar:
-        check_column_order(estimator, X, reset=reset)
-    if familiar or not (reset or hasattr(estimator, "n_features_in_")):
-        return check_matrix(X, allow_nan=allow_nan)
-    if hasattr(X, "columns"):  # a wrong column explains more than its values do
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-        return check_matrix(X, allow_nan=allow_nan)
-    X = check_matrix(X, allow_nan=allow_nan)
-    return validate_data(estimator, X, reset=reset, skip_check_array=True)
-
-
 def check_vector(values: Data, name: str, n_rows: int | None = None) -> Array:
     """Return one finite float for each row."""
     if values is None:
@@ -183,12 +160,12 @@ def check_weights(
     return weights
 
 
-def doubt_times(X: Array) -> None:
-    """Warn of a column that looks like Unix time, in seconds or any finer unit."""
+def check_scaled(X: Array) -> None:
+    """Refuse a column that looks like Unix time, in seconds or any finer unit."""
     (columns,) = np.nonzero((X.min(axis=0) > 1e8) & (X.max(axis=0) < 1e19))
     if len(columns):
-        warn(
+        raise ValueError(
             f"Column {columns[0]} of X is about {X[0, columns[0]]:.2g}, like a Unix "
-            "time. It will drown the others, and the choices will be little better "
-            "than random. Scale the columns, or use AutoPolicy, which does so itself."
+            "time, and would drown the others. Scale the columns, or use AutoPolicy, "
+            "which does so itself."
         )

@@ -1,29 +1,34 @@
-"""The labels that data frames put on their rows and columns."""
+"""Data frames of any library, through narwhals."""
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Mapping
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies
 
 from ..typing import Data
-from ..warnings import warn
 
 # What a live round brings, which narwhals need not be asked about.
 _PLAIN = {np.ndarray, list, tuple, dict, type(None)}
 
 
 def is_frame(X: Data) -> bool:
-    """Tell a data frame of any library."""
     return type(X) not in _PLAIN and dependencies.is_into_dataframe(X)
 
 
 def is_series(X: Data) -> bool:
-    """Tell a column of any library's data frame."""
     return type(X) not in _PLAIN and dependencies.is_into_series(X)
+
+
+def frame_of(X: Data) -> nw.DataFrame[Any]:
+    return nw.from_native(X, eager_only=True)
+
+
+def new_frame(columns: dict[Any, Any], library: Any) -> nw.DataFrame[Any]:
+    return nw.from_dict(columns, backend=library)
 
 
 def row_labels(X: Data) -> Any:
@@ -42,49 +47,24 @@ def column_names(table: Data) -> list[Any]:
         return list(table.dtype.names or ())
     if isinstance(table, Mapping):
         return list(table)
-    is_arrow = hasattr(type(table), "column_names")  # whose `columns` are the data
-    return list(table.column_names if is_arrow else getattr(table, "columns", ()))
+    return frame_of(table).columns if is_frame(table) else []
 
 
 def check_aligned(**tables: Data) -> None:
-    """Warn if pandas objects, whose rows are paired by position, say otherwise."""
+    """Raise if rows would be paired otherwise by their labels than by position."""
     for name, table in list(tables.items()):
         if type(table) is dict:
             tables |= {f"{name}[{key!r}]": column for key, column in table.items()}
-    indexes = [(name, t.index) for name, t in tables.items() if hasattr(t, "iloc")]
-    for name, index in indexes[1:]:
-        first_name, first = indexes[0]
-        if len(index) != len(first) or index.equals(first):
-            continue
-        if set(index) == set(first) and list(index) != list(first):
-            warn(
-                f"The indexes of {first_name} and {name} hold the same labels in "
-                "another order, but rows are paired by position. To pair them by "
-                f"label, give {name}.loc[{first_name}.index]; if the positions are "
-                "right, call reset_index(drop=True) on both."
-            )
-            return
-
-
-def check_column_order(estimator: Any, X: Data, *, reset: bool) -> None:
-    """Record or verify column names that are not strings, which sklearn ignores."""
-    names = column_names(X) if hasattr(X, "iloc") else []
-    names = [] if all(isinstance(n, str) for n in names) else list(map(str, names))
-    if reset:
-        vars(estimator).pop("_column_names", None)
-        if names:
-            estimator._column_names = names
-        return
-    known = vars(estimator).get("_column_names", names)
-    if names and names != known and len(names) == len(known):
-        problem = (
-            f"The columns of X are {_listed(names)}, but those passed during fit were "
-            f"{_listed(known)}."
-        )
-        if sorted(names) == sorted(known):
-            raise ValueError(f"{problem} Feature names must be in the same order.")
-        warn(f"{problem} They are read by position.")
-
-
-def _listed(names: list[str]) -> str:
-    return reprlib.repr(names).replace("'", "")
+    indexes = [(k, i) for k, t in tables.items() if (i := row_labels(t)) is not None]
+    for n, (name, index) in enumerate(indexes):
+        for other_name, other in indexes[:n]:
+            if len(index) != len(other) or index.equals(other):
+                continue
+            if set(index) == set(other) and list(index) != list(other):
+                raise ValueError(
+                    f"The indexes of {other_name} and {name} hold the same labels in "
+                    "another order, so their rows may be paired by position or by "
+                    f"label. By label, take the rows of {name} with "
+                    f".loc[{other_name}.index]; by position, call "
+                    "reset_index(drop=True) on both."
+                )

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ..typing import Array, Data
-from ..warnings import warn
 from ._tables import as_python
 
 # More distinct fractions than this are a quantity, and not a list of arms.
@@ -38,15 +37,15 @@ def check_labels(values: Data, name: str) -> list[Any]:
             f"{name} must hold one label an entry, such as a string or an integer: "
             f"{error}."
         ) from None
-    if any(map(_is_missing, once)):
+    if any(map(is_missing, once)):
         raise ValueError(
             f"{name} has a missing value, first at position "
-            f"{[*map(_is_missing, labels)].index(True)}. Drop or fill such entries."
+            f"{[*map(is_missing, labels)].index(True)}. Drop or fill such entries."
         )
     return labels
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     if isinstance(label, np.datetime64 | np.timedelta64):  # NaT has become None
         return False
     return label is None or (label == label) is not True
@@ -113,7 +112,7 @@ def spelling(label: Any) -> Any:
 
 
 def doubt_arms(found: Collection[Any], named: Collection[Any] = ()) -> None:
-    """Warn if labels that were `found` in a log are unlikely to be different arms.
+    """Raise if labels that were `found` in a log are unlikely to be different arms.
 
     Those that the user has `named` are taken at their word.
     """
@@ -124,16 +123,15 @@ def doubt_arms(found: Collection[Any], named: Collection[Any] = ()) -> None:
     doubtful = dict.fromkeys(spellings[v] for v in found if counts[spellings[v]] > 1)
     if doubtful:
         groups = [[v for v, s in spellings.items() if s == d] for d in [*doubtful][:5]]
-        warn(
-            "These labels look like one arm, but count as different ones: "
-            f"{', '.join(map(reprlib.repr, groups))}. Clean the log's actions; if "
-            "they do differ, name them all in `arms`."
+        raise ValueError(
+            "These labels may be one arm, spelt in several ways, or different arms: "
+            f"{', '.join(map(reprlib.repr, groups))}. If they are one, clean the log's "
+            "actions; if they differ, name them all in `arms`."
         )
     floats = [label for label in found if isinstance(label, float | decimal.Decimal)]
     if len(floats) > _MOST_FRACTIONS:
-        warn(
-            f"The log has {len(floats)} distinct floats as actions, and each counts "
-            "as an arm that learns alone. If they are a quantity such as a price, bin "
-            "them, or give the values as `arm_features`. If they are ids, name them "
-            "in `arms`."
+        raise ValueError(
+            f"The log has {len(floats)} distinct floats as actions, which may be a "
+            "quantity or ids. If they are a quantity such as a price, bin them, or "
+            "give the values as `arm_features`. If they are ids, name them in `arms`."
         )

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from ..typing import Array, Data
+from ._frames import frame_of, is_frame, is_series
 
 
 def check_length(values: Data, name: str, n_rows: int) -> None:
@@ -23,7 +24,11 @@ def check_length(values: Data, name: str, n_rows: int) -> None:
 
 def take_rows(X: Data, positions: Array) -> Data:
     """Return some rows of any table, by position, as a table of the same kind."""
-    return X[positions] if type(X) is np.ndarray else _safe_indexing(X, positions)
+    if isinstance(X, np.ndarray):
+        return X[positions]
+    if is_frame(X):
+        return frame_of(X)[positions, :].to_native()
+    return _safe_indexing(X, positions)
 
 
 def as_table(X: Data, name: str = "X") -> Data:
@@ -32,9 +37,9 @@ def as_table(X: Data, name: str = "X") -> Data:
         X = X.tocsr()
     elif isinstance(X, list | tuple):
         X = as_array(X, name)
-    elif not (hasattr(X, "columns") or hasattr(X, "iloc")):
-        if isinstance(X, Mapping):
-            refuse_dicts(X, name)
+    elif isinstance(X, Mapping):
+        X = np.array(_rows_of(X, name))
+    elif not (is_frame(X) or is_series(X)):
         X = np.asanyarray(X)
     if not X.shape or not X.shape[0]:
         raise ValueError(f"{name} is empty: give at least one row.")
@@ -63,15 +68,21 @@ def as_python(values: Data) -> list[Any]:
     return list(values)
 
 
-def refuse_dicts(X: Data, name: str) -> None:
-    """Raise for a dict of features, or a sequence of them."""
-    is_sequence = isinstance(X, list | tuple) or (type(X) is np.ndarray and X.ndim > 0)
+def is_dicts(X: Data) -> bool:
+    """Tell a dict of fields or of columns, or a dict for each row."""
+    is_sequence = type(X) in (list, tuple) or (type(X) is np.ndarray and X.ndim == 1)
     first = X[0] if is_sequence and len(X) else X
-    if isinstance(first, Mapping) and not sparse.issparse(first):
-        raise TypeError(
-            f"{name} holds dicts, but must be a table of numbers. Make a data frame of "
-            "them, or put a DictVectorizer first in a pipeline."
-        )
+    return isinstance(first, Mapping) and not sparse.issparse(first)
+
+
+def _rows_of(fields: Mapping[Any, Any], name: str) -> list[Any]:
+    """Return a dict for each row. It is one row, unless every field is a column."""
+    if not fields or any(np.ndim(value) == 0 for value in fields.values()):
+        return [fields]
+    if len({len(column) for column in fields.values()}) > 1:
+        raise ValueError(f"The columns of {name} differ in length.")
+    rows = zip(*map(as_python, fields.values()), strict=True)
+    return [dict(zip(fields, row, strict=True)) for row in rows]
 
 
 class NoContext(np.ndarray):

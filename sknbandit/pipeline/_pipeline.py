@@ -7,31 +7,34 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from sklearn import pipeline
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from ._actions import check_mask
-from ._utils.atomic import atomic
-from ._utils.steps import fit_missing, has_arms, is_active, is_fitted, transform
-from ._utils.typing import Array, Data, Seed
-from ._utils.validation import as_table, check_aligned, check_column_order, check_matrix
-from .evaluation._game import Game, Player
-from .evaluation._logged import chosen_rows, is_stack
-from .evaluation._online import OnlineScorer
-from .evaluation._play import player_of
-from .policies._overrides import PLAY, overrides, refusal
-from .policies._settings import check_unchanged, snapshot
-
-__all__ = ["Pipeline", "make_pipeline"]
+from .._utils.atomic import atomic
+from .._utils.steps import (
+    check_wrapped_columns,
+    fit_missing,
+    is_active,
+    is_fitted,
+    transform,
+)
+from .._utils.subclasses import Sealed
+from .._utils.typing import Array, Data, Seed
+from .._utils.validation import as_table, check_aligned, check_column_order
+from ..evaluation._game import Game, Player
+from ..evaluation._logged import chosen_rows, is_stack
+from ..evaluation._online import OnlineScorer
+from ..evaluation._play import player_of
+from ..policies._settings import check_unchanged, snapshot
+from ._stacks import flat, transformed, transformed_offer
 
 
 def _last_has(name: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(self.steps[-1][1], name)
 
 
-class Pipeline(pipeline.Pipeline):
+class Pipeline(Sealed, pipeline.Pipeline):
     """Transformers and a policy, which together are a policy.
 
     This is :class:`sklearn.pipeline.Pipeline`, plus `partial_fit`, `select` and
@@ -121,10 +124,6 @@ class Pipeline(pipeline.Pipeline):
         check_column_order(self, X, reset=True)
         return self
 
-    def _transform_rows(self, X: Data) -> Data:
-        check_column_order(self, X, reset=False)
-        return transform(self.steps[:-1], X)
-
     @available_if(_last_has("predict"))
     def predict(self, X: Data, **params: Any) -> Any:
         """Transform the rows, and return the last step's `predict`.
@@ -141,9 +140,11 @@ class Pipeline(pipeline.Pipeline):
         y : ndarray
             What the last step's `predict` returns.
         """
-        check_column_order(self, X, reset=False)
+        X = check_wrapped_columns(self, X)
         if getattr(params.get("available"), "ndim", 1) == 2:
             check_aligned(X=X, available=params["available"])
+        if hasattr(self._last, "_fitted"):
+            self._last._fitted()  # whose error says more than sklearn's
         return super().predict(X, **params)
 
     def _settings(self) -> dict[str, Any]:
@@ -171,7 +172,7 @@ class Pipeline(pipeline.Pipeline):
             That of the last step.
         """
         check_aligned(X=X, y=y, sample_weight=sample_weight)
-        check_column_order(self, X, reset=False)
+        X = check_wrapped_columns(self, X)
         if is_stack(X, y):
             return OnlineScorer()(self, X, y, sample_weight)
         return super().score(X, y, sample_weight, **params)
@@ -203,8 +204,8 @@ class Pipeline(pipeline.Pipeline):
             (name, clone(step, safe=False) if is_active(step) else step)
             for name, step in self.steps[:-1]
         ]
-        fitted, rows = fit_missing(steps[:-1], _flat(X), y, doubt=False)
-        last, _ = fit_missing(steps[-1:], rows, y, doubt=False, trains=False)
+        fitted, rows = fit_missing(steps[:-1], flat(X), y, is_batch=False)
+        last, _ = fit_missing(steps[-1:], rows, y, is_batch=False, trains=False)
         self.steps = [*fitted, *last, self.steps[-1]]
         check_column_order(self, X, reset=True)
         return self
@@ -240,27 +241,27 @@ class Pipeline(pipeline.Pipeline):
             args = weights, *args[1:]
         elif weights is not None:
             params["sample_weight"] = weights
-        is_first = "_column_names" not in vars(self) and not is_fitted(self._last)
-        steps, rows = self._ready(X, y, warn=True)
+        is_first = "_frame" not in vars(self) and not is_fitted(self._last)
+        steps, rows = self._ready(X, y, is_batch=True)
         self._last.partial_fit(rows, y, *args, **params)
         self.steps, self._fitted_with = steps, self._settings()
         if is_first:
             check_column_order(self, X, reset=True)
         return self
 
-    def _ready(self, X: Data, y: Data, *, warn: bool) -> tuple[Any, Data]:
+    def _ready(self, X: Data, y: Data, *, is_batch: bool) -> tuple[Any, Data]:
         """Return the steps, fitted, and the transformed rows."""
-        check_column_order(self, X, reset=False)
+        X = check_wrapped_columns(self, X)
         if is_fitted(self._last):
             check_unchanged(vars(self).get("_fitted_with", {}), self._settings())
             return self.steps, transform(self.steps[:-1], X)
-        steps, X = fit_missing(self.steps[:-1], X, y, doubt=warn)
+        steps, X = fit_missing(self.steps[:-1], X, y, is_batch=is_batch)
         return [*steps, self.steps[-1]], X
 
     def _player(self, game: Game) -> Player | None:
-        if overrides(self, Pipeline, *PLAY):
+        if not self._is_plain:
             return None
-        self.steps, table = self._ready(game.table, None, warn=False)
+        self.steps, table = self._ready(game.table, None, is_batch=False)
         self._fitted_with = self._settings()
         return player_of(self._last, replace(game, table=as_table(table)))
 
@@ -280,11 +281,7 @@ class Pipeline(pipeline.Pipeline):
         choice : int, ndarray or tuple
             What the last step's `select` returns.
         """
-        if overrides(self, Pipeline, "select_proba") and not overrides(
-            self, Pipeline, "select"
-        ):
-            raise refusal(self, "select_proba", "select")
-        Z, shape = self._candidates(Z, options)
+        Z, shape = transformed_offer(self, Z, options)
         result = self._last.select(Z, **options)
         if shape is None:
             return result
@@ -308,35 +305,9 @@ class Pipeline(pipeline.Pipeline):
         proba : ndarray
             The probability of each action.
         """
-        Z, shape = self._candidates(Z, options)
+        Z, shape = transformed_offer(self, Z, options)
         proba = self._last.select_proba(Z, **options)
         return proba if shape is None else proba.reshape(shape)
-
-    def _candidates(self, Z: Data, options: dict[str, Any]) -> tuple[Data, Any]:
-        """Transform `Z`. If that makes a stack a data frame, put it in long form.
-
-        The stack's shape is then returned too, and the options are adapted.
-        """
-        shape: Any = as_table(Z, "Z").shape if _is_nested(Z) else ()
-        if overrides(self, Pipeline, "acquisition"):
-            raise refusal(self, "acquisition", "its last step")
-        available = options.get("available")
-        is_by_arm = has_arms(self) and getattr(available, "ndim", 1) == 1
-        check_aligned(
-            Z=Z,
-            rounds=options.get("rounds"),
-            keys=options.get("keys"),
-            available=None if is_by_arm else available,
-        )
-        Z = self._transform_rows(_flat(Z))
-        if len(shape) != 3:
-            return Z, None
-        if not hasattr(Z, "columns") or options.get("rounds") is not None:
-            return check_matrix(Z, "Z", allow_nan=True).reshape(*shape[:2], -1), None
-        options["rounds"] = np.arange(shape[0]).repeat(shape[1])
-        if options.get("available") is not None:
-            options["available"] = check_mask(options["available"], shape[:2]).ravel()
-        return Z, shape[:2]
 
     @available_if(_last_has("acquisition"))
     def acquisition(self, X: Data, **options: Any) -> Array:
@@ -354,7 +325,7 @@ class Pipeline(pipeline.Pipeline):
         bounds : ndarray
             In the rewards' unit.
         """
-        return self._last.acquisition(self._transform_rows(X), **options)
+        return self._last.acquisition(transformed(self, X), **options)
 
     @available_if(_last_has("predict_rewards"))
     def predict_rewards(self, X: Data, return_std: bool = False) -> Any:
@@ -372,7 +343,7 @@ class Pipeline(pipeline.Pipeline):
         rewards : ndarray of shape (n_rounds, n_arms), or a pair of them
             See `ArmBandit.predict_rewards`.
         """
-        return self._last.predict_rewards(self._transform_rows(X), return_std)
+        return self._last.predict_rewards(transformed(self, X), return_std)
 
     @available_if(_last_has("reseed"))
     def reseed(self, random_state: Seed = None) -> Self:
@@ -426,20 +397,6 @@ class Pipeline(pipeline.Pipeline):
         """
         self._last.remove_arm(arm)
         return self
-
-
-def _is_nested(Z: Data) -> bool:
-    """Tell what may be a stack of rounds from tables and from lists of documents."""
-    if isinstance(Z, list | tuple):
-        return bool(Z) and isinstance(Z[0], list | tuple | np.ndarray)
-    return len(getattr(Z, "shape", ())) == 3
-
-
-def _flat(Z: Data) -> Data:
-    """Return a stack of rounds as one table, and anything else as it is."""
-    if _is_nested(Z) and (stack := as_table(Z, "Z")).ndim == 3:
-        return stack.reshape(-1, stack.shape[2])
-    return Z
 
 
 def make_pipeline(*steps: Any, **options: Any) -> Pipeline:
