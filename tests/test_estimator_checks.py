@@ -68,6 +68,8 @@ def expected_failures(estimator):
         reason = "Like sklearn's Pipeline, it fits its steps in place."
         names = "check_estimators_overwrite_params", "check_dont_overwrite_parameters"
         return dict.fromkeys(names, reason)
+    if isinstance(estimator, ArmBandit):
+        return {"check_estimators_empty_data_messages": "No columns is no context."}
     if hasattr(estimator, "solver"):
         reason = "Training is by minibatches, in float32: equality to 1e-7 is luck."
     elif isinstance(estimator, AutoPolicy):

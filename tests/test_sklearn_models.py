@@ -105,11 +105,13 @@ def test_boosting_gets_its_categories(tmp_path):
 
 @pytest.mark.parametrize("library", [pd, pl])
 def test_a_pipeline_gets_its_columns_by_name(library):
+    if library is pl and sklearn.__version__ < "1.7":
+        pytest.skip("This sklearn's ColumnTransformer cannot pass polars through.")
     table, y = shops()
     table = library.DataFrame(table.fillna("none").to_dict("list"))
-    encoder = make_column_transformer((OneHotEncoder(), [1]), remainder="passthrough")
-    if library is pd:
-        encoder.set_params(transformers=[("hot", OneHotEncoder(), ["shop"])])
+    encoder = make_column_transformer(
+        (OneHotEncoder(), ["shop"]), remainder="passthrough"
+    )
     bandit = ArmBandit(Policy(make_pipeline(encoder, Ridge(1e-6))))
     bandit.fit(table, make_log(np.arange(600) % 2, y.to_numpy()))
     assert_allclose(bandit.predict_rewards(table), np.c_[y, y], atol=1e-4)

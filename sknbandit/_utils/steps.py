@@ -21,6 +21,7 @@ from .validation import (
     NoContext,
     as_table,
     check_column_order,
+    check_matrix,
     column_names,
     is_dicts,
     wrapped_input,
@@ -97,11 +98,11 @@ def check_input(wrapper: Any, X: Data, *, reset: bool = False) -> Data:
     """Record or verify the columns, and leave their values to what is wrapped."""
     check_column_order(wrapper, X, reset=reset)
     X = as_table(wrapped_input(wrapper, X))
-    return (
-        X
-        if is_dicts(X)
-        else validate_data(wrapper, X, reset=reset, skip_check_array=True)
-    )
+    if is_dicts(X):
+        return X
+    if not unwrap(wrapper.policy)[0] and (len(X.shape) != 2 or not X.shape[1]):
+        check_matrix(X)  # which says what is wrong
+    return validate_data(wrapper, X, reset=reset, skip_check_array=True)
 
 
 def fit_missing(

@@ -143,6 +143,8 @@ class Regressors(Model):
         running, table = self.running.update(y, weights), np.c_[y, weights, X]
         for arm, i in rows_by_arm(arms):
             fit = fits.get(arm, ArmFit())
+            if fit.fitted is not None and np.isnan(X[i]).any():
+                _ask(fit.fitted, self._given(X[i]), 0.0)  # as with the weights
             fit = replace(fit, table=append(fit.table, table[i]))
             if fit.room <= 0 or _streams(self.estimator):
                 fit, scale = self._refitted(fit, feedback.complete), running

@@ -73,7 +73,8 @@ class Policy(BasePolicy, DefaultPart):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self._allows_nan()
+        steps, last = unwrap(self.estimator)
+        tags.input_tags.allow_nan = all(map(allows_nan, [*dict(steps).values(), last]))
         tags.regressor_tags.poor_score = self.estimator is not None
         return tags
 

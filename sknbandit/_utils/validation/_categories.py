@@ -41,10 +41,10 @@ class Categories:
             frame = frame_of(X)
             types: list[Any] = list(frame.schema.values())
             columns = [_values(column) for column in frame.iter_columns()]
-        elif isinstance(X, np.ndarray) and (self or X.dtype.kind in "OUS"):
+        elif self or X.dtype.kind in "OUS":
             columns, types = list(X.T), [None] * X.shape[1]
         else:
-            return Categories.start(0), X
+            return self, X
         codes, empty = dict(self.codes), []
         table = np.empty(X.shape[::-1])
         for j, column in enumerate(columns):
@@ -107,4 +107,7 @@ def _numbers(column: Array, name: str) -> Data:
     try:
         return [math.nan if is_missing(v) else float(v) for v in column.tolist()]
     except ValueError as error:
-        raise ValueError(f"{name} held numbers so far: {error}.") from None
+        raise ValueError(
+            f"{name} held numbers so far: {error}. Encode text first or, if it holds "
+            "categories, give it as text to fit."
+        ) from None

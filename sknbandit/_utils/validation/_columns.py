@@ -128,13 +128,10 @@ def check_features(
     )
     if is_familiar and not reset:
         return check_matrix(X, allow_nan=allow_nan)
-    if not (categories or is_frame(X) or is_dicts(X)):  # its shape explains the most
-        X = check_matrix(X, allow_nan=allow_nan)
-        return _check_columns(estimator, X, reset, False)
-    if type(X) in (list, tuple):
-        X = as_table(X)
-    if np.ndim(X) != 2 and not (is_frame(X) or is_dicts(X)):
-        check_matrix(X)
+    if not (is_frame(X) or is_dicts(X)):
+        table = as_table(X) if categories else None
+        has_text = table is not None and table.ndim == 2 and table.dtype.kind in "OUS"
+        X = table if has_text else check_matrix(X, allow_nan=allow_nan)
     X = _check_columns(estimator, X, reset, allow_nan)
     if categories:
         is_first = reset or not hasattr(estimator, "n_features_in_")

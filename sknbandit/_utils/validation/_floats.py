@@ -54,7 +54,9 @@ def _as_floats(values: Data, name: str, *, ensure_2d: bool) -> Array:
     if is_dicts(values):
         raise TypeError(f"{name} holds dicts. Make a data frame of them.")
     has_others = other_kinds(values, name)
-    if np.shape(values)[:1] == (0,):
+    if not (is_frame(values) or sparse.issparse(values) or hasattr(values, "mask")):
+        values = as_array(values, name)
+    if values.shape[:1] == (0,):
         raise ValueError(f"{name} is empty: give at least one row.")
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float), np.nan)
