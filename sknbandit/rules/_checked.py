@@ -27,11 +27,6 @@ class Checked:
             self.rule._parameter()
 
     @property
-    def is_foreign(self) -> bool:
-        """Whether it is a user's, which may look at the unavailable actions too."""
-        return not type(self.rule).__module__.startswith("sknbandit.")
-
-    @property
     def beta(self) -> Any:
         return getattr(self.rule, "beta", 0.0)
 
