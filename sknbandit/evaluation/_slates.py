@@ -44,10 +44,7 @@ def is_slate(actions: Data, rewards: Data) -> bool:
 
 
 def _first(values: Data) -> Any:
-    first: Any = next(iter(values), None) if hasattr(values, "__len__") else None
-    if hasattr(first, "as_py"):  # Arrow's
-        return first.as_py()
-    return first.to_list() if hasattr(first, "to_list") else first
+    return next(iter(as_python(values)), None) if hasattr(values, "__len__") else None
 
 
 def slate_numbers(values: Data, name: str, shape: Any = None) -> Array:
@@ -67,7 +64,8 @@ def slate_numbers(values: Data, name: str, shape: Any = None) -> Array:
 def _without_na(row: Any) -> Any:
     if not isinstance(row, list | tuple):
         return row
-    return [None if type(value).__name__ == "NAType" else value for value in row]
+    # A missing value that is not NaN answers every comparison with itself.
+    return [None if (v == v) is (v != v) else v for v in row]
 
 
 def slate_labels(actions: Data, shape: tuple[int, ...]) -> list[Any]:
