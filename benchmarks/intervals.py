@@ -120,12 +120,12 @@ def false_winners(visits):
                 width = np.ptp(lift.interval) / (3.92 * lift.standard_error)
         runs.append([*found, width])
     keyed, plain, widths = np.transpose(runs)
-    return keyed.mean(), np.nanmean(plain), np.isnan(plain).mean(), np.median(widths)
+    return keyed.mean(), np.mean(plain == 1), np.isnan(plain).mean(), np.median(widths)
 
 
 def study_keys():
     results = in_parallel([delayed(false_winners)(visits) for visits in VISITS])
-    print("| Visits | With keys | Without, if answered | Refused without | Width |")
+    print("| Visits | With keys | Without | Refused without | Width |")
     for visits, (*shares, width) in zip(VISITS, results, strict=True):
         print("|", visits, *(f"| {s:.1%}" for s in shares), f"| {width:.2f} |")
     report("Most false winners with keys", results[:, 0].max(), at_most=0.07)

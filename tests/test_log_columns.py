@@ -74,6 +74,17 @@ def test_a_pipeline_hands_on_the_keys_and_times_of_the_slots_that_were_seen():
     assert seen == [([0, 1, 0], ["7", "7", "8"], [january, january, july])]
 
 
+@pytest.mark.parametrize("wrap", [lambda bandit: bandit, make_pipeline])
+def test_a_log_in_another_order_than_x_is_refused(wrap):
+    X = pd.DataFrame({"x": [0.0, 1.0] * 20})
+    sent = X.assign(arm="a", reward=X["x"]).iloc[::-1]
+    bandit = wrap(ArmBandit(LinUCB()))
+    with pytest.raises(ValueError, match="position"):
+        bandit.fit(X, make_log(sent["arm"], sent["reward"]))
+    bandit.fit(X.loc[sent.index], make_log(sent["arm"], sent["reward"]))
+    assert bandit.predict_rewards(X[:2])[:, 0] == pytest.approx([0, 1], abs=0.1)
+
+
 def test_a_log_of_pandas_objects_keeps_their_index():
     rewards = pd.Series(np.arange(8.0), index=np.arange(8) * 10)
     log = make_log([0, 1] * 4, rewards)

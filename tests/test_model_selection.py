@@ -157,6 +157,20 @@ def test_a_scorer_takes_a_table_without_columns_as_no_context(rng, scorer):
         assert SCORERS[scorer](bandit, X, log[500:]) == pytest.approx(0.8, abs=0.07)
 
 
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_a_search_takes_no_context_as_a_table_without_columns(rng, scorer):
+    arms = rng.integers(2, size=1000)
+    log = make_log(arms, rng.random(1000) < 0.2 + 0.6 * arms, np.full(1000, 0.5))
+    search = GridSearchCV(
+        ArmBandit(LinUCB(), random_state=0),
+        {"policy__epsilon": [1.0, 0.0]},
+        scoring=SCORERS[scorer],
+        cv=2,
+        error_score="raise",
+    ).fit(np.empty((1000, 0)), log)
+    assert_allclose(search.cv_results_["mean_test_score"], [0.5, 0.8], atol=0.07)
+
+
 def test_the_rounds_may_be_a_column_of_a_memory_map(data, tmp_path):
     X, y = np.c_[np.arange(60) // 6, data[0]], data[1]
     np.save(tmp_path / "X.npy", X)

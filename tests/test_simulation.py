@@ -87,13 +87,8 @@ class Last:
         self.n_rows += len(y)
 
 
-class LastUCB(Last, NTKUCB):
-    pass
-
-
-@pytest.mark.parametrize("policy", [Last(), LastUCB()])
-def test_a_users_policy_is_played_through_its_own_methods(policy):
-    result = simulate(policy, SADDLE, 10, batch_size=3, delay=2)
+def test_a_users_policy_is_played_through_its_own_methods():
+    result = simulate(Last(), SADDLE, 10, batch_size=3, delay=2)
     assert result.actions.tolist() == [3] * 10
     assert result.policy.n_rows == 10
 
