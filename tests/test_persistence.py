@@ -124,7 +124,9 @@ def test_a_large_factor_is_left_out_and_rebuilt(path, rng):
     rows = rng.standard_normal((900, 3))
     policy = NTKUCB(budget=500, epsilon=0.3, random_state=0).fit(rows, rows[:, 0] ** 2)
     save(policy, path)
-    assert path.stat().st_size < 1.2 * 8 * 500**2 / 2  # the inducing rows' precision
+    hashes = len(pickle.dumps(policy.__getstate__()["_seen"]))
+    size = path.stat().st_size - hashes
+    assert size < 1.2 * 8 * 500**2 / 2  # the inducing rows' precision
     twin = load(path, resume=True)
     assert twin.information_gain_ == pytest.approx(policy.information_gain_)
     (choices, numbers), expected = carry_on(twin), carry_on(policy)

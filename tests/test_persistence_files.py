@@ -13,6 +13,7 @@ import skrub
 import torch
 from dateutil import tz
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.preprocessing import StandardScaler
 from stored_models import TRUSTED, X, Y
 from torch import nn
@@ -22,6 +23,7 @@ from sknbandit import (
     ArmBandit,
     GradientFeatures,
     LinUCB,
+    Policy,
     load,
     make_log,
     make_pipeline,
@@ -89,6 +91,15 @@ def test_a_user_who_may_not_give_files_away_still_saves(path, monkeypatch):
     monkeypatch.setattr(os, "chown", refuse)
     save(LinUCB(beta=4), path)
     assert load(path).beta == 4
+
+
+def test_text_categories_keep_their_numbers(path):
+    table = pd.DataFrame({"plan": ["plus"] * 40 + ["basic", "__sknbandit__"] * 40})
+    y = (table["plan"] == "basic").to_numpy(float)
+    policy = Policy(HistGradientBoostingRegressor(max_iter=30), random_state=0)
+    save(policy.partial_fit(table[:40], y[:40]).partial_fit(table[40:], y[40:]), path)
+    assert_array_equal(load(path).predict(table), policy.predict(table))
+    assert_allclose(load(path).predict(table), y, atol=0.1)
 
 
 def n_found(rows, data):

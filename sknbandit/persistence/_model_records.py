@@ -12,6 +12,7 @@ import numpy as np
 
 from .._utils.random import Stream
 from .._utils.shifts import Pooling
+from .._utils.validation import Categories
 from ..arms._arms import Arms
 from ..kernels._factored import GradientProduct, PreparedEmpiricalNTK
 from ..kernels._neural_tangents import PreparedJaxKernel
@@ -73,6 +74,22 @@ declare_plain("regressors", Regressors, "estimator fits running scale n_rows")
 declare_plain("fit", ArmFit, "fitted table n_fitted mean")
 declare_plain("arms", Arms, "given labels offered features feature_names")
 declare_plain("decisions", Decisions, "waiting size")
+
+
+def _write_categories(categories: Categories) -> Record:
+    labels = {column: list(codes) for column, codes in categories.codes.items()}
+    return {"labels": labels, "empty": categories.empty}
+
+
+def _read_categories(record: Record) -> Categories:
+    codes = {
+        column: {label: code for code, label in enumerate(labels)}
+        for column, labels in record["labels"].items()
+    }
+    return Categories(codes, record["empty"])
+
+
+declare("categories", Categories, _write_categories, _read_categories)
 
 
 def _write_stream(stream: Stream) -> Record:
