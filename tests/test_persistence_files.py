@@ -1,6 +1,7 @@
 """What a file holds, whose it is, and when it is replaced."""
 
 import datetime
+import functools
 import os
 import pickle
 import stat
@@ -15,6 +16,7 @@ from dateutil import tz
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import check_array
 from stored_models import TRUSTED, X, Y
 from torch import nn
 
@@ -98,8 +100,9 @@ def test_text_categories_keep_their_numbers(path):
     y = (table["plan"] == "basic").to_numpy(float)
     policy = Policy(HistGradientBoostingRegressor(max_iter=30), random_state=0)
     save(policy.partial_fit(table[:40], y[:40]).partial_fit(table[40:], y[40:]), path)
-    assert_array_equal(load(path).predict(table), policy.predict(table))
-    assert_allclose(load(path).predict(table), y, atol=0.1)
+    twin = load(path, trusted=[functools.partial, check_array])  # the trees' encoder
+    assert_array_equal(twin.predict(table), policy.predict(table))
+    assert_allclose(twin.predict(table), y, atol=0.1)
 
 
 def n_found(rows, data):

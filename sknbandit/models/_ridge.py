@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import linalg
@@ -25,6 +25,11 @@ class LinearProcess(GaussianProcess):
     @property
     def rate(self) -> float:
         return 1.0 if self.decay is None else self.decay.rate
+
+    def _draft(self) -> Self:
+        draft = super()._draft()
+        draft.squares = self.squares
+        return draft
 
     def _condition(self, feedback: Feedback) -> None:
         super()._condition(feedback)
