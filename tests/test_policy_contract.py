@@ -196,7 +196,7 @@ ROWS = np.ones((2, 4))
 BAD_CALLS = [
     ("NaN", lambda p: p.partial_fit(ROWS * np.nan, [0, 1])),
     ("infinity", lambda p: p.partial_fit(ROWS, [0, np.inf])),
-    ("NaN", lambda p: p.fit([[np.nan]], [0])),
+    ("NaN", lambda p: p.fit([[np.nan], [1.0]], [0, 1])),
     ("too large|0 or 1", lambda p: p.partial_fit(ROWS, [0, 1e200])),
     ("3 features", lambda p: p.partial_fit(ROWS[:, :3], [0, 1])),
     ("3 features", lambda p: p.select(ROWS[:, :3])),
