@@ -161,3 +161,18 @@ def test_a_linear_model_finds_it_beside_a_huge_column(rng, decay, normalize_y):
     policy = LinUCB(decay=decay, normalize_y=normalize_y).fit(X * [1, 1e8, 1, 1, 1], y)
     unit = y.std() if normalize_y else 1
     assert policy.sigma_ * unit == pytest.approx(0.3, rel=0.2)
+
+
+@pytest.mark.parametrize("kind", [NTKUCB, LinUCB])
+@pytest.mark.parametrize(
+    "weights", [0.98 ** np.arange(511)[::-1], np.where(np.arange(511) < 384, 1, 1e4)]
+)
+def test_steeply_growing_weights_keep_the_noise(rng, kind, weights):
+    X = rng.standard_normal((511, 5))
+    y = X[:, 0] + 10 * rng.standard_normal(511) / np.sqrt(weights)
+    policy, stepwise = kind().fit(X, y, weights), kind()
+    spread = np.sqrt(np.cov(y, aweights=weights, ddof=0))
+    assert policy.sigma_ * spread == pytest.approx(10, rel=0.35)
+    for i in np.array_split(np.arange(511), 300):
+        stepwise.partial_fit(X[i], y[i], weights[i])
+    assert stepwise.sigma_ == pytest.approx(policy.sigma_)

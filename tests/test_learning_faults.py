@@ -7,7 +7,6 @@ from sknbandit import (
     NTKUCB,
     ArmBandit,
     AutoPolicy,
-    BanditWarning,
     KernelTS,
     LinUCB,
     Policy,
@@ -60,11 +59,3 @@ def test_a_raw_unix_time_is_refused_where_it_does_harm(unit):
         ArmBandit().partial_fit(timed[:1], make_log(["a"], [1.0]))
     AutoPolicy().fit(timed, Y[:20])
     NTKUCB(length_scale=np.r_[np.ones(5), 1e9 * unit]).fit(timed, Y[:20])
-
-
-def test_weights_by_recency_get_a_warning_that_names_decay():
-    weights = 0.98 ** np.arange(512)[::-1]
-    with pytest.warns(BanditWarning, match="grows steeply.*use decay"):
-        NTKUCB().fit(X, Y, weights)
-    NTKUCB(sigma=0.2).fit(X, Y, weights)
-    NTKUCB().fit(X, Y, np.random.default_rng(0).permutation(weights))

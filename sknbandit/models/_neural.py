@@ -100,7 +100,9 @@ class NetworkModel(Model):
             feedback.progress(len(y[i]))
         estimator, n_rows = self.estimator, self.n_rows
         while estimator is not None and n_rows < self.n_rows + len(X):
-            due = estimator.due(n_rows)
+            due = n_rows + estimator.n_until_due(
+                n_rows, weights[n_rows - self.n_rows :]
+            )
             i = slice(n_rows - self.n_rows, due - self.n_rows)
             estimator = estimator.extend(n_rows, X[i], arms[i], y[i], weights[i])
             if (n_rows := due) <= self.n_rows + len(X):

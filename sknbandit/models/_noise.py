@@ -13,7 +13,6 @@ from scipy import linalg
 from .._utils.linalg import distinct_rows, inner
 from .._utils.samples import effective_size
 from .._utils.typing import Array
-from .._utils.warnings import warn
 from ..kernels._prepared import PreparedKernel
 from ._base import rows_by_arm
 from ._growing import append
@@ -25,6 +24,10 @@ FIRST_SIGMA = 0.5
 # The estimate is made from about so many rows, evenly spread over the history, and
 # from at most so many of one arm.
 _SAMPLE, _PER_ARM = 1000, 500
+# Sigma is relative to the rewards' weighted spread, which heavy rows soon change. So an
+# estimate is also due once the total weight has grown by this factor, which rows of
+# equal weight never reach between two counts.
+_GROWTH = 2.1
 
 #: From a column of ratios to ``y' C^-1 y`` and ``log det C`` at each, and the number of
 #: rows, where ``C = K + ratio² I``.
@@ -48,6 +51,9 @@ class NoiseEstimator:
     amplitude: float = 1.0
     #: The sample: each row's rank, arm, reward, weight and features.
     table: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    #: The total weight of the rows, and that at which an estimate is due.
+    weight: float = 0.0
+    weight_due: float = math.inf
 
     def due(self, n_rows: int) -> int:
         """Return the next count with an estimate: 8, 12, 16, 24, 32, 48 and so on."""
@@ -57,6 +63,17 @@ class NoiseEstimator:
         due = power * 3 // 4 if 8 <= n_rows < power * 3 // 4 else power
         return min(due, self.memory or due)
 
+    def n_until_due(self, n_before: int, weights: Array) -> int:
+        """Return how many rows, beginning with these, lead to the next estimate."""
+        n, left = self.due(n_before) - n_before, self.weight_due - self.weight
+        if len(weights) == 1:
+            return 1 if weights.item() >= left else n
+        reached = np.flatnonzero(weights[:n].cumsum() >= left)
+        return int(reached[0]) + 1 if len(reached) else n
+
+    def is_due(self, n_rows: int) -> bool:
+        return n_rows == self.due(n_rows - 1) or self.weight >= self.weight_due
+
     def _rank_limit(self, n_rows: int) -> float:
         return _SAMPLE / min(self.due(n_rows), self.memory or math.inf)
 
@@ -65,20 +82,19 @@ class NoiseEstimator:
     ) -> NoiseEstimator:
         """Return it with those of these rows that the next estimate will use."""
         limit = self._rank_limit(n_before)
-        if len(X) == 1 and rank_of(n_before) >= limit:
-            return self
         if self.kernel is None:
             X, arms = X[:, :0], np.zeros(len(X))
-        if len(X) == 1:
-            first = [rank_of(n_before), arms.item(), y.item(), weights.item()]
-            rows = np.concatenate([first, X[0]])[None]
-        else:
+        if len(X) > 1:
             ranks = rank_of(np.arange(n_before, n_before + len(X)))
-            rows = np.c_[ranks, arms, y, weights, X][ranks < limit]
-        table = append(self.table, rows)
-        return NoiseEstimator(
-            self.kernel, self.memory, self.ratio, self.amplitude, table
-        )
+            table = append(self.table, np.c_[ranks, arms, y, weights, X][ranks < limit])
+        elif rank_of(n_before) < limit:
+            first = [rank_of(n_before), arms.item(), y.item(), weights.item()]
+            table = append(self.table, np.concatenate([first, X[0]])[None])
+        else:
+            table = self.table
+        weight = self.weight + sum(weights.tolist())
+        fitted = self.kernel, self.memory, self.ratio, self.amplitude
+        return NoiseEstimator(*fitted, table, weight, self.weight_due)
 
     def estimate(
         self, n_rows: int, scale: RewardScale, evidence: Evidence | None = None
@@ -90,7 +106,8 @@ class NoiseEstimator:
         """
         table = self.table
         limit = self._rank_limit(n_rows) if n_rows < (self.memory or math.inf) else 0.0
-        thinned = replace(self, table=table[table[:, 0] < limit])
+        kept = table[table[:, 0] < limit] if n_rows == self.due(n_rows - 1) else table
+        thinned = replace(self, table=kept, weight_due=_GROWTH * self.weight)
         y = scale.normalized(table[:, 2])
         # Sigma is the noise at a weight of 1, so it is expected to grow with them.
         root = 2.0 ** (round(2 * math.log2(table[:, 3].mean())) / 4) if len(y) else 1.0
@@ -131,17 +148,6 @@ class NoiseEstimator:
         driver = "evd" if len(K) > 1 else "ev"  # in scipy 1.11, "evd" fails on one row
         values, vectors = linalg.eigh(K * roots * roots[:, None], driver=driver)
         return np.maximum(values, 0.0), inner((roots * y[i])[None], vectors.T)[0]
-
-
-def doubt_weights(weights: Array) -> None:
-    """Warn of weights that outgrow those from which sigma was last estimated."""
-    n = 2 * len(weights) // 3
-    if n >= 64 and np.median(weights[n:]) > 10 * weights[:n].mean():
-        warn(
-            "sample_weight grows steeply along the rows. sigma='auto' takes a heavy "
-            "row for a less noisy one, so the model will be too sure of the last rows. "
-            "To favour recent rows use decay, or else give sigma as a number."
-        )
 
 
 def resent(X: Array, y: Array) -> Array:

@@ -16,7 +16,7 @@ from .._utils.typing import Array
 from .._utils.validation import check_memory
 from ..kernels._prepared import PreparedKernel
 from ._base import Feedback, Model, rows_by_arm
-from ._noise import NoiseEstimator, doubt_weights
+from ._noise import NoiseEstimator
 from ._regression import N_TARGETS, Batch, Block, combine, mixture, optimistic_mean
 from ._scale import Decay, RewardScale
 from ._window import BlockWindow
@@ -131,11 +131,12 @@ class GaussianProcess(Model):
         if n_rows > 1 or self.n_rows % 64 == 0:
             self.check_room(counts := dict(Counter(feedback.arms.tolist())), width)
             n_arms = min(len(counts), 32)
-            if self.estimator is not None:
-                doubt_weights(feedback.weights)
         draft, start = self._draft(), 0
         while start < n_rows:
-            n = int(min(left := draft.until_upkeep, n_arms * _LEARNED, n_rows - start))
+            left, weights = draft.until_upkeep, feedback.weights[start:]
+            if draft.estimator is not None:
+                left = min(left, draft.estimator.n_until_due(draft.n_rows, weights))
+            n = int(min(left, n_arms * _LEARNED, n_rows - start))
             i = slice(start, start := start + n)
             draft._condition(feedback if n == n_rows else feedback.take(i))
             if n == left:
@@ -197,7 +198,7 @@ class GaussianProcess(Model):
             share = decay.rate**decay.period
             self.scale = replace(self.scale, weight=self.scale.weight * share)
             self._multiply_noise(1 / share)
-        if estimator is not None and self.n_rows == estimator.due(self.n_rows - 1):
+        if estimator is not None and estimator.is_due(self.n_rows):
             self.estimator = estimator.estimate(self.n_rows, self.scale)
             self._set_sigma(self.estimator.ratio)
 

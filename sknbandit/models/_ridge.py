@@ -41,7 +41,7 @@ class LinearProcess(GaussianProcess):
     def _keep_up(self) -> None:
         estimator, self.estimator = self.estimator, None
         super()._keep_up()  # the decay alone
-        if estimator is not None and self.n_rows == estimator.due(self.n_rows - 1):
+        if estimator is not None and estimator.is_due(self.n_rows):
             estimator = estimator.estimate(self.n_rows, self.scale, self._evidence)
             self._set_sigma(estimator.ratio)
         self.estimator = estimator

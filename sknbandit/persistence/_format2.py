@@ -77,4 +77,15 @@ def _process(old: Record) -> Record:
     return new
 
 
-_RECORDS: dict[str | None, Callable[[Record], Record]] = {"gaussian process": _process}
+def _noise(old: Record) -> Record:
+    """Take the sample's weight for that of all rows, until the next estimate."""
+    table = (
+        READERS["table"](old["table"]) if type(old["table"]) is dict else old["table"]
+    )
+    return old | {"weight": float(table[:, 3:4].sum()), "weight_due": np.inf}
+
+
+_RECORDS: dict[str | None, Callable[[Record], Record]] = {
+    "gaussian process": _process,
+    "noise": _noise,
+}

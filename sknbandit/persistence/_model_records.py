@@ -62,7 +62,7 @@ declare(
     "noise",
     NoiseEstimator,
     lambda e: (
-        fields_of(e, "kernel memory ratio amplitude")
+        fields_of(e, "kernel memory ratio amplitude weight weight_due")
         | {"table": without_repeats(e.table, [0, 1, 2, 3])}
     ),
     lambda record: NoiseEstimator(**record),
