@@ -1,6 +1,7 @@
 import re
 import runpy
 
+import numpy as np
 import pytest
 from pages import ROOT, code_of
 
@@ -11,6 +12,7 @@ README, PAGES = ROOT / "README.md", sorted(ROOT.glob("doc/*.md"))
 def run(tmp_path, monkeypatch):
     """Run a page's code as a user's script, and return its names."""
     monkeypatch.chdir(tmp_path)
+    np.random.seed(0)  # noqa: NPY002, from which models with no seed take theirs
 
     def run(page):
         (script := tmp_path / "page.py").write_text(code_of(page), encoding="utf-8")

@@ -97,7 +97,8 @@ def test_a_users_rule_gets_all_the_rest(tmp_path):
 
     save(bandit, tmp_path / "model")
     assert_array_equal(
-        load(tmp_path / "model", trusted=[Power]).select(x * 50), bandit.select(x * 50)
+        load(tmp_path / "model", trusted=[Power], resume=True).select(x * 50),
+        bandit.select(x * 50),
     )
     X = np.random.default_rng(0).standard_normal((200, 2))
     search = GridSearchCV(Policy(LinUCB(), rule=Power()), {"rule__power": [0, 9]}, cv=2)

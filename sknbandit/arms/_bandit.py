@@ -28,14 +28,14 @@ from ..evaluation._game import Game, Player
 from ..evaluation._log import check_log
 from ..evaluation._off_policy import OffPolicyScorer
 from ..evaluation._slates import NOTHING_SEEN
-from ..models import Clones, Feedback, has_std
+from ..models import Feedback, has_std
 from ..policies import NTKUCB, Policy
 from ..policies._base import BasePolicy
+from ..policies._clones import Clones, OneClonePerArm
 from ..policies._estimator import Problem
 from ..policies._linear import linear_weights
 from ._arms import Arms
 from ._available import read_available
-from ._foreign import OneClonePerArm
 from ._roster import Roster
 
 _DEFAULT = NTKUCB()

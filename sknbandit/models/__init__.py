@@ -1,7 +1,6 @@
 """What the policies believe about the rewards. Not public."""
 
 from ._base import Feedback, Model, Window, rows_by_arm
-from ._clones import Clones
 from ._covariance import DiagonalCovariance, ExactCovariance
 from ._inducing import Admission, inducing_factor
 from ._kernel import KernelBlock
@@ -15,7 +14,7 @@ from ._paired import Paired, paired_width
 from ._process import GaussianProcess
 from ._regression import Block
 from ._scale import Decay, RewardScale
-from ._sklearn import ArmFit, Regressors, has_std
+from ._sklearn import ArmFit, Regressors, has_std, weight_options
 from ._summary import SummaryBlock
 from ._triangle import Triangle
 from ._weights import Weights

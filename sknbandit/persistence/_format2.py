@@ -18,7 +18,7 @@ from ._records import KIND, READERS, Record, rewritten
 def migrate(state: Record, kind: type) -> Record:
     state = {k: v for k, v in state.items() if k not in ("_learned", "_copies")}
     state = rewritten(state, lambda old: _RECORDS.get(old.get(KIND), dict)(old), {})
-    state = _with_snapshots(state)
+    state = _with_frame(_with_snapshots(state))
     if stream := state.get("_random"):
         if stream.get("seeded") is None:  # it was first stored in format 1
             seed = wrapper_seed(state.get("random_state"), state.get("policy"))
@@ -44,9 +44,16 @@ def _with_snapshots(state: Record) -> Record:
     return state | {"_fitted_with": rewritten(state["_fitted_with"], named, {})}
 
 
+def _with_frame(state: Record) -> Record:
+    """Only pandas's column names that are not strings were kept, spelt as strings."""
+    if names := state.pop("_column_names", None):
+        state["_frame"] = {"names": names, "library": "pandas", "is_checked": False}
+    return state
+
+
 def _open_pipeline(pipeline: Pipeline, state: Record) -> None:
     """A pipeline has snapshots too, but sklearn stores it, with no format's number."""
-    super(Pipeline, pipeline).__setstate__(_with_snapshots(state))
+    super(Pipeline, pipeline).__setstate__(_with_frame(_with_snapshots(state)))
 
 
 Pipeline.__setstate__ = _open_pipeline

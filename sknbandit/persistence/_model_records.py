@@ -21,7 +21,6 @@ from ..kernels._pooled import PreparedCNTK
 from ..kernels._prepared import PreparedSklearnKernel
 from ..models import (
     ArmFit,
-    Clones,
     DiagonalCovariance,
     ExactCovariance,
     GaussianProcess,
@@ -35,6 +34,7 @@ from ..models import (
     RewardScale,
 )
 from ..networks import Training
+from ..policies._clones import Clones
 from ..policies._decisions import Decisions
 from ._arrays import without_repeats
 from ._records import Record, declare, declare_plain, fields_of

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,8 @@ class Checked:
 
     def probabilities(self, belief: Belief) -> Array:
         name = f"{type(self.rule).__name__}.probabilities"
+        if not belief.available.all():  # a model need not compute the others
+            belief = _with_others_last(belief)
         for array in (belief.mean, belief.std, belief.available):
             if array is not None:  # later slots need them as they are
                 array.flags.writeable = False
@@ -51,3 +53,17 @@ class Checked:
                 "available. Choose among those of belief.available."
             )
         return proba / totals
+
+
+def _with_others_last(belief: Belief) -> Belief:
+    """Make the actions that are not available look worse than the rest."""
+
+    def least(values: Array) -> Array:
+        return values.min(1, keepdims=True, where=belief.available, initial=np.inf)
+
+    mean, std, available = belief.mean, belief.std, belief.available
+    return replace(
+        belief,
+        mean=np.where(available, mean, least(mean) - belief.scale),
+        std=None if std is None else np.where(available, std, least(std)),
+    )
