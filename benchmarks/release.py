@@ -15,7 +15,7 @@ from pathlib import Path
 from common import main, report
 
 HERE = Path(__file__).resolve().parent
-COMMIT = os.environ.get("COMMIT", "49c9cd9")
+COMMIT = os.environ.get("COMMIT", "6fe142f")
 
 
 def both(workload, folder, repeats=1, here=True):

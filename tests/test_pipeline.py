@@ -185,5 +185,5 @@ def test_rounds_that_cannot_work_are_explained(data):
     pipe = scaled().fit(table, data[1])
     with pytest.raises(TypeError, match=r"table\['request'\]"):
         pipe.select(table, rounds="request")
-    with pytest.warns(UserWarning, match="nothing competes"):
+    with pytest.raises(ValueError, match="nothing competes"):
         assert online_scorer(rounds="request")(pipe, table, data[1]) == 0

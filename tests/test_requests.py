@@ -9,7 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from sknbandit import ArmBandit, BanditClassifier, LinUCB, make_log, make_pipeline
+from sknbandit import (
+    ArmBandit,
+    BanditClassifier,
+    LinUCB,
+    make_log,
+    make_pipeline,
+    online_scorer,
+)
 
 RNG = np.random.default_rng(0)
 COLUMNS = {
@@ -55,6 +62,8 @@ def test_dicts_are_read_by_name(model, columns, library):
     assert_array_equal(model.predict(dicts), model.predict(frame))
     assert model.select(dicts[0]).shape == (1,)
     assert model.score(dicts, LOG) == pytest.approx(model.score(frame, LOG))
+    scorer = online_scorer(n_repeats=1)
+    assert scorer(model, dicts, LOG) == pytest.approx(scorer(model, frame, LOG))
     with pytest.raises(ValueError, match="has the field 'Age'"):
         model.select(dicts[0] | {"Age": 1})
     with pytest.raises(ValueError, match="Row 1 of X lacks the field 'age'"):

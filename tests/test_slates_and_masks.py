@@ -14,7 +14,6 @@ from sknbandit import (
     NTKUCB,
     ArmBandit,
     AutoPolicy,
-    BanditWarning,
     LinUCB,
     compare,
     make_log,
@@ -215,11 +214,11 @@ def test_an_arm_swapped_in_later_was_not_available(arms, form):
     assert off_policy_value(bandit, ones, log, method="ips").value == pytest.approx(0.5)
 
 
-def test_a_column_available_that_is_no_mask_is_ignored_with_a_warning():
+def test_a_column_available_that_is_no_mask_is_refused():
     log = pd.DataFrame(make_log(SLATES[:, 0], X[:, 0], np.full(40, 0.25)))
     bandit = ArmBandit(LinUCB()).fit(X, log)
-    with pytest.warns(BanditWarning, match="is ignored"):
-        assert bandit.score(X, log.assign(available=True)) == bandit.score(X, log)
+    with pytest.raises(ValueError, match="something else, rename it"):
+        bandit.score(X, log.assign(available=True))
 
 
 def test_a_missing_flag_is_refused_with_its_round():

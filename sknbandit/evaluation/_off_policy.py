@@ -45,7 +45,7 @@ class OffPolicyScorer(WeightedScorer):
         estimator = getattr(estimator, "best_estimator_", estimator)
         steps, last = unwrap(estimator)
         if hasattr(last, "_labelled_game"):
-            check_wrapped_columns(estimator, X)
+            X = check_wrapped_columns(estimator, X)
             bandit, game = last._labelled_game(transform(steps, X), y)
             terms = (bandit.select_proba(game.table) * game.rewards).sum(axis=1)
         else:

@@ -47,7 +47,7 @@ class OnlineScorer(WeightedScorer):
         self, estimator: Any, X: Data, y: Data, sample_weight: Data = None
     ) -> float:
         check_aligned(X=X, y=y, sample_weight=sample_weight)
-        check_wrapped_columns(estimator, X)
+        X = check_wrapped_columns(estimator, X)
         steps, last = unwrap(estimator)
         rng = substream(self.random_state, "dealing")
         is_classifier = hasattr(last, "_labelled_game")

@@ -53,7 +53,7 @@ class Weighed:
         self, policy: Any, X: Data, y: Data, rounds: Data = None, *, fresh: bool
     ) -> None:
         policy = getattr(policy, "best_estimator_", policy)
-        check_wrapped_columns(policy, X)
+        X = check_wrapped_columns(policy, X)
         steps, last = unwrap(policy)
         if not hasattr(last, "select_proba"):
             raise TypeError(
