@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from ..typing import Array, Data
 from ._categories import Categories
 from ._floats import check_matrix
-from ._frames import frame_of, is_frame, new_frame
+from ._frames import frame_of, is_frame, new_frame, plain_numbers
 from ._tables import as_table, is_dicts
 
 
@@ -106,6 +106,15 @@ def _check_columns(estimator: Any, X: Data, reset: bool, gaps: bool) -> Data:
     return X
 
 
+def _familiar(estimator: Any, X: Data) -> Array | None:
+    """Return the numbers of a table that is plainly like the one that was fitted."""
+    given = vars(estimator)
+    if type(X) is not np.ndarray:
+        return plain_numbers(X, given["_frame"]["names"]) if "_frame" in given else None
+    has_width = X.shape[1:] == (given.get("n_features_in_"),) and X.dtype.kind == "f"
+    return X if has_width and "feature_names_in_" not in given else None
+
+
 def check_features(
     estimator: Any,
     X: Data,
@@ -120,14 +129,8 @@ def check_features(
     With `categories`, they become numbers. If it `learns`, new ones are recorded.
     """
     known = None if reset else vars(estimator).get("_categories")
-    is_familiar = (
-        type(X) is np.ndarray
-        and X.dtype.kind == "f"
-        and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
-        and not (known or hasattr(estimator, "feature_names_in_"))
-    )
-    if is_familiar and not reset:
-        return check_matrix(X, allow_nan=allow_nan)
+    if not (reset or known) and (numbers := _familiar(estimator, X)) is not None:
+        return check_matrix(numbers, allow_nan=allow_nan)
     if not (is_frame(X) or is_dicts(X)):
         table = as_table(X) if categories else None
         has_text = table is not None and table.ndim == 2 and table.dtype.kind in "OUS"

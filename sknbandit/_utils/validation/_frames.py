@@ -9,10 +9,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies
 
-from ..typing import Data
+from ..typing import Array, Data
 
 # What a live round brings, which narwhals need not be asked about.
-_PLAIN = {np.ndarray, list, tuple, dict, type(None)}
+_UNLABELLED = {np.ndarray, list, tuple, type(None)}
+_PLAIN = {*_UNLABELLED, dict}
 
 
 def is_frame(X: Data) -> bool:
@@ -25,6 +26,17 @@ def is_series(X: Data) -> bool:
 
 def frame_of(X: Data) -> nw.DataFrame[Any]:
     return nw.from_native(X, eager_only=True)
+
+
+def plain_numbers(X: Data, names: list[Any]) -> Array | None:
+    """Return a pandas frame of just these columns of numpy's numbers as an array.
+
+    That is a live round's usual request, and narwhals looks at it column by column.
+    """
+    if not dependencies.is_pandas_dataframe(X) or X.columns.tolist() != names:
+        return None
+    is_plain = all(isinstance(t, np.dtype) and t.kind in "biuf" for t in set(X.dtypes))
+    return X.to_numpy(float) if is_plain else None
 
 
 def new_frame(columns: dict[Any, Any], library: Any) -> nw.DataFrame[Any]:
@@ -52,6 +64,8 @@ def column_names(table: Data) -> list[Any]:
 
 def check_aligned(**tables: Data) -> None:
     """Raise if rows would be paired otherwise by their labels than by position."""
+    if _UNLABELLED.issuperset(map(type, tables.values())):
+        return
     for name, table in list(tables.items()):
         if type(table) is dict:
             tables |= {f"{name}[{key!r}]": column for key, column in table.items()}
