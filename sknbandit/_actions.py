@@ -56,11 +56,11 @@ class Actions:
 
     def count_slots(self, top_k: int | None) -> int:
         """Return how many actions are to be chosen, if every round has so many."""
-        fewest = min(
+        sizes = [
             g.index.shape[1] if g.available is None else int(g.available.sum(1).min())
             for g in self.groups
-        )
-        return check_choice(fewest, top_k)
+        ]
+        return check_choice(min(sizes), top_k)
 
 
 def check_choice(fewest: int, top_k: int | None) -> int:
@@ -144,7 +144,7 @@ def round_keys(keys: Data, candidates: Candidates) -> list[Any]:
 
 
 def count_rounds(groups: list[Group]) -> int:
-    return sum(len(group.index) for group in groups)
+    return sum([len(group.index) for group in groups])
 
 
 def number_rounds(rounds: Data, n_rows: int) -> Array:

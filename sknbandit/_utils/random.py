@@ -83,8 +83,9 @@ class Stream:
 
     def follows(self, source: Seed) -> bool:
         """Tell whether this is the random_state that the stream was started under."""
-        is_integer = isinstance(source, Integral)
-        return source is self.source or (is_integer and source == self.given)
+        if source is self.source:
+            return True
+        return isinstance(source, Integral) and source == self.given
 
     def here(self) -> np.random.Generator:
         """Return the generator, which is a new one if it came from elsewhere."""
@@ -120,7 +121,7 @@ def integer_or_none(random_state: Seed) -> int | None:
     generators = np.random.RandomState, np.random.Generator
     if random_state is None or isinstance(random_state, generators):
         return None
-    return as_seed(random_state)
+    return check_integer(random_state, "random_state", low=0)
 
 
 def wrapper_seed(random_state: Seed, policy: Any) -> Seed:

@@ -28,6 +28,8 @@ from ._stamps import in_seconds, read_keys, read_times
 # A few steps of float32, in which logs are often kept.
 _ROUNDING = 1e-6
 _KNOWN = "action", "reward", "available", "key", "time"
+# What a live round brings, which has no index.
+_PLAIN = {np.ndarray, list, type(None)}
 
 
 @dataclass(slots=True)
@@ -126,8 +128,8 @@ def make_log(
     array([[ 1., nan]])
     """
     given = {"actions": actions, "rewards": rewards, "propensities": propensities}
-    given |= {"keys": keys, "times": times}
-    check_aligned(**given, available=available)
+    given |= {"keys": keys, "times": times, "available": available}
+    indexes = [] if _PLAIN.issuperset(map(type, given.values())) else _indexes(given)
     log = _checked(actions, rewards, propensities)
     columns = {"action": label_array(log.actions), "reward": log.rewards}
     if log.propensities is not None:
@@ -140,16 +142,21 @@ def make_log(
         columns["key"] = read_keys(keys, log.n_rounds)
     if times is not None:
         columns["time"] = read_times(times, log.n_rounds)
-    packed = np.empty(
-        log.n_rounds, [(k, v.dtype, v.shape[1:]) for k, v in columns.items()]
-    )
+    fields = [(name, v.dtype, v.shape[1:]) for name, v in columns.items()]
+    packed = np.empty(log.n_rounds, fields)
     for name, column in columns.items():
         packed[name] = column
-    # The index of a series of flags may be of arms.
-    for part in (*given.values(), available if is_frame(available) else None):
-        if (labels := row_labels(part)) is not None and len(labels) == len(packed):
-            return labelled(packed, labels)
+    for index in indexes:
+        if index is not None and len(index) == len(packed):
+            return labelled(packed, index)
     return packed
+
+
+def _indexes(given: dict[str, Data]) -> list[Any]:
+    """Return the row labels, or None, of each of a log's columns. They must agree."""
+    check_aligned(**given)
+    # The index of a series of flags may be of arms.
+    return [row_labels(v) for k, v in given.items() if k != "available" or is_frame(v)]
 
 
 def _checked(actions: Data, rewards: Data, propensities: Data) -> Log:

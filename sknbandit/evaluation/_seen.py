@@ -28,6 +28,7 @@ MULTIPLIER = 0x2545F4914F6CDD1D
 _EMPTY = np.zeros((2, 0), np.int64)
 _NOTHING: Seen = {"choices": _EMPTY, "outcomes": _EMPTY, "recent": []}
 _NOTHING |= {"runs": _EMPTY[0], "tail": _EMPTY[0]}
+_DOUBLE, _HALF = np.dtype("<f8"), np.dtype("<u4")
 _pack = struct.Struct("<d").pack
 
 
@@ -44,7 +45,7 @@ def with_rows(seen: Seen | None, feedback: Feedback) -> Seen:
 
 def row_hashes(X: Array) -> list[int]:
     """Hash six digits of each number: a transformer's last ones vary with the batch."""
-    data = np.ascontiguousarray(X, "<f8").view("<u4")[:, 1::2].tobytes()
+    data = np.ascontiguousarray(X, _DOUBLE).view(_HALF)[:, 1::2].tobytes()
     if len(X) == 1:
         return [crc32(data)]
     width = len(data) // len(X)

@@ -30,13 +30,12 @@ class SlotRewards(np.ndarray):
 
 def is_slate(actions: Data, rewards: Data) -> bool:
     """Tell by the rewards, since a label may be a tuple; but not a lone column."""
-    shape = getattr(rewards, "shape", None)
-    if shape is not None and len(shape) == 2:
-        return shape[1] > 1 or len(getattr(actions, "shape", ())) == 2
-    is_plain = type(rewards) is np.ndarray and rewards.dtype != object
-    if is_plain or isinstance(rewards, str) or not hasattr(rewards, "__len__"):
-        return False
     if type(rewards) is list and rewards and type(rewards[0]) in (float, int, bool):
+        return False
+    if len(shape := getattr(rewards, "shape", ())) == 2:
+        return shape[1] > 1 or len(getattr(actions, "shape", ())) == 2
+    is_plain = type(rewards) is np.ndarray and rewards.dtype.kind != "O"
+    if is_plain or isinstance(rewards, str) or not hasattr(rewards, "__len__"):
         return False
     reward, action = (_first(values) for values in (rewards, actions))
     is_list = isinstance(action, list | np.ndarray)

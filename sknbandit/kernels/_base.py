@@ -140,7 +140,7 @@ def bias_hyperparameter(bias: Any, bounds: Any) -> Hyperparameter:
 
 def check_magnitude(lengths: Array) -> Array:
     """Return the lengths of rows whose unnormalised kernel is finite."""
-    if not lengths.max() < 1e152:
+    if not np.maximum.reduce(lengths, None) < 1e152:
         raise ValueError(
             "The features are so large that the kernel overflows. Scale them."
         )

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.linalg import blas
 
 from .._utils.linalg import cholesky, inner, product, squared_norms, whiten
 from .._utils.typing import Array
@@ -62,11 +63,12 @@ class KernelBlock(Block):
     def expansion(self, mixture: Array) -> tuple[Rows, Array]:
         return self.observed.rows, self.factor.weights(self.whitened.dot(mixture))
 
-    def at_row(self, kernel: PreparedKernel, row: Rows, diag: Array) -> list[float]:
+    def at_row(self, kernel: PreparedKernel, row: Rows, diag: float) -> list[float]:
         if not self.factor.size:
-            return [0.0, 0.0, 0.0, diag.item()]
+            return [0.0, 0.0, 0.0, diag]
         v = self.factor.solve(kernel.column(row, self.observed.rows))
-        return [*v.dot(self.whitened).tolist(), diag.item() - v.dot(v)]
+        fits = blas.dgemv(1.0, self.whitened.T, v)
+        return [*fits.tolist(), diag - blas.ddot(v, v)]
 
     def window(self, projection: Projection, prior: Array) -> ExactWindow:
         covariance = prior - inner(projection.basis, projection.basis)
@@ -116,16 +118,16 @@ class KernelBlock(Block):
         v = self.factor.solve(kernel.column(row, self.observed.rows))
         diag = kernel.diag(row).item()
         least = max(noise.item(), JITTER * diag)
-        if not (square := diag - v.dot(v) + least) > 0:
+        if not (square := diag - blas.ddot(v, v) + least) > 0:
             return self._conditioned(kernel, row, targets, noise)  # which says why not
         root = math.sqrt(square)
-        whitened = (targets - v.dot(self.whitened)) / root
+        whitened = (targets[0] - blas.dgemv(1.0, self.whitened.T, v)) / root
         return KernelBlock(
             self.budget,
             self.observed.extend(row, targets, noise),
             self.factor.extended(v[None], np.array([[root]])),
-            append(self.whitened, whitened),
-            self.coupling + whitened[0] * whitened.item(2),
+            append(self.whitened, whitened[None]),
+            self.coupling + whitened * whitened.item(2),
             self.information_gain + 0.5 * math.log(square / least),
         )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from .._utils.linalg import inner, product, squared_norms, whiten
 from .._utils.typing import Array
@@ -46,10 +46,7 @@ class LinearBlock(Block):
     """
 
     factor: Array | None = None
-
-    @property
-    def coupling(self) -> Array:
-        return np.zeros(N_TARGETS)
+    coupling = np.zeros(N_TARGETS)  # arms share nothing
 
     @property
     def information_gain(self) -> float:
@@ -71,6 +68,13 @@ class LinearBlock(Block):
         V = whiten(self.factor[:d], rows.vectors.copy())
         fits = product(V, self.factor[d:, :d].T.copy())
         return Projection(fits, squared_norms(V), V)
+
+    def at_row(self, kernel: PreparedKernel, row: Rows, diag: float) -> list[float]:
+        if self.factor is None:
+            return [0.0, 0.0, 0.0, diag]
+        d = len(self.factor) - N_TARGETS
+        v = lapack.dtrtrs(self.factor[:d].T, row.vectors[0], trans=1)[0]
+        return [*self.factor[d:, :d].dot(v).tolist(), blas.ddot(v, v)]
 
     def expansion(self, mixture: Array) -> tuple[Rows, Array]:
         if self.factor is None:
@@ -102,7 +106,7 @@ class LinearBlock(Block):
         return LinearBlock()._added(design)
 
     def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[LinearBlock, int]:
-        design = np.hstack([batch.rows.vectors, batch.targets])
+        design = np.concatenate([batch.rows.vectors, batch.targets], axis=1)
         return self._added(design / np.sqrt(batch.noise)[:, None]), len(design)
 
     def _added(self, design: Array) -> LinearBlock:

@@ -87,9 +87,10 @@ class NoiseEstimator:
         if len(X) > 1:
             ranks = rank_of(np.arange(n_before, n_before + len(X)))
             table = append(self.table, np.c_[ranks, arms, y, weights, X][ranks < limit])
-        elif rank_of(n_before) < limit:
-            first = [rank_of(n_before), arms.item(), y.item(), weights.item()]
-            table = append(self.table, np.concatenate([first, X[0]])[None])
+        elif (rank := rank_of(n_before)) < limit:
+            row = np.empty((1, 4 + X.shape[1]))
+            row[0, :4], row[:, 4:] = (rank, arms.item(), y.item(), weights.item()), X
+            table = append(self.table, row)
         else:
             table = self.table
         weight = self.weight + sum(weights.tolist())

@@ -48,7 +48,7 @@ class GaussianProcess(Model):
     def coupling(self) -> Array:
         if self._coupling is None:
             couplings = [block.coupling for block in self.blocks.values()]
-            self._coupling = np.add.reduce([np.zeros(N_TARGETS), *couplings])
+            self._coupling = sum(couplings, np.zeros(N_TARGETS))
         return self._coupling
 
     @property
@@ -76,8 +76,14 @@ class GaussianProcess(Model):
         rows = self.kernel.embed(X)
         diag = self.kernel.latent_diag(rows)
         blocks = [self.blocks.get(arm, self.prior) for arm in arms]
+        shared = self.kernel.shared(rows)
         if len(X) == 1:
-            state = np.array([[b.at_row(self.kernel, rows, diag) for b in blocks]])
+            values: list[float] = []
+            phi, prior = shared.item(), diag.item()
+            for block in blocks:
+                reward, one, fit, variance = block.at_row(self.kernel, rows, prior)
+                values += reward, one, fit - phi, variance
+            state = np.array(values).reshape(1, -1, N_TARGETS + 1)
         else:
             state = np.empty((len(X), len(arms), N_TARGETS + 1))
             parts = [(i, rows[i]) for i in batches(len(X), _BATCH)]
@@ -86,8 +92,8 @@ class GaussianProcess(Model):
                 for i, some in parts:
                     at = project(self.kernel, some, diag[i])
                     state[i, k, :-1], state[i, k, -1] = at.fits, at.variance
+            state[..., 2] -= shared[:, None]
         fits, variance = state[..., :-1], state[..., -1]
-        fits[..., 2] -= self.kernel.shared(rows)[:, None]
         return combine(fits, variance, self.coupling, self.scale, self.amplitude)
 
     def mean(self, X: Array, arms: Sequence[int]) -> Array:
@@ -174,14 +180,13 @@ class GaussianProcess(Model):
             weights = weights * decay.weight(self.n_rows) * growth
         rows, before = kernel.embed(X), self.scale
         self.scale, self.n_rows = before.update(y, weights), self.n_rows + len(y)
-        targets = np.empty((len(y), N_TARGETS))
-        targets[:, 0], targets[:, 1] = y - self.scale.origin, 1.0
-        targets[:, 2] = kernel.shared(rows)
-        centres = (
-            before.running_means(y, weights)
-            if len(y) > 1
-            else np.array([self.scale.mean])
-        )
+        origin, shared = self.scale.origin, kernel.shared(rows)
+        if len(y) == 1:
+            targets = np.array([[y.item() - origin, 1.0, shared.item()]])
+            centres = np.array([self.scale.mean])
+        else:
+            targets = np.column_stack([y - origin, np.ones(len(y)), shared])
+            centres = before.running_means(y, weights)
         batch = Batch(rows, targets, self.sigma**2 / weights, centres)
         for arm, i in rows_by_arm(arms):
             own, start = batch[i] if len(y) > 1 else batch, 0

@@ -93,9 +93,9 @@ class Block(Protocol):
         """Return what projects so many rows the fastest."""
         return self.project
 
-    def at_row(self, kernel: PreparedKernel, row: Rows, diag: Array) -> list[float]:
+    def at_row(self, kernel: PreparedKernel, row: Rows, diag: float) -> list[float]:
         """Return the fits and the variance at one row, as in a live round."""
-        at = self.project(kernel, row, diag)
+        at = self.project(kernel, row, np.array([diag]))
         return [*at.fits[0].tolist(), at.variance.item()]
 
     def window(self, projection: Projection, prior: Array) -> ArmWindow:
@@ -132,9 +132,10 @@ def combine(
     The last axis of `fits` has the three targets, the last of them less ``phi(x)``.
     `coupling` is the sum over all blocks.
     """
-    mean = scale.offset + scale.unit * fits.dot(mixture(coupling, scale))
-    shared = fits[..., 2] ** 2 / (1.0 + coupling[2])
-    return mean, scale.unit * amplitude * np.sqrt(np.maximum(variance, 0.0) + shared)
+    unit, phi = scale.unit, fits[..., 2]
+    mean = scale.offset + unit * fits.dot(mixture(coupling, scale))
+    shared = phi * phi / (1.0 + coupling.item(2))
+    return mean, unit * amplitude * np.sqrt(np.maximum(variance, 0.0) + shared)
 
 
 def optimistic_mean(
