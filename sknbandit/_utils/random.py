@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .forks import after_fork
 from .steps import unwrap
 from .typing import Array, Seed
 from .validation import check_integer
@@ -31,8 +32,7 @@ def _global_state() -> bytes | None:
 
 # In a forked process, the state of numpy's generator that all its siblings have too.
 _inherited: list[bytes | None] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _inherited.append(_global_state()))
+after_fork(lambda: _inherited.append(_global_state()))
 
 
 def as_seed(random_state: Seed) -> int:
@@ -77,9 +77,8 @@ class Stream:
         """Return a stream from `seed`, for an estimator whose parameter is `source`."""
         number = secrets.randbits(31) if seed is None else as_seed(seed)
         generator = substream(number, "choices")
-        stream = cls(integer_or_none(source), number, True, generator, source)
-        stream.process = None if seed is None else stream.process
-        return stream
+        process = None if seed is None else os.getpid()
+        return cls(integer_or_none(source), number, True, generator, source, process)
 
     def follows(self, source: Seed) -> bool:
         """Tell whether this is the random_state that the stream was started under."""

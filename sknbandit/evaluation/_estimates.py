@@ -9,9 +9,8 @@ import numpy as np
 
 from .._utils.samples import effective_size
 from .._utils.typing import Array
-from ._intervals import upper_bound
+from ._intervals import Units, upper_bound
 from ._terms import Terms
-from ._units import Units
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""A confidence interval for a mean that allows for large terms not yet seen."""
+"""How sure a mean over a log is, allowing for large terms not yet seen."""
 
 from __future__ import annotations
 
@@ -7,8 +7,32 @@ import math
 import numpy as np
 from scipy import optimize, special
 
+from .._actions import number_rounds
+from .._utils.samples import effective_size
 from .._utils.typing import Array
-from ._units import Units
+
+
+class Units:
+    """The independent units of a log: all the rounds of a key, or else each round."""
+
+    def __init__(self, keys: Array | None, n_rounds: int) -> None:
+        self.numbers = np.arange(n_rounds)
+        if keys is not None:
+            self.numbers = number_rounds(keys, n_rounds)  # in order of first appearance
+        self.sizes = np.bincount(self.numbers)
+
+    def sums(self, values: Array) -> Array:
+        return np.bincount(self.numbers, values)
+
+    def effective_size(self, weights: Array) -> float:
+        return effective_size(self.sums(weights))
+
+    def standard_error(self, values: Array) -> float:
+        """Return that of the mean over the rounds, or infinity if it is unknown."""
+        if (n_units := len(self.sizes)) < 2 or not np.isfinite(values).all():
+            return math.inf
+        residuals = self.sums(values - values.mean())
+        return float(residuals.std(ddof=1) * math.sqrt(n_units) / len(values))
 
 
 def upper_bound(terms: Array, units: Units, most: float, risk: float) -> float:

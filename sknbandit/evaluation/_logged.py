@@ -21,10 +21,10 @@ from .._utils.validation import (
     number_labels,
 )
 from ._game import Game
+from ._intervals import Units
 from ._log import Log, check_log
 from ._masks import candidates_mask, distinct_entries, logged_entries
 from ._slates import SlotRewards
-from ._units import Units
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,9 @@ def chosen_rows(X: Data, y: Data, weights: Data) -> tuple[Data, Data, Data]:
     if not is_stack(X, y):
         return X, y, weights
     candidates = read_candidates(X)
-    index = candidates.groups[0].index
+    index, present = _padded(candidates)
     log = check_log(y, len(index))
-    each = index.repeat(log.n_slots or 1, axis=0)
-    columns = _candidate_columns(log.actions, each, None, is_long=False)
+    columns = _candidate_columns(log, index, present, is_long=False)
     places, rounds, slots = log.seen()
     rewards = SlotRewards.of(
         log.rewards[places],
@@ -122,13 +121,9 @@ def _of_candidates(
             "one context a round, use an ArmBandit, or give a policy of your own "
             "an `arms` attribute."
         )
-    index, available = padded(candidates)
-    present = np.ones(index.shape, bool) if available is None else available
-    log = check_log(y, len(index))
-    each = np.arange(len(index)).repeat(log.n_slots or 1)
-    columns = _candidate_columns(
-        log.actions, index[each], present[each], candidates.is_long
-    )
+    index, present = _padded(candidates)
+    log, available = check_log(y, len(index)), None if present.all() else present
+    columns = _candidate_columns(log, index, present, candidates.is_long)
     if entries := logged_entries(log.available or []):
         available = present & candidates_mask(entries, index, present.sum(axis=1))
     return candidates.table, index, available, log, columns
@@ -144,11 +139,9 @@ def _arms_mask(bandit: Any, entries: list[Any]) -> Array:
     return bandit._logged_mask(once)[which]
 
 
-def padded(candidates: Candidates) -> tuple[Array, Array | None]:
-    """Return the rows of each round, and a mask if rounds differ in size."""
+def _padded(candidates: Candidates) -> tuple[Array, Array]:
+    """Return the rows of each round, and which count, as rounds may differ in size."""
     groups = candidates.groups
-    if len(groups) == 1:
-        return groups[0].index, None
     shape = count_rounds(groups), max(group.index.shape[1] for group in groups)
     index, available = np.empty(shape, dtype=np.intp), np.zeros(shape, dtype=bool)
     for group in groups:
@@ -158,12 +151,10 @@ def padded(candidates: Candidates) -> tuple[Array, Array | None]:
     return index, available
 
 
-def _candidate_columns(
-    actions: list[Any], index: Array, available: Array | None, is_long: bool
-) -> Array:
+def _candidate_columns(log: Log, index: Array, present: Array, is_long: bool) -> Array:
     """Read actions as what `select` returns or, failing that, as places in a round."""
-    numbers = np.array([a if isinstance(a, int | float) else -1 for a in actions])
-    offered = np.ones(index.shape, dtype=bool) if available is None else available
+    numbers = np.array([a if isinstance(a, int | float) else -1 for a in log.actions])
+    index, offered = (v.repeat(log.n_slots or 1, axis=0) for v in (index, present))
     places = np.arange(index.shape[1])
     for names in (index, places) if is_long else (places,):
         matches = (numbers[:, None] == names) & offered
@@ -171,7 +162,7 @@ def _candidate_columns(
             return matches.argmax(axis=1)
     t = int(matches.any(axis=1).argmin())
     raise ValueError(
-        f"The action {actions[t]!r} of round {t} is not the index of one of its "
+        f"The action {log.actions[t]!r} of round {t} is not the index of one of its "
         f"{offered[t].sum()} candidates. Log what select returned."
     )
 

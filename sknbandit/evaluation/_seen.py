@@ -73,9 +73,8 @@ def run_hashes(outcomes: Array) -> Array:
     """Hash each `RUN` consecutive outcomes, by joining runs of half that length."""
     hashes, length = outcomes, 1
     while length < RUN:
-        hashes = (hashes[:-length] ^ hashes[:-length] >> 29) * MULTIPLIER + hashes[
-            length:
-        ]
+        first, second = hashes[:-length], hashes[length:]
+        hashes = (first ^ first >> 29) * MULTIPLIER + second
         length *= 2
     return hashes
 

@@ -32,7 +32,8 @@ def is_slate(actions: Data, rewards: Data) -> bool:
     """Tell by the rewards, since a label may be a tuple; but not a lone column."""
     if type(rewards) is list and rewards and type(rewards[0]) in (float, int, bool):
         return False
-    if len(shape := getattr(rewards, "shape", ())) == 2:
+    shape = getattr(rewards, "shape", None)
+    if shape is not None and len(shape) == 2:
         return shape[1] > 1 or len(getattr(actions, "shape", ())) == 2
     is_plain = type(rewards) is np.ndarray and rewards.dtype.kind != "O"
     if is_plain or isinstance(rewards, str) or not hasattr(rewards, "__len__"):

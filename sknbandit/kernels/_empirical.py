@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import (
@@ -18,9 +19,47 @@ from .._utils.random import as_seed, integer_or_none
 from .._utils.stored import Stored
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import check_features, check_flag
-from ..networks import build_network, n_factors
-from ._base import BaseKernel
-from ._factored import PreparedEmpiricalNTK
+from ..networks import Gradients, Layout, build_network, n_factors
+from ._base import BaseKernel, check_magnitude
+from ._prepared import PreparedKernel, Rows
+
+if TYPE_CHECKING:
+    from ..networks._torch import Network
+
+
+@dataclass
+class GradientProduct(PreparedKernel):
+    """The linear kernel of gradients, on the factors that `Gradients.pack` gives."""
+
+    layout: Layout
+
+    def gram(self, a: Rows, b: Rows | None = None) -> Array:
+        first = Gradients.unpack(a.vectors, self.layout)
+        return first.gram(
+            first if b is None else Gradients.unpack(b.vectors, self.layout)
+        )
+
+    def diag(self, a: Rows) -> Array:
+        return Gradients.unpack(a.vectors, self.layout).squared_norms()
+
+
+@dataclass
+class PreparedEmpiricalNTK(GradientProduct):
+    """The same on rows of features, for a network at its initial weights."""
+
+    network: Network
+    normalize: bool
+
+    def gradients(self, X: Array) -> Gradients:
+        """Return ``g(x) / sqrt(m)``, of unit length if that is asked for."""
+        inputs, lengths = self.network.prepare(X)
+        gradients = self.network.gradients({}, inputs, np.zeros(len(X), dtype=np.intp))
+        if self.normalize:
+            return gradients.scaled(gradients.inverse_lengths())
+        return gradients.scaled(check_magnitude(lengths))
+
+    def embed(self, X: Array) -> Rows:
+        return super().embed(self.gradients(X).pack())
 
 
 class NetworkParameters:

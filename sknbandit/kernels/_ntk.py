@@ -15,9 +15,8 @@ from .._utils.threads import in_threads, threads_for
 from .._utils.typing import Array
 from .._utils.validation import check_flag, check_integer, check_number, check_vector
 from ._base import BaseKernel, bias_hyperparameter, check_magnitude
-from ._loops import fused
 from ._prepared import PreparedKernel, Rows
-from ._recursion import orthogonal_value, value_and_slope
+from ._recursion import fused, orthogonal_value, value_and_slope
 
 
 class NTK(BaseKernel):

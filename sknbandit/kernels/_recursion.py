@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+from types import ModuleType
 
 import numpy as np
 
+from .._utils.forks import no_fork
 from .._utils.typing import Array
 
 
@@ -30,3 +32,12 @@ def value_and_slope(u: Array, depth: int) -> tuple[Array, Array]:
 def orthogonal_value(depth: int) -> float:
     """Return ``t(0)``: the NTK between two arms of the block encoding."""
     return float(value_and_slope(np.zeros(1), depth)[0][0])
+
+
+@functools.cache
+def fused() -> ModuleType:
+    """Return the compiled recursion, loaded at first use: numba is slow to import."""
+    with no_fork:
+        from . import _fused
+
+    return _fused

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._utils.batches import batches
 from .._utils.linalg import inner
 from .._utils.typing import Array
 from .._utils.validation import check_memory
-from ..kernels._prepared import PreparedKernel
+from ..kernels._prepared import PreparedKernel, Rows
 from ._base import Feedback, Model, rows_by_arm
 from ._noise import NoiseEstimator
 from ._regression import N_TARGETS, Batch, Block, combine, mixture, optimistic_mean
@@ -43,6 +43,10 @@ class GaussianProcess(Model):
     n_rows: int = 0
     # Not a cached_property, whose lock in Python 3.11 a fork could leave taken.
     _coupling: Array | None = field(default=None, init=False)
+    # The last row that came alone, as bytes and as the kernel has it.
+    _last: tuple[bytes, Rows] | None = field(default=None, init=False)
+    #: A subclass may have the `Evidence` of all rows, in place of a sample's.
+    _evidence: ClassVar[Any] = None
 
     @property
     def coupling(self) -> Array:
@@ -72,8 +76,17 @@ class GaussianProcess(Model):
     def block(self, arm: int) -> Block:
         return self.blocks.get(arm, self.prior)
 
+    def _embed(self, X: Array) -> Rows:
+        """Prepare rows; only once for a live round, which chooses and then learns."""
+        if len(X) > 1:
+            return self.kernel.embed(X)
+        key, last = X.tobytes(), self._last
+        if last is None or last[0] != key:
+            last = self._last = key, self.kernel.embed(X.copy())
+        return last[1]
+
     def predict(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
-        rows = self.kernel.embed(X)
+        rows = self._embed(X)
         diag = self.kernel.latent_diag(rows)
         blocks = [self.blocks.get(arm, self.prior) for arm in arms]
         shared = self.kernel.shared(rows)
@@ -81,8 +94,8 @@ class GaussianProcess(Model):
             values: list[float] = []
             phi, prior = shared.item(), diag.item()
             for block in blocks:
-                reward, one, fit, variance = block.at_row(self.kernel, rows, prior)
-                values += reward, one, fit - phi, variance
+                reward, one, fit, left = block.at_row(self.kernel, rows, prior)
+                values += reward, one, fit - phi, left
             state = np.array(values).reshape(1, -1, N_TARGETS + 1)
         else:
             state = np.empty((len(X), len(arms), N_TARGETS + 1))
@@ -160,16 +173,9 @@ class GaussianProcess(Model):
 
         So a block that has been replaced is freed at once.
         """
-        return type(self)(  # in a quarter of the time that `replace` would take
-            self.kernel,
-            self.prior,
-            self.sigma,
-            self.scale,
-            self.decay,
-            self.estimator,
-            dict(self.blocks),
-            self.n_rows,
-        )
+        draft = object.__new__(type(self))  # far quicker than `replace`
+        draft.__dict__ = vars(self) | {"blocks": dict(self.blocks), "_coupling": None}
+        return draft
 
     def _condition(self, feedback: Feedback) -> None:
         kernel, decay, (X, arms, y, weights) = self.kernel, self.decay, feedback[:4]
@@ -178,7 +184,7 @@ class GaussianProcess(Model):
         if decay is not None:
             growth = decay.rate ** -np.arange(len(y))
             weights = weights * decay.weight(self.n_rows) * growth
-        rows, before = kernel.embed(X), self.scale
+        rows, before = self._embed(X), self.scale
         self.scale, self.n_rows = before.update(y, weights), self.n_rows + len(y)
         origin, shared = self.scale.origin, kernel.shared(rows)
         if len(y) == 1:
@@ -204,7 +210,7 @@ class GaussianProcess(Model):
             self.scale = replace(self.scale, weight=self.scale.weight * share)
             self._multiply_noise(1 / share)
         if estimator is not None and estimator.is_due(self.n_rows):
-            self.estimator = estimator.estimate(self.n_rows, self.scale)
+            self.estimator = estimator.estimate(self.n_rows, self.scale, self._evidence)
             self._set_sigma(self.estimator.ratio)
 
     def _set_sigma(self, sigma: float) -> None:

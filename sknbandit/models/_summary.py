@@ -123,8 +123,6 @@ class SummaryBlock(Block):
         return _Window(*covariances, prior.diagonal(), *parts, self.admission)
 
     def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[Block, int]:
-        if self.admission.is_full:  # it was built with more rows than it may admit
-            return self._condensed(kernel, batch.centres[0]), 0
         block, n, n_rows = self, 0, len(batch.noise)
         most = min(self.admission.limit, len(self.rows) + n_rows)
         design = np.zeros((n_rows, most + N_TARGETS), order="F")

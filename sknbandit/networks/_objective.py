@@ -25,10 +25,9 @@ class Objective:
         network: Network,
         training: Training,
         examples: Examples,
-        *,
         sigma: float,
         n_rows: int,
-        dtype: torch.dtype = torch.float32,
+        dtype: torch.dtype,
     ) -> None:
         self.network, self.training, self.examples = network, training, examples
         self.dtype = dtype

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 
 from .._utils.random import substream
 from ._interface import Examples, Solver, Training
@@ -27,30 +28,22 @@ def solve(
 ) -> Training:
     """Return the network's next state; see `_build.train`."""
     rng = substream(network.seed + n_rows, "batches")
+    start, dtype = training, torch.float32
     if solver.name == "gd":  # from the initial weights, in steps too small for float32
-        objective = Objective(
-            network,
-            Training(),
-            examples,
-            sigma=sigma,
-            n_rows=n_rows,
-            dtype=network.precise,
-        )
+        start, dtype = Training(), network.precise
+    objective = Objective(network, start, examples, sigma, n_rows, dtype)
+    if solver.name == "gd":
         rate = _gradient_descent(objective, solver, sigma)
-    else:
-        objective = Objective(network, training, examples, sigma=sigma, n_rows=n_rows)
-        if solver.name == "adam":
-            rate = solver.learning_rate or network.adam_rate
-            if converge:
-                _adam_to_convergence(objective, solver, rate, rng)
-            else:
-                _adam_online(objective, solver, rate, rng, min(n_new, len(examples)))
-        elif (
-            converge or n_rows - n_new < 1000 or n_rows // 100 > (n_rows - n_new) // 100
-        ):
-            rate = _stochastic_descent(objective, solver, rng)
-        else:  # after round 1000, Appendix A.1 trains in every hundredth
-            return training
+    elif solver.name == "adam":
+        rate = solver.learning_rate or network.adam_rate
+        if converge:
+            _adam_to_convergence(objective, solver, rate, rng)
+        else:
+            _adam_online(objective, solver, rate, rng, min(n_new, len(examples)))
+    elif converge or n_rows - n_new < 1000 or n_rows // 100 > (n_rows - n_new) // 100:
+        rate = _stochastic_descent(objective, solver, rng)
+    else:  # after round 1000, Appendix A.1 trains in every hundredth
+        return training
     _check(objective, objective.misfit(examples[-64:]), rate)
     return objective.result()
 

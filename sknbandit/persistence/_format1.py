@@ -11,6 +11,7 @@ from scipy import linalg
 from .._utils.linalg import product
 from ..kernels._prepared import Rows
 from ..models import Admission, GaussianProcess, SummaryBlock, Weights, inducing_factor
+from ._process_records import OverfullSummary
 from ._records import KIND, READERS, Record, rewritten
 
 _ATTRIBUTES = {"_posterior": "_model", "_geometry": "_kernel"}
@@ -117,7 +118,8 @@ def _with_summaries(record: Record) -> GaussianProcess:
         design = product(root, np.hstack([factor.dense(), old["targets"]]))
         admission = Admission(budget, len(rows), len(rows))
         weights = Weights.prior(len(rows)).added(design)
-        process.blocks[arm] = SummaryBlock.of(
+        kind = OverfullSummary if admission.is_full else SummaryBlock
+        process.blocks[arm] = kind.of(
             rows, factor, weights, admission, process.scale.mean, old["gain"]
         )
     process.blocks = {arm: process.blocks[arm] for arm in record["arms"]}

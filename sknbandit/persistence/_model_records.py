@@ -14,10 +14,10 @@ from .._utils.random import Stream
 from .._utils.shifts import Pooling
 from .._utils.validation import Categories
 from ..arms._arms import Arms
-from ..kernels._factored import GradientProduct, PreparedEmpiricalNTK
+from ..kernels._cntk import PreparedCNTK
+from ..kernels._empirical import GradientProduct, PreparedEmpiricalNTK
 from ..kernels._neural_tangents import PreparedJaxKernel
 from ..kernels._ntk import PreparedNTK
-from ..kernels._pooled import PreparedCNTK
 from ..kernels._prepared import PreparedSklearnKernel
 from ..models import (
     ArmFit,

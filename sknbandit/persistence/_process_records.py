@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple
+from dataclasses import astuple, fields
 from typing import Any
 
 import numpy as np
@@ -23,11 +23,19 @@ from ..models import (
     Weights,
     inducing_factor,
 )
-from ..models._ridge import LinearProcess
+from ..models._linear import LinearProcess
 from ._arrays import LARGE, if_small, packed
 from ._records import Record, declare, fields_of
 
 _WEIGHTS = "whitened", "couplings", "waiting", "Q", "mean"
+
+
+class OverfullSummary(SummaryBlock):
+    """One from format 1, with more rows than it may admit. It sheds them to learn."""
+
+    def extend(self, kernel: PreparedKernel, batch: Any) -> tuple[Block, int]:
+        plain = SummaryBlock(*(getattr(self, field.name) for field in fields(self)))
+        return plain._condensed(kernel, batch.centres[0]), 0
 
 
 def _write_common(process: GaussianProcess) -> Record:
@@ -152,7 +160,8 @@ def _read_summary(
     )
     numbers = record["admissions"][k].tolist()
     admission = Admission(budget, *map(int, numbers[:3]), *numbers[3:])
-    return SummaryBlock(rows, factor, weights, admission, record["anchors"][k], lost)
+    kind = OverfullSummary if admission.is_full else SummaryBlock
+    return kind(rows, factor, weights, admission, record["anchors"][k], lost)
 
 
 declare("gaussian process", GaussianProcess, _write, _read)

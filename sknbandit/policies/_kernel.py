@@ -18,8 +18,7 @@ from ..rules._belief import Rule
 from ..rules._beta import check_beta
 from ._base import BasePolicy
 from ._estimator import Problem
-from ._parts import set_parameters, tangent_kernel
-from ._priors import gaussian_process, kernel_block
+from ._priors import gaussian_process, kernel_block, set_parameters, tangent_kernel
 
 
 class KernelPolicy(BasePolicy):

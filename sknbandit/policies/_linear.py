@@ -11,7 +11,7 @@ from .._utils.validation import check_number
 from ..models import LinearBlock, LinearKernel, Model, Paired
 from ._base import BasePolicy
 from ._estimator import Problem
-from ._priors import gaussian_process
+from ._priors import gaussian_process, set_parameters
 
 
 class LinUCB(BasePolicy):
@@ -42,6 +42,8 @@ class LinUCB(BasePolicy):
     1
     """
 
+    bias: float
+
     _crosses = True
 
     def __init__(
@@ -56,14 +58,7 @@ class LinUCB(BasePolicy):
         normalize_y: bool = True,
         decay: float = 1.0,
     ) -> None:
-        self.bias = bias
-        self.beta = beta
-        self.sigma = sigma
-        self.delta = delta
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.normalize_y = normalize_y
-        self.decay = decay
+        set_parameters(self, locals())
 
     def _make_model(self, problem: Problem) -> Model:
         kernel = LinearKernel(check_number(self.bias, "bias"))

@@ -11,8 +11,7 @@ from ..rules._belief import Rule
 from ..rules._beta import check_beta
 from ._base import BasePolicy
 from ._estimator import Problem
-from ._parts import set_parameters, tangent_kernel
-from ._priors import network_model, solver_of
+from ._priors import network_model, set_parameters, solver_of, tangent_kernel
 
 
 class NetworkPolicy(BasePolicy):

@@ -14,7 +14,8 @@ from .._utils.validation import (
     check_option,
     check_sigma,
 )
-from ..kernels._factored import GradientProduct
+from ..kernels import CNTK, NTK
+from ..kernels._empirical import GradientProduct
 from ..kernels._prepared import PreparedKernel, prepare
 from ..models import (
     FIRST_SIGMA,
@@ -30,9 +31,25 @@ from ..models import (
     ReplayMemory,
     RewardScale,
 )
-from ..models._ridge import LinearProcess
+from ..models._linear import LinearProcess
 from ..networks import Solver, build_network
 from ._estimator import Problem
+
+
+def set_parameters(policy: Any, arguments: dict[str, Any]) -> None:
+    """Keep each of a constructor's ``locals()`` unchanged, as sklearn asks."""
+    for name, value in arguments.items():
+        if name != "self":
+            setattr(policy, name, value)
+
+
+def tangent_kernel(policy: Any) -> Kernel:
+    """Return the kernel that a policy's network tends to as it grows wide."""
+    if hasattr(policy, "pool_size"):
+        shape, size = policy.image_shape, policy.pool_size
+        return CNTK(policy.depth, bias=policy.bias, image_shape=shape, pool_size=size)
+    length_scale = getattr(policy, "length_scale", 1.0)
+    return NTK(policy.depth, bias=policy.bias, length_scale=length_scale)
 
 
 def gaussian_process(

@@ -21,7 +21,7 @@ from ._decisions import Decisions
 from ._estimator import BaseBandit, Problem
 from ._kernel import KernelPolicy
 from ._neural import NetworkPolicy
-from ._parts import set_parameters
+from ._priors import set_parameters
 
 
 @dataclass(slots=True)

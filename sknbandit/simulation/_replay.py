@@ -12,7 +12,7 @@ from .._utils.validation import as_table, check_aligned, distinct, doubt_arms
 from ..evaluation._log import check_log
 from ..evaluation._logged import read_logged
 from ..evaluation._rejection import check_replay, replayed_rows
-from ._players import player_for
+from ._simulate import player_for
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

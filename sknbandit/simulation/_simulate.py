@@ -9,8 +9,8 @@ import numpy as np
 
 from .._actions import check_choice
 from .._utils.optional import require
-from .._utils.random import as_seed
-from .._utils.steps import unwrap
+from .._utils.random import as_seed, seeded_copy
+from .._utils.steps import has_arms, unwrap
 from .._utils.typing import Array, Seed
 from .._utils.validation import (
     as_table,
@@ -20,10 +20,10 @@ from .._utils.validation import (
     is_frame,
     label_array,
 )
+from ..arms import ArmBandit
 from ..environments._base import Environment, Rounds
 from ..evaluation._game import Game
 from ..evaluation._play import play
-from ._players import player_for
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -168,6 +168,26 @@ def simulate(
         information_gain=outcome.information_gain,
         policy=player,
     )
+
+
+def player_for(policy: Any, arms: list[Any] | None, seed: int) -> Any:
+    """Copy a policy. For rounds with `arms`, make it a bandit that has some."""
+    if isinstance(policy, type):
+        raise TypeError(f"policy must be an instance: write {policy.__name__}().")
+    if arms is None:
+        return seeded_copy(policy, seed)
+    if not has_arms(policy):
+        if hasattr(policy, "information_gain_"):
+            raise ValueError(
+                "The policy is fitted to rows without arms, which is of no use in "
+                "rounds with arms. Give a fitted ArmBandit, or clone(policy)."
+            )
+        policy = ArmBandit(policy)
+    player = seeded_copy(policy, seed)
+    bandit = unwrap(player)[1]
+    if bandit.arms is None and not hasattr(bandit, "arms_"):
+        bandit.arms = arms
+    return player
 
 
 def _set_up(
