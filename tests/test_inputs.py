@@ -13,7 +13,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import SGDClassifier
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, cross_validate
 from sklearn.preprocessing import StandardScaler, TargetEncoder
 
 from sknbandit import (
@@ -49,6 +49,10 @@ def piped():
 
 def mask_of(log):
     return pd.DataFrame({"mail": True, "sms": log.reward > 0})
+
+
+def lists_of(log):
+    return log.action.map(lambda action: [action])
 
 
 def refused(match):
@@ -158,6 +162,9 @@ def test_a_retired_arm_counts_with_probability_zero():
         lambda X, log: bandit().fit(X, LOG).predict(X, available=mask_of(log)),
         lambda X, log: piped().fit(X, LOG).select(X, available=mask_of(log)),
         lambda X, log: piped().fit(X, LOG).predict(X, available=mask_of(log)),
+        lambda X, log: piped().fit(X, LOG).select(X, available=lists_of(log)),
+        lambda X, log: piped().fit(X, LOG).predict(X, available=lists_of(log)),
+        lambda X, log: piped().fit(X, LOG).select(X, available=dict(mask_of(log))),
         lambda X, log: piped().fit(X, LOG).select(X, keys=log.action),
         lambda X, log: bandit().fit(X, make_log(ACTIONS, REWARDS, None, mask_of(log))),
     ],
@@ -168,6 +175,60 @@ def test_indexes_in_another_order(call):
     call(frame.set_axis(range(N, 2 * N)), log)
     with refused("same labels in another order.*by position or by label"):
         call(frame, log.sort_values("reward"))
+
+
+def test_flags_by_arm_pass_through_a_pipeline():
+    frame, flags = pd.DataFrame(X[:2]), pd.Series([True, False], index=[1, 0])
+    pipe = make_pipeline(StandardScaler(), bandit([0, 1]))
+    pipe.fit(frame, make_log([0, 1], [1, 0]))
+    assert pipe.predict(frame, available=flags).tolist() == [1, 1]
+    assert pipe.select(frame, available=flags).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "index", [range(N), range(7000, 7000 + N), [f"u{k}" for k in range(N)]]
+)
+def test_a_shuffled_log_of_nearly_the_same_rows(index):
+    frame, log = pd.DataFrame(X, index), pd.DataFrame(LOG, index)
+    log = log.sample(frac=1, random_state=0)
+    for dropped in (0, -1):
+        with refused("same labels in another order"):
+            bandit().fit(frame.drop(index[dropped]), log.drop(index[1]))
+    log = make_log(log.action, log.reward, log.propensity)
+    for train, test in KFold().split(X):
+        with refused("same labels in another order"):
+            cross_validate(
+                bandit(), frame, log, cv=[(train, test)], error_score="raise"
+            )
+
+
+SHUFFLED = np.random.default_rng(1).permutation
+
+
+@pytest.mark.parametrize(
+    ("ids", "rounds"),
+    [
+        (np.arange(N) + 1, None),
+        (SHUFFLED(N) + 1, None),
+        (SHUFFLED(N + 10)[:N], None),
+        (SHUFFLED(10 * N)[:N], None),
+        (np.sort(SHUFFLED(N + 10)[:N]), None),
+        (np.arange(N) % 100, None),
+        (None, SHUFFLED(N + 50)[:N]),
+    ],
+)
+@pytest.mark.parametrize(
+    "cv",
+    [KFold(), KFold(shuffle=True, random_state=0), ShuffleSplit(3, random_state=0)],
+)
+def test_unrelated_indexes_go_by_position(ids, rounds, cv):
+    frame, log = pd.DataFrame(X, ids), pd.DataFrame(LOG, rounds)
+    bandit().fit(frame, log)
+    found, expected = (
+        cross_validate(bandit(), *data, cv=cv, error_score="raise")["test_score"]
+        for data in ((frame, log), (X, LOG))
+    )
+    assert_allclose(found, expected)
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,18 @@ import pytest
 import skrub
 from numpy.testing import assert_array_equal
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sknbandit import (
     ArmBandit,
     AutoPolicy,
+    Policy,
     load,
     make_log,
     make_pipeline,
+    off_policy_lift,
+    off_policy_scorer,
     off_policy_value,
     save,
 )
@@ -82,3 +86,32 @@ def test_a_module_is_trusted_for_what_it_defines_alone(tmp_path):
     save(skrub.TableVectorizer().fit(customers(20)), tmp_path / "file")
     with pytest.raises(TypeError, match=r"not trusted.*skrub"):
         load(tmp_path / "file", trusted=[pd])
+
+
+class AlwaysB:
+    arms = ("a", "b")
+
+    def select_proba(self, X):
+        return np.tile([0.0, 1.0], (len(X), 1))
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.01], ids=["clicks", "amounts"])
+@pytest.mark.parametrize(
+    "form", [pd.DataFrame, pl.from_pandas, lambda table: table.to_dict("records")]
+)
+def test_the_default_reward_model_takes_a_raw_table(form, noise):
+    table, rng = customers(), np.random.default_rng(1)
+    table["user"] = [f"user {k}" for k in range(1200)]
+    actions, is_plus = rng.choice(["a", "b"], 1200), table["plan"].isin(["plus"])
+    rewards = ((actions == "b") == is_plus).to_numpy() + noise * rng.random(1200)
+    log, share = make_log(actions, rewards, [0.5] * 1200), is_plus[600:].mean()
+    estimate = off_policy_value(AlwaysB(), form(table[600:]), log[600:], random_state=0)
+    assert estimate.value == pytest.approx(share, abs=0.015)
+    assert estimate.standard_error < 0.022  # that of the share alone is 0.02
+    old, new = (form(part[["plan", "region"]]) for part in (table[:600], table[600:]))
+    policy = Policy(HistGradientBoostingRegressor(max_iter=20))
+    bandit, one = ArmBandit(policy).fit(old, log[:600]), ArmBandit(arms=["b"])
+    value = bandit.select_proba(new)[range(600), 1 * is_plus[600:]].mean()
+    assert off_policy_scorer()(bandit, new, log[600:]) == pytest.approx(value, abs=0.03)
+    lift = off_policy_lift(bandit, new, log[600:], baseline=one, random_state=0)
+    assert lift.value == pytest.approx(value - share, abs=0.03)

@@ -1,5 +1,7 @@
 """The arms on offer outlast a new start."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,8 +60,22 @@ def test_new_arms_as_a_parameter_are_taken_at_their_word():
 
 
 def test_arms_that_came_from_a_log_go_with_it():
-    bandit = changed().fit(X[:2], make_log(["x", "y"], [0, 1]))
-    assert sorted(bandit.arms_) == ["new", "x", "y"]
+    bandit = ArmBandit().fit(X, LOG).fit(X[:2], make_log(["x", "y"], [0, 1]))
+    assert bandit.arms_.tolist() == ["x", "y"]
+
+
+def test_after_any_change_the_arms_on_offer_stay():
+    window = make_log(["a", "x"], [0, 1])
+    for bandit in (changed(), ArmBandit().fit(X, LOG).remove_arm("c")):
+        for model in (clone(bandit), bandit, bandit):
+            assert model.fit(X[:2], window).arms_.tolist() == ["a", "b", "new", "x"]
+
+
+def test_an_arm_that_was_added_in_an_old_release_stays():
+    bandit = load(Path(__file__).parent / "stored/format2/ArmBandit.skops")
+    before = bandit.arms_.tolist()
+    assert 7 in before
+    assert bandit.fit(X[:2], make_log(before[:1] * 2, [0, 1])).arms_.tolist() == before
 
 
 def test_a_withdrawn_arms_rows_still_teach():

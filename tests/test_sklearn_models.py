@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
@@ -18,7 +19,7 @@ from sklearn.ensemble import (
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from sknbandit import ArmBandit, Policy, load, make_log, save
 
@@ -121,3 +122,45 @@ def test_text_for_a_model_that_takes_none_is_an_error():
     table, y = shops(20)
     with pytest.raises(ValueError, match="could not convert string"):
         Policy(Ridge()).partial_fit(table.fillna("none"), y)
+
+
+@pytest.mark.parametrize(("ids", "new"), [([10, 20], 30), ([False, True], True)])
+def test_categories_keep_their_types(ids, new, tmp_path):
+    def table(values):
+        return pd.DataFrame({"id": pd.Categorical(values), "x": 0.5})
+
+    X, y, later = table(ids * 20), [0.0, 1.0] * 20, table([new, ids[0]])
+    encoder = OneHotEncoder(categories=[sorted({*ids, new}), [0.5]])
+    forest = ExtraTreesRegressor(3, random_state=0)
+    for model in (make_pipeline(encoder, Ridge()), Ridge(), forest):
+        save(Policy(model).fit(X, y), tmp_path / "file")
+        policy = load(tmp_path / "file", trusted=[sklearn])
+        expected = clone(model).fit(X, y).predict(later)
+        assert_allclose(policy.predict(later), expected)
+        for spelt in (str, float):
+            rows = [{"id": spelt(v), "x": 0.5} for v in (new, ids[0])]
+            assert_allclose(policy.predict(rows), expected)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_an_unseen_text_reaches_the_estimator(library):
+    lengths = FunctionTransformer(lambda X: [[len(word)] for word in X["word"]])
+    policy = Policy(make_pipeline(lengths, Ridge(1e-9)))
+    policy.fit(library.DataFrame({"word": ["a", "bb", "777"]}), [1, 2, 3])
+    rows = [{"word": word} for word in ("zzzzz", "a", 777.0, "four")]
+    assert_allclose(policy.predict(rows), [5, 1, 3, 4])
+
+
+def test_boosting_learns_from_dicts_with_text():
+    table, y = shops()
+    model = HistGradientBoostingRegressor(max_iter=10)
+    frame, dicts = table.astype({"shop": "category"}), table.to_dict("records")
+    policy, expected = Policy(model).fit(dicts, y), model.fit(frame, y).predict(frame)
+    assert_allclose(policy.predict(dicts), expected)
+    assert_allclose(policy.predict(dicts[0] | {"age": table["age"][0]}), expected[0])
+
+
+def test_a_gap_in_arrows_text_is_no_category():
+    table, y = pa.table({"c": ["a", "b", None]}), [0, 1, 5]
+    policy = Policy(make_pipeline(OneHotEncoder(), Ridge(1e-9))).fit(table, y)
+    assert_allclose(policy.predict(table), y, atol=1e-4)

@@ -22,7 +22,7 @@ class Roster(BaseBandit):
     arms: Data
     arm_features: Data
     _arms: Arms
-    _added: list[Any]  # the labels that `add_arm` brought
+    _added: list[Any]  # the labels that `add_arm` brought; absent before any change
 
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
@@ -40,12 +40,11 @@ class Roster(BaseBandit):
         """Return the attributes with which a new start keeps the changes, if any."""
         if (old := vars(self).get("_arms")) is None:
             return {}
-        first, added = (
-            Arms.of(self.arms, self.arm_features),
-            vars(self).get("_added", []),
-        )
-        arms = first.changed_as(old, added) if first.given == old.given else first
-        return {} if arms is first else {"_arms": arms, "_added": added}
+        first, added = Arms.of(self.arms, self.arm_features), vars(self).get("_added")
+        is_tended = added is not None and old.features is None and not first.labels
+        kept = old.labels if is_tended else added or []  # those of a log stay too
+        arms = first.changed_as(old, kept) if first.given == old.given else first
+        return {} if arms is first else {"_arms": arms, "_added": added or []}
 
     def _arms_for(self, actions: list[Any], *, complete: bool) -> Arms:
         """Return the arms; a first log names them, if the parameters do not."""
@@ -133,6 +132,7 @@ class Roster(BaseBandit):
             The bandit. The change outlasts `fit` and `clone`.
         """
         self._arms = self._all_arms().removing(check_labels([arm], "arm")[0])
+        self._added = vars(self).get("_added", [])
         return self
 
     def _check_logged(self, actions: list[Any]) -> None:

@@ -148,8 +148,9 @@ def off_policy_value(
         which corrects the model by weighted residuals.
     reward_model : regressor, default=None
         For "dm" and "dr"; by default logistic regression for clicks, and else ridge
-        regression. It is cross-fitted in five folds, which keep a key's rounds
-        together; one that you give, once for each arm.
+        regression, on any table: frequent categories get indicators. It is
+        cross-fitted in five folds, which keep a key's rounds together; one that you
+        give, once for each arm.
         A pipeline gets `X` as it is given, and any other regressor what the
         policy's transformers make of it. For clicks, it may be a classifier with
         `predict_proba`.

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from .._utils.random import seeded_copy, substream
 from .._utils.typing import Array, Data
-from .._utils.validation import NoContext, check_matrix, check_vector, take_rows
+from .._utils.validation import NoContext, check_vector, raw_numbers, take_rows
 from ._click_model import click_rates
 from ._logged import LoggedRounds
 
@@ -42,7 +42,7 @@ def cross_fitted(model: Any, table: Data, logged: LoggedRounds, seed: int) -> Ar
     order = substream(seed, "folds").permutation(len(logged.units.sizes))
     folds = order[logged.units.numbers] % _N_FOLDS
     if model is None:
-        table = check_matrix(table, allow_nan=True)
+        table = raw_numbers(table)
         gaps = SimpleImputer(add_indicator=True, keep_empty_features=True)
         if len(values := np.unique(rewards)) == 2:
             X = make_pipeline(gaps, StandardScaler()).fit_transform(table)

@@ -136,7 +136,9 @@ def _probabilities(policy: Any, table: Data, logged: LoggedRounds) -> Array:
     if game.available is not None:  # a round's arms may all have been removed since
         has_choice = game.available.sum(axis=1, keepdims=True) > 0
         game = replace(game, available=game.available | ~has_choice)
-    if game.arms is not None:
+    if game.arms is not None and len(game.arms) == 1 and hasattr(policy, "_on_offer"):
+        proba = np.ones(game.rewards.shape)  # whether or not it can read the table
+    elif game.arms is not None:
         options = {} if game.available is None else {"available": game.available}
         proba = np.asarray(policy.select_proba(table, **options))
     else:

@@ -19,6 +19,9 @@ def migrate(state: Record, kind: type) -> Record:
     state = {k: v for k, v in state.items() if k not in ("_learned", "_copies")}
     state = rewritten(state, lambda old: _RECORDS.get(old.get(KIND), dict)(old), {})
     state = _with_frame(_with_snapshots(state))
+    if state.get("_arms") and state["_arms"]["given"] is None:
+        # Nothing tells the arms that were added from those of a log, so all stay.
+        state["_added"] = list(state["_arms"]["labels"])
     if stream := state.get("_random"):
         if stream.get("seeded") is None:  # it was first stored in format 1
             seed = wrapper_seed(state.get("random_state"), state.get("policy"))

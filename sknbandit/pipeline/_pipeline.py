@@ -27,7 +27,7 @@ from ..evaluation._logged import chosen_rows, is_stack
 from ..evaluation._online import OnlineScorer
 from ..evaluation._play import player_of
 from ..policies._settings import check_unchanged, snapshot
-from ._stacks import flat, transformed, transformed_offer
+from ._stacks import by_row, flat, transformed, transformed_offer
 
 
 def _last_has(name: str) -> Callable[[Any], bool]:
@@ -140,9 +140,8 @@ class Pipeline(Sealed, pipeline.Pipeline):
         y : ndarray
             What the last step's `predict` returns.
         """
+        check_aligned(X=X, available=by_row(self, params.get("available")))
         X = check_wrapped_columns(self, X)
-        if getattr(params.get("available"), "ndim", 1) == 2:
-            check_aligned(X=X, available=params["available"])
         if hasattr(self._last, "_fitted"):
             self._last._fitted()  # whose error says more than sklearn's
         return super().predict(X, **params)

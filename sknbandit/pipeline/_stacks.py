@@ -9,11 +9,25 @@ import numpy as np
 from .._actions import check_mask
 from .._utils.steps import check_wrapped_columns, has_arms, transform
 from .._utils.typing import Data
-from .._utils.validation import as_table, check_aligned, check_matrix, is_frame
+from .._utils.validation import (
+    as_table,
+    check_aligned,
+    check_matrix,
+    is_collection,
+    is_frame,
+    row_labels,
+)
 
 
 def transformed(pipeline: Any, X: Data) -> Data:
     return transform(pipeline.steps[:-1], check_wrapped_columns(pipeline, X))
+
+
+def by_row(pipeline: Any, available: Data) -> Data:
+    """Return `available`, unless it is a series with an entry for each arm."""
+    if has_arms(pipeline) and row_labels(available) is not None and available.ndim == 1:
+        return available if any(is_collection(v, ()) for v in available) else None
+    return available
 
 
 def transformed_offer(
@@ -24,13 +38,11 @@ def transformed_offer(
     The stack's shape is then returned too, and the options are adapted.
     """
     shape: Any = as_table(Z, "Z").shape if _is_nested(Z) else ()
-    available = options.get("available")
-    is_by_arm = has_arms(pipeline) and getattr(available, "ndim", 1) == 1
     check_aligned(
         Z=Z,
         rounds=options.get("rounds"),
         keys=options.get("keys"),
-        available=None if is_by_arm else available,
+        available=by_row(pipeline, options.get("available")),
     )
     Z = transformed(pipeline, flat(Z))
     if len(shape) != 3:

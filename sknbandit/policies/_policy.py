@@ -156,9 +156,9 @@ class Policy(BasePolicy, DefaultPart):
     def _allows_nan(self) -> bool:
         return allows_nan(self.estimator)
 
-    def _takes_categories(self) -> bool:
+    def _takes_categories(self) -> Any:
         ours = self._ours()
-        return ours is None or ours._takes_categories()
+        return "decoded" if ours is None else ours._takes_categories()
 
     def _needs_scaling(self) -> bool:
         ours = self._ours()

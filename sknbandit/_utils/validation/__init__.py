@@ -30,6 +30,7 @@ from ._parameters import (
     check_option,
     check_sigma,
 )
+from ._raw import raw_numbers
 from ._tables import (
     NoContext,
     as_array,

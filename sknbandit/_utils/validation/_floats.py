@@ -13,7 +13,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import column_or_1d
 
 from ..typing import Array, Data
-from ._frames import frame_of, is_frame
+from ._frames import frame_of, is_categorical, is_frame
 from ._memory import check_dense_size
 from ._tables import as_array, check_length, is_dicts
 
@@ -50,10 +50,22 @@ def other_kinds(values: Data, name: str) -> set[type]:
     return kinds
 
 
+def _refuse_categories(X: Data, name: str) -> None:
+    for column, dtype in frame_of(X).schema.items():
+        if is_categorical(dtype):
+            raise ValueError(
+                f"The column {column!r} of {name} holds categories, but numbers are "
+                "needed. Encode it first (OneHotEncoder, say) or, if it is a quantity, "
+                "cast it to float."
+            )
+
+
 def _as_floats(values: Data, name: str, *, ensure_2d: bool) -> Array:
     if is_dicts(values):
         raise TypeError(f"{name} holds dicts. Make a data frame of them.")
     has_others = other_kinds(values, name)
+    if name in ("X", "Z") and is_frame(values):
+        _refuse_categories(values, name)
     if not (is_frame(values) or sparse.issparse(values) or hasattr(values, "mask")):
         values = as_array(values, name)
     if values.shape[:1] == (0,):

@@ -39,8 +39,16 @@ def plain_numbers(X: Data, names: list[Any]) -> Array | None:
     return X.to_numpy(float) if is_plain else None
 
 
-def new_frame(columns: dict[Any, Any], library: Any) -> nw.DataFrame[Any]:
-    return nw.from_dict(columns, backend=library)
+def is_categorical(dtype: Any) -> bool:
+    return isinstance(dtype, nw.Categorical | nw.Enum)
+
+
+def new_frame(columns: dict[Any, Any], library: Any) -> Data:
+    if library == "pandas":  # narwhals would infer the types again
+        import pandas as pd
+
+        return pd.DataFrame(columns)
+    return nw.from_dict(columns, backend=library).to_native()
 
 
 def row_labels(X: Data) -> Any:
@@ -74,11 +82,38 @@ def check_aligned(**tables: Data) -> None:
         for other_name, other in indexes[:n]:
             if len(index) != len(other) or index.equals(other):
                 continue
-            if set(index) == set(other) and list(index) != list(other):
+            if _are_reordered(other, index):
                 raise ValueError(
-                    f"The indexes of {other_name} and {name} hold the same labels in "
-                    "another order, so their rows may be paired by position or by "
-                    f"label. By label, take the rows of {name} with "
+                    f"The indexes of {other_name} and {name} hold some or all of the "
+                    "same labels in another order, so their rows may be paired by "
+                    f"position or by label. By label, take the rows of {name} with "
                     f".loc[{other_name}.index]; by position, call "
                     "reset_index(drop=True) on both."
                 )
+
+
+def _are_reordered(first: Any, second: Any) -> bool:
+    """Tell two orders of one table's rows from indexes that overlap by chance.
+
+    One may be a default index, or a fold of one, beside ids or a sample of a table.
+    """
+    labels, others, n = first.tolist(), second.tolist(), len(first)
+    if set(labels) == (known := set(others)):
+        return labels != others
+    moved = sum(a != b and a in known for a, b in zip(labels, others, strict=True)) / n
+    if n < 5 or not (moved and first.is_unique and second.is_unique):
+        return False
+    try:
+        ranks = second.argsort().argsort()[first.argsort()]
+    except TypeError:
+        return False
+    disorder = np.mean(np.diff(ranks) < 0)  # none if the labels are only renumbered
+    integers = [i for i in (first, second) if i.inferred_type == "integer"]
+    if disorder and len(integers) == 2 and first.is_monotonic_increasing:
+        # If the second were a sample of a larger table, it would reach further.
+        low, high = min(*labels, *others), max(*labels, *others)
+        if -0.1 <= (max(others) - max(labels)) / (high - low) <= 0.01:
+            return True
+    # A fold of a default index has any label with this chance at most.
+    chance = max((n / max(n, int(i.max()) + 1) for i in integers), default=0.0)
+    return disorder > 0.1 and moved > chance + 0.1 + 2 / n**0.5

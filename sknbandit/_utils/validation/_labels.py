@@ -48,7 +48,8 @@ def check_labels(values: Data, name: str) -> list[Any]:
 def is_missing(label: Any) -> bool:
     if isinstance(label, np.datetime64 | np.timedelta64):  # NaT has become None
         return False
-    return label is None or (label == label) is not True
+    same = label is not None and label == label  # pandas's NA gives itself
+    return not (same is True or same is np.True_ or isinstance(same, np.ndarray))
 
 
 def _item(value: Any) -> Any:
