@@ -135,10 +135,8 @@ def test_score_is_snips(bandit, logged):
     assert bandit.score(X, log) == pytest.approx(
         weights @ log["reward"] / weights.sum()
     )
-    with pytest.warns(UserWarning, match="none of the logged"):
-        assert bandit.score(X[weights == 0], log[weights == 0]) == (
-            log["reward"][weights == 0].min()
-        )
+    with pytest.raises(ValueError, match="none of the logged"):
+        bandit.score(X[weights == 0], log[weights == 0])
 
 
 def test_the_default_policy_can_be_tuned():

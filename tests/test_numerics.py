@@ -74,6 +74,19 @@ def test_extreme_values_give_finite_results_or_a_named_error(kind, X, y, params)
             raise
 
 
+@pytest.mark.parametrize("decay", [1.0, 0.9])
+@pytest.mark.parametrize("feature", [1.0, 1e150])
+@pytest.mark.parametrize("first", [1e-150, 1e150])
+@pytest.mark.parametrize("then", [1e-150, 1e150])
+def test_the_linear_noise_estimate_does_not_overflow(rng, decay, feature, first, then):
+    X, policy = (
+        rng.normal(size=(60, 2)) * [feature, 0],
+        LinUCB(normalize_y=False, decay=decay),
+    )
+    for size in (first, then):
+        assert_sound(policy.partial_fit(X, size * rng.random(60)), X)
+
+
 @pytest.mark.parametrize(
     "kind", [k for k in POLICIES if "normalize_y" in k().get_params()]
 )

@@ -140,6 +140,38 @@ def test_users_who_keep_their_arm_may_come_again(visits, is_certain):
     assert is_refused(bandit, X, first)
 
 
+@pytest.mark.parametrize("contexts", ["new", "few", "none"])
+def test_fresh_rounds_are_not_refused_once_an_arm_is_removed(contexts):
+    bandit = fitted(*day(0, contexts)).remove_arm(0)
+    assert not is_refused(bandit, *day(1, contexts))
+    if contexts == "new":
+        assert is_refused(bandit, *day(0, contexts))
+
+
+STAMPS = [(), ("keys",), ("times",), ("keys", "times")]
+
+
+@pytest.mark.parametrize("contexts", ["same", "few"])
+@pytest.mark.parametrize("judged", STAMPS, ids=str)
+@pytest.mark.parametrize("learned", STAMPS, ids=str)
+def test_the_stamps_may_differ_between_learning_and_judging(learned, judged, contexts):
+    rng = np.random.default_rng(0)
+    X, arms, rates = CONTEXTS[contexts](rng), rng.integers(3, size=N), rng.beta(1, 6, N)
+    clicks = rng.random((6, N)) < rates
+
+    def log(k, names):
+        stamps = {"keys": np.arange(N), "times": k * N + np.arange(N)}
+        stamps = {name: stamps[name] for name in names}
+        return make_log(arms, clicks[k], np.full(N, 1 / 3), **stamps)
+
+    bandit = fitted(X, log(0, learned))
+    part = PARTS["sampled"] if contexts == "same" else slice(300, 900)
+    for rounds in (PARTS["shuffled"], part):
+        assert is_refused(bandit, X[rounds], log(0, judged)[rounds])
+    if "keys" in judged:
+        assert not any(is_refused(bandit, X, log(k, judged)) for k in range(1, 6))
+
+
 def test_rows_learned_one_by_one_through_a_transformer_are_known_once_stored(tmp_path):
     X, log = day(0)
     pipe = make_pipeline(PCA(), ArmBandit(LinUCB(), arms=range(3))).fit_transformers(X)
@@ -173,5 +205,5 @@ def test_a_long_log_is_known_from_a_sample_of_bounded_size(rng):
     X, n = rng.normal(size=(60_000, 2)), 60_000
     log = make_log(rng.integers(2, size=n), rng.random(n) < 0.05, np.full(n, 0.5))
     small, large = (vars(fitted(X[:k], log[:k]))["_seen"] for k in (10_000, n))
-    assert len(pickle.dumps(large)) < 1.01 * len(pickle.dumps(small)) < 140_000
+    assert len(pickle.dumps(large)) < 1.01 * len(pickle.dumps(small)) < 45_000
     assert is_refused(fitted(X, log), X[::50], log[::50])

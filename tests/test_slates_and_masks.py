@@ -1,5 +1,7 @@
 """Logs that hold slates, or what was available."""
 
+from collections import OrderedDict
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -196,7 +198,17 @@ def test_a_mask_by_label_outlives_a_change_of_arms(form):
     mask, *columns = masked_log()
     log, ones = make_log(*columns, MASKS[form](mask)), np.ones((len(mask), 1))
     bandit = ArmBandit(LinUCB()).fit(ones[:99], log[:99]).add_arm("new").remove_arm("a")
-    assert off_policy_value(bandit, ones, log).value == pytest.approx(2 / 3, abs=0.01)
+    found = off_policy_value(bandit, ones[99:], log[99:])
+    assert found.value == pytest.approx(2 / 3, abs=0.01)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, dict, OrderedDict])
+def test_a_mask_in_another_row_order_is_refused(form):
+    rows, bandit = pd.DataFrame(X[:3]), ArmBandit(LinUCB(), arms=list("abc"))
+    mask = pd.DataFrame(np.eye(3, dtype=bool), columns=list("abc"))
+    assert_array_equal(bandit.select(rows, available=form(mask)), list("abc"))
+    with pytest.raises(ValueError, match="another order"):
+        bandit.select(rows, available=form(mask.loc[[2, 0, 1]]))
 
 
 @pytest.mark.parametrize("arms", [[0, 1, 2], ["a", "b", "c"]], ids=str)
@@ -211,7 +223,8 @@ def test_an_arm_swapped_in_later_was_not_available(arms, form):
         .remove_arm(arms[0])
         .add_arm(3)
     )
-    assert off_policy_value(bandit, ones, log, method="ips").value == pytest.approx(0.5)
+    found = off_policy_value(bandit, ones[9:], log[9:], method="ips")
+    assert found.value == pytest.approx(0.5)
 
 
 def test_a_column_available_that_is_no_mask_is_refused():

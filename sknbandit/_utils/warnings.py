@@ -15,11 +15,12 @@ class BanditWarning(UserWarning):
     Examples
     --------
     >>> import warnings
-    >>> from sknbandit import ArmBandit, BanditWarning, make_log
+    >>> from sknbandit import ArmBandit, AutoPolicy, BanditWarning, make_log
+    >>> log = make_log(["sms", "email"] * 20, sorted([0, 1] * 20))
     >>> with warnings.catch_warnings(action="error", category=BanditWarning):
-    ...     ArmBandit().fit([[0.0], [1.0]], make_log(["sms", "SMS"], [0, 1]))
+    ...     ArmBandit(AutoPolicy()).fit([[t % 7] for t in range(40)], log)
     Traceback (most recent call last):
-    sknbandit._utils.warnings.BanditWarning: These labels look like one arm...
+    sknbandit._utils.warnings.BanditWarning: The rewards are sorted...
     """
 
 

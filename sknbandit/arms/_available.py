@@ -30,6 +30,8 @@ def read_available(arms: Arms, available: Data, n_rounds: int, X: Data) -> Array
     is_keyed = _is_keyed(arms, available)
     if not is_keyed:
         check_aligned(X=X, available=available)
+    elif n_rounds > 1 and isinstance(available, Mapping):  # it may hold columns
+        check_aligned(X=X, available=dict(available))
     if is_keyed or is_frame(available):
         return check_mask(np.transpose(_by_label(arms, available)), shape)
     if type(available) is np.ndarray and available.dtype == bool:

@@ -6,6 +6,7 @@ test returns the logarithm of the odds against a fresh log's agreeing so well.
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -21,9 +22,12 @@ from ._seen import (
     MULTIPLIER,
     N_KEPT,
     RUN,
+    Tally,
+    choice,
     codes,
     row_hashes,
     run_hashes,
+    summed,
     tallied,
 )
 
@@ -39,7 +43,9 @@ def check_fresh(policy: Any, table: Data, slots: list[LoggedRounds], log: Log) -
     if game.arms is not None:
         arms = np.array(policy._on_offer().offered)
     rows, arms = np.broadcast_arrays(rows, arms)
-    counts = _counts(seen["choices"], rows << LOW_BITS | arms)
+    learned, counts = seen["plain"]
+    first_choices = summed(learned >> LOW_BITS + 1, counts * (learned % 2 == 0))
+    counts = _counts(first_choices, choice(rows, arms))
     same_choices = _against_new_draws(counts, slots[0]) > _PROOF
     # A key keeps its arm, so with keys that is no proof by itself.
     is_learned = same_choices and log.keys is None
@@ -49,28 +55,40 @@ def check_fresh(policy: Any, table: Data, slots: list[LoggedRounds], log: Log) -
     places, rounds = (v[columns[places] >= 0] for v in (places, rounds))
     taken, rewards = (rounds, columns[places]), log.rewards[places]
     plain = Feedback(X, arms[taken], rewards, rewards)
-    keys, times = (v if v is None else v[rounds] for v in (log.keys, log.times))
-    readings = [plain._replace(keys=keys, times=times)]
-    readings += [] if keys is None and times is None else [plain]
-    for feedback in readings if len(places) else []:
-        outcomes = np.array(codes(rows[taken].tolist(), feedback)[1::2])
-        is_learned |= _against_new_order(seen["runs"], outcomes) > _PROOF
-        is_named = feedback.keys is not None and feedback.times is not None
-        for in_part in {False, same_choices or is_named}:
-            odds = _against_new_rewards(seen["outcomes"], outcomes, rewards, in_part)
+    # The rounds may have been learned with any of their stamps, or with others.
+    stamps = ([None] if v is None else [None, v[rounds]] for v in (log.keys, log.times))
+    for keys, times in itertools.product(*stamps) if len(places) else []:
+        found = codes(rows[taken].tolist(), plain._replace(keys=keys, times=times))
+        if found[1]:
+            outcomes, tally = np.array(found[1]), _sample(seen["stamped"], 0)
+        elif seen["has_times"] and log.keys is not None and log.times is not None:
+            continue  # if rewards are certain, only the times tell new rounds
+        else:
+            outcomes, tally = np.array(found[0]) >> 1, _sample(seen["plain"], 1)
+            is_learned |= _against_new_order(seen["runs"], outcomes) > _PROOF
+        for in_part in {False, same_choices or not (keys is None or times is None)}:
+            odds = _against_new_rewards(*tally, outcomes, rewards, in_part)
             is_learned |= odds > _PROOF
     if is_learned:
         raise ValueError(
             "The policy has learned from rounds of this log, so the estimate would "
             "flatter it. Split the log: fit on one part, and judge on the other. If "
             "these are new rounds of users who keep their arm, give make_log their "
-            "`keys` and `times`."
+            "`keys` and `times`, in both parts."
         )
 
 
-def _counts(tally: Array, wanted: Array) -> Array:
-    places = np.searchsorted(tally[0], wanted).clip(max=tally.shape[1] - 1)
-    return np.where(tally[0, places] == wanted, tally[1, places], 0)
+def _sample(tally: Tally, shift: int) -> tuple[Tally, int]:
+    """Return a tally without its last bits, and the code up to which it is complete."""
+    every, counts = tally[0] >> shift, tally[1]
+    limit = every[-1] - shift if len(every) == N_KEPT else np.iinfo(np.int64).max
+    return summed(every[every <= limit], counts[every <= limit]), limit
+
+
+def _counts(tally: Tally, wanted: Array) -> Array:
+    every, counts = tally
+    places = np.searchsorted(every, wanted).clip(max=len(every) - 1)
+    return np.where(every[places] == wanted, counts[places], 0)
 
 
 def _against_new_draws(counts: Array, logged: LoggedRounds) -> float:
@@ -81,11 +99,12 @@ def _against_new_draws(counts: Array, logged: LoggedRounds) -> float:
     """
     if logged.game.available is not None:
         counts = counts * logged.game.available
-    known = np.flatnonzero(counts.any(axis=1) & (logged.columns >= 0))
+    known = np.flatnonzero(counts.any(axis=1))
     odds = 1 / logged.log.required_propensities()
     # Propensities that are too low throughout would pay any bet.
     odds /= max(1, odds.mean() / len(np.unique(logged.columns)))
     shares = counts[known, logged.columns[known]] / counts[known].sum(axis=1)
+    shares *= logged.columns[known] >= 0  # the bet is lost to an arm since removed
     gains, stakes = shares * odds[known] - 1, [0.999, 0.5, 0.25, 0.1, 0.03]
     wealth = [np.log1p(stake * gains).sum() for stake in stakes]
     return float(logsumexp(wealth) - math.log(len(stakes)))
@@ -115,19 +134,17 @@ def _against_new_order(runs: Array, outcomes: Array) -> float:
 
 
 def _against_new_rewards(
-    tally: Array, outcomes: Array, rewards: Array, in_part: bool
+    tally: Tally, limit: int, outcomes: Array, rewards: Array, in_part: bool
 ) -> float:
     """Weigh that the log holds every learned outcome, or none that was not learned.
 
     Where new counts often reach the learned ones, they also pass them. The commonest
     reward is no evidence. `in_part` looks only at situations that both sides have.
     """
-    if tally.shape[1] == N_KEPT:
-        is_sampled = outcomes <= tally[0, -1]
-        if not is_sampled.any():
-            return 0.0
-        outcomes, rewards = outcomes[is_sampled], rewards[is_sampled]
-    logged = np.array(np.unique(outcomes, return_counts=True))
+    outcomes, rewards = outcomes[outcomes <= limit], rewards[outcomes <= limit]
+    if not (len(outcomes) and len(tally[0])):
+        return 0.0
+    logged = np.unique(outcomes, return_counts=True)
     cells = np.union1d(tally[0], outcomes)
     if in_part:
         shared = np.intersect1d(tally[0] >> LOW_BITS, outcomes >> LOW_BITS)

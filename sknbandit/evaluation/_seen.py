@@ -1,11 +1,12 @@
 """Hashes of the rows that a bandit has learned, so that it is not judged on them.
 
-There are two tallies. That of `choices` has a hash of the row in the high bits of each
-code, and the arm in the low ones. That of `outcomes` has a hash of the row, arm, key
-and time, and then one of the reward. Each keeps its least codes: a sample that does
+An outcome is a situation in the high bits, and a hash of the reward in the low ones.
+In the tally `plain` the situation is a hash of the row, and then the arm; one more bit
+at the end marks the later slots of a slate. In `stamped`, which has only rows with a
+key or a time, it is a hash of those too. Each keeps its least codes: a sample that does
 not depend on the order or the batches of the rows. Where contexts are few, single rows
-tell little, so `runs` has a sample of the hashes of consecutive outcomes, and `tail`
-the last of those outcomes. Stored models hold all these: the hashing must not change.
+tell little, so `runs` has a sample of the hashes of consecutive plain outcomes, and
+`tail` the last of those. Stored models hold all these: the hashing must not change.
 """
 
 from __future__ import annotations
@@ -19,15 +20,17 @@ import numpy as np
 from .._utils.typing import Array
 from ..models import Feedback
 
-#: Each tally as an array of codes over their counts, and the codes not yet in them.
 Seen: TypeAlias = dict[str, Any]
+#: Distinct codes in order, and their counts.
+Tally: TypeAlias = tuple[Array, Array]
 
-LOW_BITS, N_KEPT, RUN = 31, 4096, 256
+LOW_BITS, N_KEPT, RUN = 15, 4096, 256
 _N_RECENT, _N_RUNS, _BATCH = 256, 256, 16384
 MULTIPLIER = 0x2545F4914F6CDD1D
-_EMPTY = np.zeros((2, 0), np.int64)
-_NOTHING: Seen = {"choices": _EMPTY, "outcomes": _EMPTY, "recent": []}
-_NOTHING |= {"runs": _EMPTY[0], "tail": _EMPTY[0]}
+_EMPTY = np.zeros(0, np.int64)
+_NOTHING: Seen = {"plain": (_EMPTY, _EMPTY), "stamped": (_EMPTY, _EMPTY)}
+_NOTHING |= {"recent_plain": [], "recent_stamped": []}  # not yet in the tallies
+_NOTHING |= {"runs": _EMPTY, "tail": _EMPTY, "has_times": False}
 _DOUBLE, _HALF = np.dtype("<f8"), np.dtype("<u4")
 _pack = struct.Struct("<d").pack
 
@@ -39,8 +42,12 @@ def with_rows(seen: Seen | None, feedback: Feedback) -> Seen:
         for start in range(0, len(feedback.y), _BATCH):
             seen = with_rows(seen, feedback.take(slice(start, start + _BATCH)))
         return seen
-    seen = {**seen, "recent": seen["recent"] + codes(row_hashes(feedback.X), feedback)}
-    return seen if len(seen["recent"]) < 2 * _N_RECENT else tallied(seen)
+    plain, stamped = codes(row_hashes(feedback.X), feedback)
+    seen = {**seen, "recent_plain": seen["recent_plain"] + plain}
+    if stamped:
+        seen["recent_stamped"] = seen["recent_stamped"] + stamped
+        seen["has_times"] |= feedback.times is not None
+    return seen if len(seen["recent_plain"]) < _N_RECENT else tallied(seen)
 
 
 def row_hashes(X: Array) -> list[int]:
@@ -52,21 +59,29 @@ def row_hashes(X: Array) -> list[int]:
     return [crc32(data[t * width : (t + 1) * width]) for t in range(len(X))]
 
 
-def codes(rows: list[int], feedback: Feedback) -> list[int]:
-    """Return the code of each row's choice, followed by that of its outcome."""
-    found: list[int] = []
+def choice(row: Any, arm: Any) -> Any:
+    """Return the plain situation, of numbers or of arrays."""
+    return row << 15 | arm & 0x7FFF
+
+
+def codes(rows: list[int], feedback: Feedback) -> tuple[list[int], list[int]]:
+    """Return the rows' plain codes, and their stamped ones if they have stamps."""
+    plain, stamped = [], []
     arms, rewards = feedback.arms.tolist(), feedback.y.tolist()
     slots, keys, times = feedback.slots, feedback.keys, feedback.times
     for t, row in enumerate(rows):
-        arm = arms[t] if slots is None else arms[t] + (int(slots[t]) % 128 << 24)
+        reward = crc32(_pack(rewards[t])) >> 32 - LOW_BITS
+        is_later = slots is not None and int(slots[t]) > 0
+        plain.append((choice(row, arms[t]) << LOW_BITS | reward) << 1 | is_later)
+        if keys is None and times is None:
+            continue
         situation = crc32(_pack(arms[t]), row)
         if keys is not None:
             situation = crc32(str(keys[t]).encode(), situation)
         if times is not None:
             situation = crc32(_pack(times[t]), situation)
-        reward = crc32(_pack(rewards[t])) >> 1
-        found += row << LOW_BITS | arm, situation << LOW_BITS | reward
-    return found
+        stamped.append(situation << LOW_BITS | reward)
+    return plain, stamped
 
 
 def run_hashes(outcomes: Array) -> Array:
@@ -79,18 +94,24 @@ def run_hashes(outcomes: Array) -> Array:
     return hashes
 
 
+def summed(every: Array, counts: Array) -> Tally:
+    """Add up the counts of equal codes."""
+    order = every.argsort(kind="stable")
+    starts = np.flatnonzero(np.diff(every[order], prepend=-1))
+    return every[order[starts]], np.add.reduceat(counts[order], starts, dtype=np.int64)
+
+
 def tallied(seen: Seen) -> Seen:
     """Return the same, with the recent codes counted in."""
-    recent = np.array(seen["recent"], np.int64).reshape(-1, 2).T
-    tail = np.concatenate([seen["tail"], recent[1]])
+    tail = np.append(seen["tail"], np.array(seen["recent_plain"], np.int64) >> 1)
     runs = np.union1d(seen["runs"], run_hashes(tail))[:_N_RUNS]
-    result: Seen = {"recent": [], "runs": runs.copy(), "tail": tail[1 - RUN :].copy()}
-    for name, new in zip(("choices", "outcomes"), recent, strict=True):
-        old, counts = seen[name]
-        every = np.concatenate([old, new])
-        order = every.argsort(kind="stable")
-        starts = np.flatnonzero(np.diff(every[order], prepend=-1))
-        counts = np.concatenate([counts, np.ones_like(new)])[order]
-        tally = every[order[starts]], np.add.reduceat(counts, starts)
-        result[name] = np.array([row[:N_KEPT] for row in tally])
-    return result
+    seen = {**seen, "runs": runs.copy(), "tail": tail[1 - RUN :].copy()}
+    for name in ("plain", "stamped"):
+        if new := seen[f"recent_{name}"]:
+            old, counts = seen[name]
+            every, counts = summed(
+                np.append(old, new), np.append(counts, [1] * len(new))
+            )
+            counts = counts[:N_KEPT].astype(np.min_scalar_type(counts.max()))
+            seen |= {name: (every[:N_KEPT].copy(), counts), f"recent_{name}": []}
+    return seen

@@ -152,24 +152,30 @@ class LinearProcess(GaussianProcess):
             growth = rate ** -(self.n_rows % self.decay.period)
             gain = (1 + rate) / (1 + left) / growth
         total = self.scale.weight if self.scale.normalize else growth * self.squares
-        variance = gain * self.sigma**2
+        sigma = math.sqrt(gain) * self.sigma
         misfit, log_det = gain * total, n * np.log(ratios[:, 0] ** 2)
+        prior = ratios / sigma
         blocks: Any = self.blocks.values()
         for block in blocks:
             d = len(block.factor) - N_TARGETS
-            U, S2 = _spectrum(block.factor[:d, :d].T)
+            U, S = _spectrum(block.factor[:d, :d].T)
             reward, one, _ = block.factor[d:, :d]
             fits = ((reward - self.scale.mean * one) / self.scale.unit).dot(U)
-            shrinkage = S2 - 1 + ratios**2 / variance
-            misfit = misfit - variance * (fits**2 * S2 / shrinkage).sum(axis=1)
-            log_det += np.log(shrinkage * variance / ratios**2).sum(axis=1)
-        return np.maximum(misfit, 0.0) / ratios[:, 0] ** 2, log_det, n
+            # The root of S² - 1 + prior², whose terms may overflow.
+            roots = np.hypot(np.sqrt(S - 1) * np.sqrt(S + 1), prior)
+            log_det += 2 * (np.log(roots) - np.log(prior)).sum(axis=1)
+            with np.errstate(
+                over="ignore"
+            ):  # rounding, over a tiny prior: cut off below
+                misfit = misfit - ((sigma * fits * (S / roots)) ** 2).sum(axis=1)
+        with np.errstate(over="ignore"):
+            return (misfit / ratios[:, 0] ** 2).clip(0.0, 1e300), log_det, n
 
 
 def _spectrum(R: Array) -> tuple[Array, Array]:
-    """Return `U` and ``S²``, which the prior keeps from falling below 1."""
-    if np.linalg.norm(R) < 1e4:  # squaring is faster, and loses little beside that 1
+    """Return `U` and `S`, which the prior keeps from falling below 1."""
+    if blas.dnrm2(R.ravel()) < 1e4:  # squaring is faster, and loses little beside 1
         squares, U = linalg.eigh(inner(R, R), driver="evd" if len(R) > 1 else "ev")
-        return U, np.maximum(squares, 1.0)
+        return U, np.sqrt(np.maximum(squares, 1.0))
     U, S, _ = linalg.svd(R)
-    return U, np.maximum(S, 1.0) ** 2
+    return U, np.maximum(S, 1.0)
