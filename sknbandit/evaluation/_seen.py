@@ -43,7 +43,8 @@ def with_rows(seen: Seen | None, feedback: Feedback) -> Seen:
             seen = with_rows(seen, feedback.take(slice(start, start + _BATCH)))
         return seen
     plain, stamped = codes(row_hashes(feedback.X), feedback)
-    seen = {**seen, "recent_plain": seen["recent_plain"] + plain}
+    seen = seen.copy()
+    seen["recent_plain"] = seen["recent_plain"] + plain
     if stamped:
         seen["recent_stamped"] = seen["recent_stamped"] + stamped
         seen["has_times"] |= feedback.times is not None
@@ -75,7 +76,7 @@ def codes(rows: list[int], feedback: Feedback) -> tuple[list[int], list[int]]:
         plain.append((choice(row, arms[t]) << LOW_BITS | reward) << 1 | is_later)
         if keys is None and times is None:
             continue
-        situation = crc32(_pack(arms[t]), row)
+        situation = row ^ arms[t]
         if keys is not None:
             situation = crc32(str(keys[t]).encode(), situation)
         if times is not None:
@@ -103,15 +104,15 @@ def summed(every: Array, counts: Array) -> Tally:
 
 def tallied(seen: Seen) -> Seen:
     """Return the same, with the recent codes counted in."""
-    tail = np.append(seen["tail"], np.array(seen["recent_plain"], np.int64) >> 1)
+    recent = {k: np.array(seen[f"recent_{k}"], np.int64) for k in ("plain", "stamped")}
+    tail = np.append(seen["tail"], recent["plain"] >> 1)
     runs = np.union1d(seen["runs"], run_hashes(tail))[:_N_RUNS]
     seen = {**seen, "runs": runs.copy(), "tail": tail[1 - RUN :].copy()}
-    for name in ("plain", "stamped"):
-        if new := seen[f"recent_{name}"]:
+    for name, new in recent.items():
+        if len(new):
             old, counts = seen[name]
-            every, counts = summed(
-                np.append(old, new), np.append(counts, [1] * len(new))
-            )
+            counts = np.append(counts, np.ones_like(new))
+            every, counts = summed(np.append(old, new), counts)
             counts = counts[:N_KEPT].astype(np.min_scalar_type(counts.max()))
             seen |= {name: (every[:N_KEPT].copy(), counts), f"recent_{name}": []}
     return seen
