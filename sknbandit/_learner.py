@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Learner:
     rule: Rule
     epsilon: float
     uniforms: Callable[[tuple[int, int]], Array]
+    #: How many more rewards than rows the model has learned, by their weights.
+    surplus: float = field(default=0.0, init=False)
 
     def learn(self, feedback: Feedback) -> Model:
         """Return the next model."""
@@ -36,7 +38,7 @@ class Learner:
             mean, std = self.model.compare_some(actions.X, actions.arms, actions.wanted)
         flat = -1, *mean.shape[2:]
         return [
-            belief_of(
+            self.belief(
                 self.model,
                 mean.reshape(flat)[group.index],
                 None if std is None else std.reshape(flat)[group.index],
@@ -44,6 +46,17 @@ class Learner:
             )
             for group in actions.groups
         ]
+
+    def belief(
+        self,
+        source: Model | Window,
+        mean: Array,
+        std: Array | None,
+        available: Array | None,
+    ) -> Belief:
+        belief = belief_of(source, mean, std, available)
+        belief.t += round(self.surplus)
+        return belief
 
     def probabilities(self, belief: Belief) -> Array:
         """Return the distribution of each round's choice."""

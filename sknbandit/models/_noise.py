@@ -109,12 +109,19 @@ class NoiseEstimator:
         limit = self._rank_limit(n_rows) if n_rows < (self.memory or math.inf) else 0.0
         kept = table[table[:, 0] < limit] if n_rows == self.due(n_rows - 1) else table
         thinned = replace(self, table=kept, weight_due=_GROWTH * self.weight)
-        y = scale.normalized(table[:, 2])
-        # Sigma is the noise at a weight of 1, so it is expected to grow with them.
-        root = 2.0 ** (round(2 * math.log2(table[:, 3].mean())) / 4) if len(y) else 1.0
+        if not len(table):
+            return thinned
+        y, weights = scale.normalized(table[:, 2]), table[:, 3]
+        # Sigma is the noise of one reward: `root` times that of a typical row. But rows
+        # of only two values, such as totals of clicks, are means of equal rewards, and
+        # one of those varies no more than the rows do.
+        root = math.sqrt(weights.mean())
+        share = min(1.0, 1 / root) if len(np.unique(y)) <= 2 else 1.0
         if _n_unusual(y) < 5:  # such as the first click: it may be signal or noise
-            is_first = self.ratio == FIRST_SIGMA
-            return replace(thinned, ratio=FIRST_SIGMA * root) if is_first else thinned
+            guess = FIRST_SIGMA * (root if share == 1 else 1.0)
+            return (
+                replace(thinned, ratio=guess) if self.ratio == FIRST_SIGMA else thinned
+            )
         evidence = evidence or functools.partial(self._evidence, y)
 
         # On a grid, rounding cannot move it, and the factors are seldom rebuilt.
@@ -125,10 +132,10 @@ class NoiseEstimator:
         squares = np.maximum(1.0, (misfit + 10) / (n + 10))
         cost = misfit / squares + n * np.log(squares) + log_det
         cost += np.log(ratios * np.sqrt(squares) / (FIRST_SIGMA * size * root)) ** 2
-        best = cost.argmin()
-        return replace(
-            thinned, ratio=float(ratios[best]), amplitude=math.sqrt(squares[best])
-        )
+        # Unequal weights leave the grid, or a small change of one could make it jump.
+        best = _lowest(cost, min(1.0, 10 * np.ptp(weights) / root**2))
+        ratio, square = (np.interp(best, range(len(v)), v) for v in (ratios, squares))
+        return replace(thinned, ratio=share * float(ratio), amplitude=math.sqrt(square))
 
     def _evidence(self, y: Array, ratios: Array) -> tuple[Array, Array, float]:
         """Return that of the sample, whose rewards in the working unit are `y`."""
@@ -161,6 +168,15 @@ def resent(X: Array, y: Array) -> Array:
     counts = np.bincount(which)
     differs = np.bincount(which, y != y[first[which]]) > 0
     return ((counts <= 3) & ~differs)[which] & (np.arange(len(y)) != first[which])
+
+
+def _lowest(cost: Array, reach: float) -> float:
+    """Return the least's place, moved `reach` of the way to its parabola's vertex."""
+    best = int(cost.argmin())
+    if not (reach and 0 < best < len(cost) - 1):
+        return best
+    left, right = cost[[best - 1, best + 1]] - cost[best]
+    return best + reach * (left - right) / (2 * (left + right))
 
 
 def _n_unusual(y: Array) -> float:

@@ -23,7 +23,7 @@ from ._base import Feedback, Model, rows_by_arm
 from ._growing import append
 from ._scale import RewardScale
 
-# An arm is fitted again when its rows have grown by this share.
+# An arm is fitted again when its rows grow by this share, or their weight by twice it.
 _GROWTH = 0.1
 # On fewer rows than this, an estimator may fail for want of neighbours or folds.
 _FEW = 50
@@ -66,9 +66,16 @@ class ArmFit:
     mean: float = 0.0  # of the rewards at that time
 
     @property
+    def weight(self) -> float:
+        """That of the rows that were fitted, if they are kept."""
+        return float(self.table[: self.n_fitted, 1:2].sum())
+
+    @property
     def room(self) -> int:
-        """The rows up to and including the one at which it is fitted again."""
-        return self.n_fitted + math.ceil(_GROWTH * self.n_fitted or 1) - len(self.table)
+        """The rows of weight 1 up to and including that which has it fitted again."""
+        n, new = self.n_fitted, self.table[self.n_fitted :, 1:2]
+        by_weight = max(1.0, 2 * _GROWTH * self.weight) - new.sum()
+        return min(math.ceil(_GROWTH * n or 1) - len(new), math.ceil(by_weight))
 
 
 @dataclass(slots=True)
@@ -103,7 +110,7 @@ class Regressors(Model):
         (mean, std), X = np.empty((2, len(X), len(arms))), self._given(X)
         for k, arm in enumerate(arms):
             fit = self.fits.get(arm) or ArmFit(mean=self.scale.offset)
-            least = self.scale.unit / math.sqrt(fit.n_fitted + 1)
+            least = self.scale.unit / math.sqrt(fit.weight + 1)
             mean[:, k], std[:, k] = (
                 (fit.mean, least) if fit.fitted is None else _ask(fit.fitted, X, least)
             )
@@ -136,6 +143,7 @@ class Regressors(Model):
         if is_classifier(self.estimator) and not np.isin(y, (0, 1)).all():
             raise ValueError(
                 f"{self.estimator!r} is a classifier, so each reward must be 0 or 1. "
+                "Give a rate as two rows, 1 and 0, with their counts as the weights. "
                 "Use a regressor for other rewards."
             )
         weight_options(self.estimator, weights)  # once kept, they would fail each refit

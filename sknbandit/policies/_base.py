@@ -116,7 +116,7 @@ class BasePolicy(RegressorMixin, BaseBandit):
         y : array-like or log of shape (n_samples,)
             Its reward, or a log.
         sample_weight : array-like of shape (n_samples,), default=None
-            A row of weight 2 counts as two, and has half the noise variance.
+            Each reward is the mean of that many: a weight of 2 halves its variance.
         progress : bool, default=False
             Whether to show a progress bar over the rows. A network's training comes
             after it. An interrupt leaves the old model.
@@ -144,7 +144,7 @@ class BasePolicy(RegressorMixin, BaseBandit):
         y : array-like or log of shape (n_samples,)
             Its reward, or a log.
         sample_weight : array-like of shape (n_samples,), default=None
-            A row of weight 2 counts as two, and has half the noise variance.
+            Each reward is the mean of that many: a weight of 2 halves its variance.
 
         Returns
         -------

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from tqdm.auto import tqdm
 
-from .._learner import Learner, belief_of
+from .._learner import Learner
 from .._utils.random import integer_or_none
 from .._utils.subclasses import Sealed
 from .._utils.typing import Array, Data
@@ -46,6 +46,7 @@ class BaseBandit(Sealed, Seeded):
     _model: Model
     _fitted_with: dict[str, Any]
     _seen: Seen
+    _surplus = 0.0  # see `Learner`
 
     def _policy(self) -> Any:
         """Return the `BasePolicy` whose parameters apply."""
@@ -100,7 +101,9 @@ class BaseBandit(Sealed, Seeded):
         return model.adjusted(settings) if settings else model
 
     def _learner(self, n_features: int) -> Learner:
-        return self._policy()._make_learner(self, self._current(n_features))
+        learner = self._policy()._make_learner(self, self._current(n_features))
+        learner.surplus = self._surplus
+        return learner
 
     def _forget(self) -> None:
         """Return to the state of a new instance."""
@@ -110,6 +113,7 @@ class BaseBandit(Sealed, Seeded):
             "_random",
             "_decisions",
             "_seen",
+            "_surplus",
             "_categories",
         ):
             self.__dict__.pop(name, None)
@@ -151,6 +155,8 @@ class BaseBandit(Sealed, Seeded):
                 check_scaled(feedback.X)
             self._model, self._fitted_with = learner.learn(feedback), settings
             self._seen = with_rows(vars(self).get("_seen"), feedback)
+            if surplus := sum(feedback.weights.tolist()) - len(feedback.y):
+                self._surplus += surplus
         return self._model
 
     def _learn_with_bar(self, feedback: Feedback) -> None:
@@ -179,7 +185,9 @@ class BaseBandit(Sealed, Seeded):
         learner = self._learner(X.shape[1])
         mean, std = learner.model.predict(X, arms)
         beta = getattr(learner.rule, "beta", 0.0) if std is not None else 0.0
-        belief = belief_of(learner.model, mean, std, np.ones((len(X), n_arms), bool))
+        belief = learner.belief(
+            learner.model, mean, std, np.ones((len(X), n_arms), bool)
+        )
         return mean + bonus_of(belief, beta)
 
     def _predict(self, X: Data, arms: list[int], return_std: bool) -> Any:

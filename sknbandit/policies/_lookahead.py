@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._learner import Learner, belief_of, pick
+from .._learner import Learner, pick
 from .._utils.typing import Array
 from ..evaluation._game import Game
 from ..models import Feedback, Model, Window
@@ -51,7 +51,7 @@ class LookAhead:
         else:
             rows = self.index[start - self.start : stop - self.start]
             mean, std = self.window.compare(rows)
-        belief = belief_of(
+        belief = self.learner.belief(
             self.window or self.learner.model,
             mean.reshape(n_rounds, -1),
             None if std is None else std.reshape(n_rounds, -1),

@@ -31,9 +31,9 @@ class Policy(BasePolicy, DefaultPart):
         One of our policies other than the Sup ones, of which the model is used;
         ``NTKUCB()`` by default. Or any sklearn regressor or, for rewards of 0 and 1,
         a classifier with `predict_proba`. A pipeline, or one without `partial_fit`,
-        keeps its rows, and is fitted again whenever they have grown by a tenth. The
-        std comes from ``predict(return_std=True)``, or from a forest's trees. Until
-        the rewards vary, the choice is uniform.
+        keeps its rows, and is fitted again whenever they have grown by a tenth, or
+        their weight by a fifth. The std comes from ``predict(return_std=True)``, or
+        from a forest's trees. Until the rewards vary, the choice is uniform.
     rule : object with probabilities(belief), default=None
         See :mod:`sknbandit.rules`. By default the rule of our policy; else `UCB` if
         there is a std; else `InverseGap`. It may change between calls.
