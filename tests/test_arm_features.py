@@ -147,3 +147,10 @@ def test_a_new_arm_does_not_take_the_row_of_another_by_position():
     bandit = ArmBandit(arms=[1, 2, 3], arm_features=OFFERS.reset_index(drop=True))
     with pytest.raises(ValueError, match="give those of 0"):
         bandit.add_arm(0)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pd.Series])
+def test_categories_are_not_read_as_numbers(form):
+    shops = form(pd.Series([10, 20, 30], list("abc"), "category", "shop"))
+    with pytest.raises(ValueError, match="'shop' of arm_features holds categories"):
+        ArmBandit(LinUCB(), arm_features=shops).fit(X, LOG)

@@ -3,6 +3,7 @@
 import datetime
 import subprocess
 import sys
+from collections import OrderedDict
 
 import numpy as np
 import pandas as pd
@@ -167,6 +168,14 @@ def test_a_retired_arm_counts_with_probability_zero():
         lambda X, log: piped().fit(X, LOG).select(X, available=dict(mask_of(log))),
         lambda X, log: piped().fit(X, LOG).select(X, keys=log.action),
         lambda X, log: bandit().fit(X, make_log(ACTIONS, REWARDS, None, mask_of(log))),
+        lambda X, log: bandit().fit(X, make_log(ACTIONS, REWARDS, None, lists_of(log))),
+        lambda X, log: bandit().fit(
+            X, make_log(ACTIONS, REWARDS, None, dict(mask_of(log)))
+        ),
+        lambda X, log: (
+            piped().fit(X, LOG).select(X, available=OrderedDict(mask_of(log)))
+        ),
+        lambda X, log: bandit().fit(X, LOG).select(dict(X) | {"c": log.reward}),
     ],
 )
 def test_indexes_in_another_order(call):
@@ -200,6 +209,16 @@ def test_a_shuffled_log_of_nearly_the_same_rows(index):
             cross_validate(
                 bandit(), frame, log, cv=[(train, test)], error_score="raise"
             )
+
+
+@pytest.mark.parametrize("index", [range(N), [f"u{k}" for k in range(N)]])
+def test_other_rows_were_dropped_from_each(index):
+    frame, log = pd.DataFrame(X, index), pd.DataFrame(LOG, index)
+    with refused("same labels in another order"):
+        bandit().fit(frame.drop(index[3]), log.drop(index[40]))
+    frame, log = frame.drop([index[3], index[40]]), log.drop([index[3], index[40]])
+    bandit().fit(frame, log.reset_index(drop=True))
+    bandit().fit(frame[:-1], log[1:])  # a reward that comes a row later
 
 
 SHUFFLED = np.random.default_rng(1).permutation

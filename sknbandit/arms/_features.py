@@ -20,8 +20,9 @@ from .._utils.validation import (
 
 def read_features(table: Data, labels: list[Any]) -> Array:
     """Return a row for each arm: by the index of a pandas table, else in order."""
-    is_column = len(getattr(table, "shape", None) or np.shape(table)) == 1
-    values = np.asarray(table)[:, None] if is_column else table
+    values = table.to_frame() if hasattr(table, "to_frame") else table
+    if len(getattr(values, "shape", None) or np.shape(values)) == 1:
+        values = np.asarray(values)[:, None]
     features = check_matrix(values, "arm_features").copy()
     if (index := row_labels(table)) is not None:
         index = check_labels(index, "The index of arm_features")

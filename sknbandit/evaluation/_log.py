@@ -16,12 +16,11 @@ from .._utils.validation import (
     check_length,
     check_vector,
     column_names,
-    is_frame,
     label_array,
     row_labels,
 )
 from ._labelled_log import labelled
-from ._masks import entries_of
+from ._masks import by_round, entries_of
 from ._slates import is_slate, slate_labels, slate_numbers
 from ._stamps import in_seconds, read_keys, read_times
 
@@ -155,8 +154,9 @@ def make_log(
 def _indexes(given: dict[str, Data]) -> list[Any]:
     """Return the row labels, or None, of each of a log's columns. They must agree."""
     check_aligned(**given)
-    # The index of a series of flags may be of arms.
-    return [row_labels(v) for k, v in given.items() if k != "available" or is_frame(v)]
+    *columns, mask = given.values()
+    columns += mask.values() if isinstance(mask, dict) else [by_round(mask)]
+    return [*map(row_labels, columns)]
 
 
 def _checked(actions: Data, rewards: Data, propensities: Data) -> Log:

@@ -20,6 +20,8 @@ from .._utils.validation import (
     column_names,
     is_collection,
     is_frame,
+    is_missing,
+    row_labels,
 )
 
 
@@ -40,11 +42,8 @@ def entries_of(available: Data, n_rounds: int, actions: list[Any]) -> Array:
         return _objects(
             [dict(zip(names, r, strict=True)) for r in rows.tolist()], which
         )
-    if (
-        type(available) is np.ndarray
-        and available.ndim == 2
-        and available.dtype == bool
-    ):
+    is_table = type(available) is np.ndarray and available.ndim == 2
+    if is_table and available.dtype == bool:
         check_length(available, "available", n_rounds)
         rows, which = np.unique(available, axis=0, return_inverse=True)
         return _objects(rows.tolist(), which)
@@ -55,12 +54,16 @@ def entries_of(available: Data, n_rounds: int, actions: list[Any]) -> Array:
     return _objects([_copied(entry) for entry in entries], np.arange(n_rounds))
 
 
+def by_round(available: Data) -> Data:
+    """Return `available`, unless it is a series with an entry for each arm."""
+    if row_labels(available) is not None and available.ndim == 1:
+        return available if any(is_collection(v, ()) for v in available) else None
+    return available
+
+
 def _are_flags(column: Array) -> bool:
     """Count a missing flag as one, so that it is refused."""
-    known = [
-        v for v in set(column.ravel().tolist()) if v is not None and (v == v) is True
-    ]
-    return set(known) <= {0, 1}
+    return all(map(is_missing, set(column.ravel().tolist()) - {0, 1}))
 
 
 def _copied(entry: Any) -> Any:

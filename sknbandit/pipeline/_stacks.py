@@ -9,14 +9,8 @@ import numpy as np
 from .._actions import check_mask
 from .._utils.steps import check_wrapped_columns, has_arms, transform
 from .._utils.typing import Data
-from .._utils.validation import (
-    as_table,
-    check_aligned,
-    check_matrix,
-    is_collection,
-    is_frame,
-    row_labels,
-)
+from .._utils.validation import as_table, check_aligned, check_matrix, is_frame
+from ..evaluation._masks import by_round
 
 
 def transformed(pipeline: Any, X: Data) -> Data:
@@ -25,9 +19,7 @@ def transformed(pipeline: Any, X: Data) -> Data:
 
 def by_row(pipeline: Any, available: Data) -> Data:
     """Return `available`, unless it is a series with an entry for each arm."""
-    if has_arms(pipeline) and row_labels(available) is not None and available.ndim == 1:
-        return available if any(is_collection(v, ()) for v in available) else None
-    return available
+    return by_round(available) if has_arms(pipeline) else available
 
 
 def transformed_offer(

@@ -18,6 +18,7 @@ from ._labels import (
     distinct,
     doubt_arms,
     is_collection,
+    is_missing,
     label_array,
     number_labels,
     spelling,

@@ -75,7 +75,7 @@ def check_aligned(**tables: Data) -> None:
     if _UNLABELLED.issuperset(map(type, tables.values())):
         return
     for name, table in list(tables.items()):
-        if type(table) is dict:
+        if isinstance(table, dict) and not hasattr(table, "shape"):  # not a sparse one
             tables |= {f"{name}[{key!r}]": column for key, column in table.items()}
     indexes = [(k, i) for k, t in tables.items() if (i := row_labels(t)) is not None]
     for n, (name, index) in enumerate(indexes):
@@ -109,6 +109,12 @@ def _are_reordered(first: Any, second: Any) -> bool:
         return False
     disorder = np.mean(np.diff(ranks) < 0)  # none if the labels are only renumbered
     integers = [i for i in (first, second) if i.inferred_type == "integer"]
+    # Labels that agree in part have lost different rows. Only integers may have been
+    # renumbered instead, and then they agree in one stretch at most.
+    agree = np.array([a == b for a, b in zip(labels, others, strict=True)], dtype=int)
+    n_stretches = np.sum(np.diff(agree[first.argsort()], prepend=0) > 0)
+    if (not disorder and n_stretches > 1) if integers else n_stretches:
+        return True
     if disorder and len(integers) == 2 and first.is_monotonic_increasing:
         # If the second were a sample of a larger table, it would reach further.
         low, high = min(*labels, *others), max(*labels, *others)

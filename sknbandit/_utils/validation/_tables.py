@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from ..typing import Array, Data
-from ._frames import frame_of, is_frame, is_series
+from ._frames import check_aligned, frame_of, is_frame, is_series
 
 
 def check_length(values: Data, name: str, n_rows: int) -> None:
@@ -81,6 +81,7 @@ def _rows_of(fields: Mapping[Any, Any], name: str) -> list[Any]:
         return [fields]
     if len({len(column) for column in fields.values()}) > 1:
         raise ValueError(f"The columns of {name} differ in length.")
+    check_aligned(**{name: dict(fields)})
     rows = zip(*map(as_python, fields.values()), strict=True)
     return [dict(zip(fields, row, strict=True)) for row in rows]
 
