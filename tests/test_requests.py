@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import skrub
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -21,6 +22,7 @@ from sknbandit import (
     online_scorer,
     save,
 )
+from sknbandit.plotting import CandidatesDisplay
 
 RNG = np.random.default_rng(0)
 COLUMNS = {
@@ -187,3 +189,10 @@ def test_names_that_an_old_release_kept_as_strings(steps):
     vars(old)["_frame"] = {"names": ["10", "5", "7"], "library": "pandas"}
     vars(old)["_frame"]["is_checked"] = False
     assert_allclose(old.predict(frame[[7, 10, 5]].to_dict("records")), expected)
+
+
+def test_a_display_takes_the_dict_of_a_request():
+    frame, ax = pd.DataFrame(COLUMNS), Figure().subplots()
+    model = make_pipeline(by_name(), ArmBandit(LinUCB())).fit(frame, LOG)
+    display = CandidatesDisplay.from_estimator(model, backwards(COLUMNS)[0], ax=ax)
+    assert_allclose(display.mean, model.predict_rewards(frame)[0])

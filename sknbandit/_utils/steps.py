@@ -87,6 +87,12 @@ def check_wrapped_columns(estimator: Any, X: Data) -> Data:
     return wrapped_input(estimator, X) if unwrap(estimator)[0] else X
 
 
+def parts_for(estimator: Any, X: Data) -> tuple[Steps, Any, Data]:
+    """Do `unwrap` and `check_wrapped_columns`; for a search, on its best estimator."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    return *unwrap(estimator), check_wrapped_columns(estimator, X)
+
+
 def allows_nan(estimator: Any) -> bool:
     """Tell whether an estimator, or the first step of a pipeline, takes NaN."""
     steps, last = unwrap(estimator)

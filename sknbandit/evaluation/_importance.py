@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 
 from .._utils.columns import plain_table, rearranged
 from .._utils.random import as_seed, substream
-from .._utils.steps import check_wrapped_columns, has_arms, transform, unwrap
+from .._utils.steps import has_arms, parts_for, transform
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import check_integer
 
@@ -56,19 +56,17 @@ def choice_importance(
     >>> choice_importance(bandit, X, random_state=0).importances_mean.round(1)
     array([0. , 0.4])
     """
-    policy, X = getattr(policy, "best_estimator_", policy), plain_table(X)
-    steps, last = unwrap(policy)
+    steps, last, X = parts_for(policy, plain_table(X))
     if is_classifier(last):
         raise TypeError("policy must be a policy or an ArmBandit, not a classifier.")
     n_repeats = check_integer(n_repeats, "n_repeats")
-    if len(X.shape) != (2 if has_arms(policy) else 3) or X.shape[0] < 2:
+    if len(X.shape) != (2 if has_arms(last) else 3) or X.shape[0] < 2:
         raise ValueError(
             "X must have several rounds: a context for each, for an ArmBandit, or else "
             f"the shape (n_rounds, n_arms, n_features); got {X.shape}."
         )
     n_rounds, rng = X.shape[0], substream(as_seed(random_state), "shuffles")
-    table = X if has_arms(policy) else X.reshape(-1, X.shape[2])
-    check_wrapped_columns(policy, table)
+    table = X if has_arms(last) else X.reshape(-1, X.shape[2])
     method = last.predict_rewards if has_arms(last) else last.predict
 
     def predict(table: Data) -> Array:

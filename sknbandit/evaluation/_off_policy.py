@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.random import as_seed
-from .._utils.steps import check_wrapped_columns, transform, unwrap
+from .._utils.steps import parts_for, transform
 from .._utils.typing import Data, Seed
 from .._utils.validation import (
     check_aligned,
@@ -42,10 +42,8 @@ class OffPolicyScorer(WeightedScorer):
         self, estimator: Any, X: Data, y: Data, sample_weight: Data = None
     ) -> float:
         check_aligned(X=X, y=y, sample_weight=sample_weight)
-        estimator = getattr(estimator, "best_estimator_", estimator)
-        steps, last = unwrap(estimator)
+        steps, last, X = parts_for(estimator, X)
         if hasattr(last, "_labelled_game"):
-            X = check_wrapped_columns(estimator, X)
             bandit, game = last._labelled_game(transform(steps, X), y)
             terms = (bandit.select_proba(game.table) * game.rewards).sum(axis=1)
         else:

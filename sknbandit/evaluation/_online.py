@@ -12,7 +12,7 @@ from sklearn.base import clone
 from .._actions import number_rounds
 from .._utils.columns import column_values, find_column
 from .._utils.random import as_seed, seeded_copy, substream
-from .._utils.steps import check_wrapped_columns, has_arms, transform, unwrap
+from .._utils.steps import has_arms, parts_for, transform
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import (
     as_table,
@@ -46,8 +46,7 @@ class OnlineScorer(WeightedScorer):
         self, estimator: Any, X: Data, y: Data, sample_weight: Data = None
     ) -> float:
         check_aligned(X=X, y=y, sample_weight=sample_weight)
-        X = check_wrapped_columns(estimator, X)
-        steps, last = unwrap(estimator)
+        steps, last, X = parts_for(estimator, X)
         rng = substream(self.random_state, "dealing")
         is_classifier = hasattr(last, "_labelled_game")
         is_log = has_arms(last) or "action" in column_names(y)

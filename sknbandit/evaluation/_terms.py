@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .._utils.steps import check_wrapped_columns, has_arms, transform, unwrap
+from .._utils.steps import has_arms, parts_for, transform
 from .._utils.typing import Array, Data
 from .._utils.validation import as_table
 from ._intervals import upper_bound
@@ -52,9 +52,7 @@ class Weighed:
     def __init__(
         self, policy: Any, X: Data, y: Data, rounds: Data = None, *, fresh: bool
     ) -> None:
-        policy = getattr(policy, "best_estimator_", policy)
-        X = check_wrapped_columns(policy, X)
-        steps, last = unwrap(policy)
+        steps, last, X = parts_for(policy, X)
         if not hasattr(last, "select_proba"):
             raise TypeError(
                 f"{type(last).__name__} has no select_proba method, so the chance of "

@@ -7,6 +7,7 @@ attributes, add a step to `migrate`.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -69,11 +70,7 @@ def _process(old: Record) -> Record:
     new, noise = old | {KIND: "linear process", "squares": 0.0}, old["noise"]
     if noise is None:
         return new
-    table, factors = (
-        READERS[part[KIND]](part) if type(part) is dict else part
-        for part in (noise["table"], old["factors"])
-    )
-    table = table[:, :4].copy()
+    table, factors = _unpacked(noise["table"])[:, :4].copy(), _unpacked(old["factors"])
     table[:, 1:2] = 0.0  # the arms
     new["noise"] = noise | {"kernel": None, "table": table}
     if not old["rewards"]["normalize"]:
@@ -89,10 +86,12 @@ def _process(old: Record) -> Record:
 
 def _noise(old: Record) -> Record:
     """Take the sample's weight for that of all rows, until the next estimate."""
-    table = (
-        READERS["table"](old["table"]) if type(old["table"]) is dict else old["table"]
-    )
-    return old | {"weight": float(table[:, 3:4].sum()), "weight_due": np.inf}
+    weight = float(_unpacked(old["table"])[:, 3:4].sum())
+    return old | {"weight": weight, "weight_due": np.inf}
+
+
+def _unpacked(part: Any) -> Any:
+    return READERS[part[KIND]](part) if type(part) is dict else part
 
 
 _RECORDS: dict[str | None, Callable[[Record], Record]] = {

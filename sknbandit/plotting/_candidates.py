@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils.steps import has_arms, transform, unwrap
+from .._utils.steps import has_arms, parts_for, transform
 from .._utils.typing import Data
 from .._utils.validation import check_length, check_vector
 from ._axes import as_typed, axes_for, draw_legend
@@ -100,7 +100,7 @@ class CandidatesDisplay:
         display : object
             The display, drawn.
         """
-        steps, last = unwrap(getattr(policy, "best_estimator_", policy))
+        steps, last, Z = parts_for(policy, Z)
         Z = transform(steps, Z)
         if not has_arms(last):
             mean = last.predict(Z)

@@ -11,9 +11,15 @@ import numpy as np
 
 from .._utils.columns import column_values, find_column, plain_table, rearranged
 from .._utils.random import as_seed, substream
-from .._utils.steps import check_wrapped_columns, transform, unwrap
+from .._utils.steps import parts_for, transform
 from .._utils.typing import Array, Data, Seed
-from .._utils.validation import check_integer, check_labels, distinct, take_rows
+from .._utils.validation import (
+    check_integer,
+    check_labels,
+    distinct,
+    is_missing,
+    take_rows,
+)
 from ._axes import as_typed, axes_for, draw_legend, draw_line, named_line
 
 # Numbers with no more distinct values than this are drawn as categories.
@@ -161,9 +167,7 @@ class ArmEffectsDisplay:
         display : object
             The display, drawn.
         """
-        bandit, X = getattr(bandit, "best_estimator_", bandit), plain_table(X)
-        check_wrapped_columns(bandit, X)
-        steps, bandit = unwrap(bandit)
+        steps, bandit, X = parts_for(bandit, plain_table(X))
         if not hasattr(bandit, "predict_rewards"):
             raise TypeError(
                 "bandit must be an ArmBandit, or a pipeline that ends in one."
@@ -205,7 +209,7 @@ def _is_scale(values: list[Any]) -> bool:
 
 def _grid(values: list[Any], size: int) -> Array:
     """Return a row for each value to be drawn, in their order. Gaps are left out."""
-    known = [v for v in values if v is not None and (v == v) is True]
+    known = [v for v in values if not is_missing(v)]
     if not known:
         raise ValueError("The column has no value, only gaps.")
     if _is_scale(known):

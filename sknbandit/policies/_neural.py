@@ -11,7 +11,7 @@ from ..rules._belief import Rule
 from ..rules._beta import check_beta
 from ._base import BasePolicy
 from ._estimator import Problem
-from ._priors import network_model, set_parameters, solver_of, tangent_kernel
+from ._priors import network_model, set_parameters, solver_of
 
 
 class NetworkPolicy(BasePolicy):
@@ -30,10 +30,7 @@ class NetworkPolicy(BasePolicy):
     }
 
     def _make_model(self, problem: Problem) -> Model:
-        moving = self._moving_gradients
-        return network_model(
-            self, problem, tangent_kernel(self), moving_gradients=moving
-        )
+        return network_model(self, problem)
 
     def _adjustments(self) -> dict[str, Any]:
         return {"solver": solver_of(self), "device": self.device}

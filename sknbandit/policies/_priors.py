@@ -89,10 +89,8 @@ def kernel_block(budget: Any) -> KernelBlock:
     return KernelBlock(None if budget is None else check_integer(budget, "budget"))
 
 
-def network_model(
-    policy: Any, problem: Problem, limit: Kernel, *, moving_gradients: bool
-) -> NetworkModel:
-    """Return the network of Algorithm 3, which tends to the kernel `limit`."""
+def network_model(policy: Any, problem: Problem) -> NetworkModel:
+    """Return the network of Algorithm 3, which tends to its `tangent_kernel`."""
     kind = check_option(policy.covariance, "covariance", ["exact", "diag"])
     convolves = hasattr(policy, "pool_size")
     network = build_network(
@@ -103,6 +101,7 @@ def network_model(
     estimator = None
     if process.estimator is not None:
         # Gradients can be too long to keep. The limit of wide networks stands in.
+        limit = tangent_kernel(policy)
         stand_in = prepare(limit, problem.n_features, arms=problem.has_arms)
         process, estimator = replace(process, estimator=None), NoiseEstimator(stand_in)
     return NetworkModel(
@@ -111,7 +110,7 @@ def network_model(
         if kind == "exact"
         else DiagonalCovariance(process.sigma),
         process.scale,
-        moving_gradients,
+        policy._moving_gradients,
         ReplayMemory(block.budget and 10 * block.budget),
         estimator,
     )
