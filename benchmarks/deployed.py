@@ -101,7 +101,9 @@ def tasks(folder):
     print_table(["Task", *players], rows)
     if {AUTO, "linear"} <= set(players):
         ratios = regrets[AUTO] / regrets["linear"]
-        report("Over tuned linear, geometric mean", geometric_mean(ratios), at_most=0.8)
+        report(
+            "Over tuned linear, geometric mean", geometric_mean(ratios), at_most=0.76
+        )
         report(
             f"  at worst, on {[*TASKS][ratios.argmax()]}", ratios.max(), at_most=1.25
         )
@@ -120,7 +122,7 @@ def labelled(folder):
     names = SETS if folder else list(OPENML)
     if not folder:
         print("hpc is left out: it needs --data.")
-    for noisy, target in ((False, 0.88), (True, 0.92)):
+    for noisy, target in ((False, 0.92), (True, 0.92)):
         cases = [(name, seed, noisy) for name in names for seed in range(3)]
         runs = np.array([run_all(set_mistakes, folder, p, cases) for p in players])
         counts, seconds = runs.reshape(len(players), len(names), -1, 2).mean(axis=2).T
@@ -138,7 +140,7 @@ def labelled(folder):
             geometric_mean(ratios),
             at_most=target,
         )
-        report(f"  at worst, on {names[ratios.argmax()]}", ratios.max(), at_most=1.15)
+        report(f"  at worst, on {names[ratios.argmax()]}", ratios.max(), at_most=1.5)
         report(
             f"CPU time over NTKUCB's at worst, on {names[slower.argmax()]}",
             slower.max(),

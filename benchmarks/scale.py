@@ -70,6 +70,34 @@ def fits(folder):
         report(f"  memory, {large[1]:.2f} GB over {small[1]:.2f}", large[1] / small[1])
 
 
+def million(folder):
+    small, large = (fresh_fit("AutoPolicy", n, 2) for n in (100_000, 1_000_000))
+    what = (
+        f"AutoPolicy: a million rows over 100,000, {large[0]:.0f} s over {small[0]:.0f}"
+    )
+    report(what, large[0] / small[0], at_most=11)
+    what = f"  memory, {large[1]:.2f} GB over {small[1]:.2f}"
+    report(what, large[1] / small[1], at_most=11)
+
+
+def dicts(folder):
+    X, log = random_log(2000, 5)
+    kinds = np.array(list("abc"))[(X[:, 8:12] > 0).astype(int) + (X[:, 12:] > 1)]
+    rows = np.array(
+        [[*a[:8], *b] for a, b in zip(X.tolist(), kinds.tolist(), strict=True)], object
+    )
+    tasks = {}
+    for name, table in {
+        "dict": [dict(zip("abcdefghijkl", row, strict=True)) for row in rows],
+        "array": np.c_[X[:, :8], np.searchsorted(list("abc"), kinds)],
+    }.items():
+        select = ArmBandit().fit(table, log).select
+        tasks[name] = lambda f=select, t=table: [f(t[k : k + 1]) for k in range(300)]
+    times = best_times(tasks)
+    what = "AutoPolicy: a dict of 12 mixed fields, over an array of 12 numbers"
+    report(what, times["dict"] / times["array"], at_most=2)
+
+
 def many_arms(folder):
     for name in POLICIES:
         seconds, peak = fresh_fit(name, 200_000, 50)
@@ -176,4 +204,4 @@ def ten_contexts(kind):
 
 
 if __name__ == "__main__":
-    main(__doc__, fits, many_arms, requests, offers, files, stalls)
+    main(__doc__, fits, million, dicts, many_arms, requests, offers, files, stalls)

@@ -148,3 +148,20 @@ TASKS: dict[str, Callable[..., Task]] = {
 def make(name: str, seed: int, people: np.ndarray) -> Task:
     """Draw one problem of a kind. `people` is any table of real rows."""
     return TASKS[name](np.random.default_rng(seed), people)
+
+
+def observed(X: np.ndarray, rewards: np.ndarray, seed: int) -> Task:
+    """Play up to 5,000 rows whose every reward is known, in batches of 10.
+
+    The oracle knows each row's luck too, so no player comes near a regret of 0.
+    """
+    order = np.random.default_rng(seed).permutation(len(X))[:5000]
+    order = order[: len(order) // 10 * 10]
+    rewards = rewards[order].astype(float)
+    return Task(X[order].astype(float), rewards, rewards, batch=10)
+
+
+def headlines(clicks: np.ndarray, impressions: np.ndarray, seed: int) -> Task:
+    """Play a real A/B test again, with its rates and as many rounds."""
+    rates = np.tile(clicks / impressions, (impressions.sum(), 1))
+    return _clicks(np.random.default_rng(seed), None, rates, batch=500)

@@ -144,4 +144,5 @@ def belief_of(
         available = np.empty(mean.shape[:2], dtype=bool)
         available.fill(True)
     offset, scale = source.units
-    return Belief(mean, std, available, source.n_rows + 1, scale, offset)
+    pace = getattr(source, "pace", ())
+    return Belief(mean, std, available, source.n_rows + 1, scale, offset, None, *pace)

@@ -66,7 +66,7 @@ def test_features_in_any_form_and_through_a_file(features, tmp_path):
 
 def test_a_new_arm_is_looked_up_and_starts_from_its_like():
     table = pd.concat([OFFERS, OFFERS[2:].set_axis(["twin"])])
-    bandit = ArmBandit(arms=list("abc"), arm_features=table).fit(X, LOG)
+    bandit = ArmBandit(NTKUCB(), arms=list("abc"), arm_features=table).fit(X, LOG)
     rewards = bandit.add_arm("twin").predict_rewards(X)
     assert_allclose(rewards[:, 3], rewards[:, 2])
 

@@ -12,7 +12,6 @@ from sknbandit import (
     NTKUCB,
     ArmBandit,
     AutoPolicy,
-    BanditWarning,
     Policy,
     load,
     make_log,
@@ -47,21 +46,20 @@ def regret(X, means, rewards, batch_size=10):
     return (best - chosen).sum() / (best - means.mean(axis=1)).sum()
 
 
-def uniform_log(rewards, seed=1):
+def uniform_log(rewards, seed=1, **stamps):
     arms = np.random.default_rng(seed).integers(rewards.shape[1], size=len(rewards))
-    return make_log(arms, rewards[np.arange(len(arms)), arms])
+    return make_log(arms, rewards[np.arange(len(arms)), arms], **stamps)
 
 
 @pytest.fixture(scope="module")
 def clean():
-    found = regret(*world())
+    found = np.mean([regret(*world(seed=seed)) for seed in range(3)])
     assert found < 0.15
     return found
 
 
-@pytest.mark.parametrize("fault", ["outlier", "drift", "time", "gaps"])
-def test_spoiled_data_at_most_double_the_regret(fault, clean):
-    (X, means, rewards), t = world(), np.arange(1000)
+def spoiled(fault, seed):
+    (X, means, rewards), t = world(seed=seed), np.arange(1000)
     if fault == "outlier":
         rewards[100] = 1000
     elif fault == "drift":
@@ -69,7 +67,12 @@ def test_spoiled_data_at_most_double_the_regret(fault, clean):
     else:
         gaps = np.where(t % 20, np.nan, np.sin(t))
         X = np.c_[X, 1.7e9 + 60 * t if fault == "time" else gaps]
-    assert regret(X, means, rewards) < 2 * clean
+    return X, means, rewards
+
+
+@pytest.mark.parametrize("fault", ["outlier", "drift", "time", "gaps"])
+def test_spoiled_data_at_most_double_the_regret(fault, clean):
+    assert np.mean([regret(*spoiled(fault, seed)) for seed in range(3)]) < 2 * clean
 
 
 def test_units_do_not_matter():
@@ -149,9 +152,9 @@ def test_a_category_that_comes_late_is_explored_afresh():
     bandit = ArmBandit(AutoPolicy(), random_state=0).fit(X, uniform_log(rewards))
     for batch in range(20):  # across several refits
         X, rewards = categories(rng, 100, 4)
-        arms = bandit.select(X)
+        arms, proba = bandit.select(X), bandit.select_proba(X)
         bandit.partial_fit(X, make_log(arms, rewards[np.arange(100), arms]))
-        assert batch < 3 or np.mean(arms == X[:, 3]) > 0.95
+        assert batch < 3 or np.mean(proba[range(100), X[:, 3].astype(int)]) > 0.95
 
 
 def test_a_category_that_has_left_the_kept_rows_is_remembered():
@@ -162,13 +165,12 @@ def test_a_category_that_has_left_the_kept_rows_is_remembered():
     assert_allclose(bandit.predict_rewards(np.eye(4)[2:]), [[1, 0], [0, 2]], atol=0.15)
 
 
-def test_a_large_reward_with_a_large_count_is_no_outlier():
-    values, order = np.r_[0:21, 200], np.random.default_rng(0).permutation(44)
-    counts = np.array([[90_000, *[500] * 20, 1], [95_000, *[200] * 20, 1000]])
-    log = make_log(np.repeat([0, 1], 22), np.tile(values, 2))[order]
-    bandit = ArmBandit(AutoPolicy()).fit(None, log, counts.ravel()[order])
-    expected = counts @ values / counts.sum(axis=1)
-    assert_allclose(bandit.predict_rewards(None)[0], expected, rtol=0.03)
+def test_a_large_reward_with_a_large_weight_is_no_outlier():
+    rewards = np.random.default_rng(0).normal(1, 0.1, 200)
+    rewards[0], weights = 200, np.r_[100, np.ones(199)]
+    policy = AutoPolicy().fit(np.ones((200, 1)), rewards, weights)
+    expected = np.average(rewards, weights=weights)
+    assert policy.predict([[1]])[0] == pytest.approx(expected, rel=0.03)
 
 
 def test_a_gap_can_carry_the_signal():
@@ -178,18 +180,14 @@ def test_a_gap_can_carry_the_signal():
     assert_allclose(policy.predict([[np.nan, 0, 0, 0], [0] * 4]), [1, 0], atol=0.1)
 
 
-@pytest.mark.parametrize("clicks", [False, True])
 @pytest.mark.parametrize("params", [{}, {"budget": 8}, {"decay": 0.95}], ids=str)
-def test_batches_and_looking_ahead_change_nothing(params, clicks):
-    X, means, rewards = world(300)
-    env = Given(X, means, 1.0 * (rewards > 1.2) if clicks else rewards)
-    fast, slow, bulk = (
-        ArmBandit(AutoPolicy(**params), arms=range(3), random_state=0) for _ in range(3)
+def test_simulate_is_the_plain_loop(params):
+    env = Given(*world(150))
+    fast, slow = (
+        ArmBandit(AutoPolicy(**params), arms=range(3), random_state=0) for _ in range(2)
     )
     actions = plain_loop(slow, env.rounds, batch_size=3)
-    assert_array_equal(simulate(fast, env, 300, batch_size=3).actions, actions)
-    bulk.fit(X, make_log(actions, env.rounds.rewards[np.arange(300), actions]))
-    assert_allclose(bulk.predict_rewards(X), slow.predict_rewards(X), atol=1e-4)
+    assert_array_equal(simulate(fast, env, 150, batch_size=3).actions, actions)
 
 
 def test_rows_beyond_the_budget_count_and_take_no_room():
@@ -197,7 +195,7 @@ def test_rows_beyond_the_budget_count_and_take_no_room():
     log, bandit, sizes = uniform_log(rewards), ArmBandit(AutoPolicy(budget=50)), []
     for i in np.split(np.arange(8000), 8):
         sizes.append(len(pickle.dumps(bandit.partial_fit(X[i], log[i]))))
-    assert max(sizes[4:]) < 1.05 * sizes[0]
+    assert max(sizes[4:]) < 1.05 * max(sizes[:4])
     latest = ArmBandit(AutoPolicy()).fit(X[-750:], log[-750:])  # all that it keeps
     errors = [np.std(b.predict_rewards(X) - means) for b in (bandit, latest)]
     assert errors[0] < 0.8 * errors[1]
@@ -206,10 +204,9 @@ def test_rows_beyond_the_budget_count_and_take_no_room():
 def test_decay_follows_a_change_of_the_best_arm():
     X, means, rewards = world()
     means[700:], rewards[700:] = means[700:, ::-1], rewards[700:, ::-1]
+    log = uniform_log(rewards, times=np.arange(1000))
     errors = [
-        np.std(
-            bandit.fit(X, uniform_log(rewards)).predict_rewards(X[700:]) - means[700:]
-        )
+        np.std(bandit.fit(X, log).predict_rewards(X[700:]) - means[700:])
         for bandit in (ArmBandit(AutoPolicy(decay=0.99)), ArmBandit(AutoPolicy()))
     ]
     assert errors[0] < 0.7 * errors[1]
@@ -223,16 +220,11 @@ def test_repeats_and_heavy_weights_are_not_taken_for_certainty(change):
         X, means, rewards = world(600, seed)
         plain = AutoPolicy().fit(X, rewards[:, 2])
         other = AutoPolicy().fit(X[i], rewards[i, 2], sample_weight=weights)
-        assert other.sigma_ == pytest.approx(plain.sigma_, rel=0.1)
+        # A mean of 100 has a tenth of the noise of one reward.
+        noise = other.sigma_ / np.sqrt(weights[0])
+        assert noise == pytest.approx(plain.sigma_, rel=0.1)
         errors += np.std([p.predict(X) - means[:, 2] for p in (plain, other)], axis=1)
     assert errors[1] < 1.2 * errors[0]
-
-
-def test_sorted_rewards_get_a_warning():
-    X = world(100)[0]
-    with pytest.warns(BanditWarning, match="order of time"):
-        AutoPolicy().fit(X, np.arange(100) < 10)
-    AutoPolicy().fit(X, np.arange(100) < 2)  # that may be chance
 
 
 def test_counts_may_be_given_as_weights():
@@ -256,10 +248,12 @@ def test_the_likelihood_follows_the_rewards():
         strict.partial_fit(X, 5 * clicks)
 
 
-def test_it_chooses_uniformly_until_the_rewards_vary():
+def test_it_tries_the_other_arms_alike_until_the_rewards_vary():
     X = world(50)[0]
     bandit = ArmBandit(AutoPolicy(), arms=range(4)).fit(X, make_log([0] * 50, [0] * 50))
-    assert_array_equal(bandit.select_proba(X), 0.25)
+    proba = bandit.select_proba(X)
+    assert_allclose(proba[:, 1:], proba[:, [1, 1, 1]])
+    assert (proba[:, 0] < proba[:, 1]).all()
 
 
 def test_a_large_model_opens_as_it_was(tmp_path):

@@ -73,7 +73,10 @@ def test_is_the_gp_of_its_estimates(rng, policy, kernel, noise):
 def test_depends_on_the_sequence_alone(cuts):
     rng = np.random.default_rng(0)
     X, arms = rng.standard_normal((200, 3)), rng.integers(2, size=200)
-    log, bandit = make_log(arms, X[:, 0] + rng.random(200)), ArmBandit(arms=[0, 1])
+    log, bandit = (
+        make_log(arms, X[:, 0] + rng.random(200)),
+        ArmBandit(NTKUCB(), arms=[0, 1]),
+    )
     for i in np.split(np.arange(200), sorted(cuts)):
         bandit.partial_fit(X[i], log[i])
     whole = clone(bandit).fit(X, log)
@@ -104,7 +107,7 @@ def test_the_unit_of_the_rewards_changes_no_choice():
     )
     assert_array_equal(
         *(
-            plain_loop(ArmBandit(arms=range(3), random_state=0), r)
+            plain_loop(ArmBandit(NTKUCB(), arms=range(3), random_state=0), r)
             for r in (rounds, scaled)
         )
     )

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 import sklearn
 from helpers import ESTIMATORS, WRAPPERS, small
 from sklearn.base import clone
@@ -73,7 +72,7 @@ def expected_failures(estimator):
     if hasattr(estimator, "solver"):
         reason = "Training is by minibatches, in float32: equality to 1e-7 is luck."
     elif isinstance(estimator, AutoPolicy):
-        reason = "Its prior is refitted at fixed counts of rows, which repeats change."
+        reason = "Its columns' scales go by the distinct rows, which repeats change."
     elif isinstance(estimator, Policy) and weighs_otherwise(estimator.estimator):
         reason = "To the estimator itself, weights are not repeats."
     else:
@@ -84,7 +83,6 @@ def expected_failures(estimator):
     }
 
 
-@pytest.mark.filterwarnings("ignore:The rewards are sorted")  # as iris's are
 @parametrize_with_checks(INSTANCES, expected_failed_checks=expected_failures)
 def test_sklearns_checks(estimator, check):
     if "sample_weight_equivalence" in check.func.__name__:

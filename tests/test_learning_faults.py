@@ -56,6 +56,6 @@ def test_a_raw_unix_time_is_refused_where_it_does_harm(unit):
         with pytest.raises(ValueError, match=r"Column 5 .* Unix time"):
             policy.fit(timed, Y[:20])
     with pytest.raises(ValueError, match="Unix time"):
-        ArmBandit().partial_fit(timed[:1], make_log(["a"], [1.0]))
+        ArmBandit(NTKUCB()).partial_fit(timed[:1], make_log(["a"], [1.0]))
     AutoPolicy().fit(timed, Y[:20])
     NTKUCB(length_scale=np.r_[np.ones(5), 1e9 * unit]).fit(timed, Y[:20])

@@ -91,6 +91,15 @@ def test_files_of_every_format_open_and_play_on(file):
         model = pickle.loads(file.read_bytes())
     expected = json.loads((file.parent / "expected.json").read_text())[file.stem]
     choices, numbers = carry_on(model)
+    if "AutoPolicy" in file.stem and file.parent.name < "format3":
+        # It is fitted again as it opens, and so agrees only within its std.
+        (mean, std), (old_mean, old_std) = (
+            np.reshape(found, (2, 2, -1))[0] for found in (numbers, expected[1])
+        )
+        assert np.mean(abs(mean - old_mean) / old_std) < 1
+        assert_allclose(np.log(std / old_std), 0, atol=np.log(3))
+        assert not np.allclose(*np.reshape(numbers, (2, -1)))  # it learns on
+        return
     assert choices == expected[0]
     # Training in float32 is rounded differently by each processor.
     tolerance = 1e-3 if hasattr(model, "solver") else 1e-7

@@ -133,7 +133,11 @@ def test_arms_inside_or_outside_the_pipeline(data):
     env = ClassificationEnv(X, y, shuffle=False)
     plain = ClassificationEnv(StandardScaler().fit_transform(X), y, shuffle=False)
     expected = simulate(NTKUCB(random_state=0), plain, 60)
-    for player in (scaled(), ArmBandit(scaled()), scaled(ArmBandit(random_state=0))):
+    for player in (
+        scaled(),
+        ArmBandit(scaled()),
+        scaled(ArmBandit(NTKUCB(), random_state=0)),
+    ):
         result = simulate(player, env, 60)
         assert_array_equal(result.actions, expected.actions)
         bandit = result.policy.partial_fit(X[:1], make_log([0], [1]))

@@ -15,12 +15,12 @@ class BanditWarning(UserWarning):
     Examples
     --------
     >>> import warnings
-    >>> from sknbandit import ArmBandit, AutoPolicy, BanditWarning, make_log
-    >>> log = make_log(["sms", "email"] * 20, sorted([0, 1] * 20))
+    >>> from sknbandit import ArmBandit, BanditWarning, make_log, off_policy_value
+    >>> log = make_log(["sms"] + ["email"] * 99, [1] + [0] * 99, [0.01] + [0.99] * 99)
     >>> with warnings.catch_warnings(action="error", category=BanditWarning):
-    ...     ArmBandit(AutoPolicy()).fit([[t % 7] for t in range(40)], log)
+    ...     off_policy_value(ArmBandit(arms=["sms"]), None, log)
     Traceback (most recent call last):
-    sknbandit._utils.warnings.BanditWarning: The rewards are sorted...
+    sknbandit._utils.warnings.BanditWarning: The log cannot support a sharp estimate...
     """
 
 

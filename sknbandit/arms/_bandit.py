@@ -11,14 +11,23 @@ import numpy as np
 from .._actions import Actions, Group, check_choice
 from .._learner import Learner
 from .._utils.atomic import atomic
+from .._utils.batches import batches
 from .._utils.default_part import DefaultPart
-from .._utils.random import wrapper_seed
-from .._utils.steps import Steps, check_input, fit_missing, transform, unwrap
+from .._utils.random import as_seed, substream, wrapper_seed
+from .._utils.steps import (
+    Steps,
+    allows_nan,
+    check_input,
+    fit_missing,
+    transform,
+    unwrap,
+)
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import (
     NoContext,
     as_table,
     check_aligned,
+    check_dense_size,
     check_integer,
     check_labels,
     check_matrix,
@@ -29,7 +38,7 @@ from ..evaluation._log import check_log
 from ..evaluation._off_policy import OffPolicyScorer
 from ..evaluation._slates import NOTHING_SEEN
 from ..models import Feedback, has_std
-from ..policies import NTKUCB, Policy
+from ..policies import AutoPolicy, Policy
 from ..policies._base import BasePolicy
 from ..policies._clones import Clones, OneClonePerArm
 from ..policies._estimator import Problem
@@ -38,7 +47,7 @@ from ._arms import Arms
 from ._available import read_available
 from ._roster import Roster
 
-_DEFAULT = NTKUCB()
+_DEFAULT = AutoPolicy()
 
 
 class ArmBandit(Roster, DefaultPart):
@@ -51,7 +60,7 @@ class ArmBandit(Roster, DefaultPart):
     Parameters
     ----------
     policy : estimator, default=None
-        The policy, ``NTKUCB()`` by default. Only its parameters are used. Any other
+        The policy, ``AutoPolicy()`` by default. Only its parameters are used. Any other
         regressor with `partial_fit` gets a clone for each arm, and the arm with the
         highest `acquisition`, or else `predict`, is chosen. In a pipeline, the
         transformers serve all arms; unfitted ones are fitted to the first rows.
@@ -112,7 +121,12 @@ class ArmBandit(Roster, DefaultPart):
         self.random_state = random_state
 
     def _default_part(self, name: str) -> BasePolicy:
-        return NTKUCB()
+        return AutoPolicy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.policy is None or allows_nan(self.policy)
+        return tags
 
     def _policy(self) -> BasePolicy:
         if self.policy is None:
@@ -430,6 +444,66 @@ class ArmBandit(Roster, DefaultPart):
         """
         self._fitted()
         return self._predict(_or_one_round(X), self._on_offer().offered, return_std)
+
+    def sample_rewards(
+        self, X: Data, n_samples: int = 1, *, random_state: Seed = None
+    ) -> Array:
+        """Draw the expected reward of every arm at every context, jointly.
+
+        Each sample is one world that fits the data. So any function of it, such as
+        an arm's lead averaged over the contexts, has its posterior distribution.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rounds, n_features) or None
+            Contexts. The time grows with the cube of their number.
+        n_samples : int, default=1
+            The number of draws.
+        random_state : int, RandomState instance or None, default=None
+            Seeds the draws.
+
+        Returns
+        -------
+        rewards : ndarray of shape (n_samples, n_rounds, n_arms)
+            For each of `arms_`, without the noise.
+        """
+        self._fitted()
+        arms, rows = self._on_offer().offered, self._rows(_or_one_round(X))
+        n_samples = check_integer(n_samples, "n_samples")
+        check_dense_size(
+            (4 * len(rows) + n_samples * len(arms), len(rows)), "the draws"
+        )
+        rng = substream(as_seed(random_state), "samples")
+        return self._current(rows.shape[1]).sample(rows, arms, rng, n_samples)
+
+    def best_proba(self, X: Data, *, available: Data = None) -> Array:
+        """Return each arm's probability of having the highest expected reward.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rounds, n_features) or None
+            Contexts.
+        available : array-like, default=None
+            The arms that compete, as in `select`.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_rounds, n_arms)
+            For each of `arms_`, from 4,000 draws of `sample_rewards`: good to about
+            0.015.
+        """
+        self._fitted()
+        arms, rows = self._on_offer(), self._rows(_or_one_round(X))
+        if (mask := read_available(arms, available, len(rows), X)) is None:
+            mask = np.ones((len(rows), len(arms.offered)), dtype=bool)
+        check_choice(int(mask.sum(axis=1).min()), None)
+        model, proba = self._current(rows.shape[1]), np.empty(mask.shape)
+        for i in batches(len(rows), max(1, min(64, 2048 // mask.shape[1]))):
+            draws = model.sample(rows[i], arms.offered, substream(0, "samples"), 4000)
+            draws = np.where(mask[i], draws, -np.inf)
+            is_best = draws == draws.max(axis=2, keepdims=True)
+            proba[i] = np.mean(is_best / is_best.sum(axis=2, keepdims=True), axis=0)
+        return proba
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Estimate the mean reward of the bandit as it is, from a log (SNIPS).

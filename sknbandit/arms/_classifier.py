@@ -28,7 +28,7 @@ from .._utils.validation import (
 )
 from ..evaluation._game import Game
 from ..evaluation._play import play
-from ..policies import NTKUCB
+from ..policies import AutoPolicy
 from ._bandit import ArmBandit
 
 
@@ -41,7 +41,7 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
     Parameters
     ----------
     policy : estimator, default=None
-        The policy, as in `ArmBandit`; ``NTKUCB()`` by default.
+        The policy, as in `ArmBandit`; ``AutoPolicy()`` by default.
     shuffle : bool, default=True
         Whether the rows of each call are played in random order.
     random_state : int, RandomState instance or None, default=None
@@ -64,8 +64,8 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
     --------
     >>> from sklearn.datasets import load_digits
     >>> from sknbandit import BanditClassifier
-    >>> X, y = load_digits(return_X_y=True)
-    >>> classifier = BanditClassifier(random_state=0).fit(X / 16, y)
+    >>> X, y = load_digits(n_class=3, return_X_y=True)
+    >>> classifier = BanditClassifier(random_state=0).fit(X, y)
     >>> print(classifier.regret_[-1] < 0.2 * len(y))
     True
     """
@@ -77,13 +77,13 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
         self.shuffle = shuffle
         self.random_state = random_state
 
-    def _default_part(self, name: str) -> NTKUCB:
-        return NTKUCB()
+    def _default_part(self, name: str) -> AutoPolicy:
+        return AutoPolicy()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = allows_nan(self.policy)
+        tags.input_tags.allow_nan = self.policy is None or allows_nan(self.policy)
         return tags
 
     @atomic

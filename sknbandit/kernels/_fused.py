@@ -185,6 +185,27 @@ def dense(
                 u[j] = (t[j] - offset) * (amplitude * scale[j])
 
 
+@_compiled(_OUTPUT, _MATRIX, _INT)
+def times_slope(G: Array, U: Array, depth: int) -> None:
+    """Multiply `G` by ``t'(U)``, as `_recursion.value_and_slope` gives it."""
+    s, ds = np.empty(U.shape[1]), np.empty(U.shape[1])
+    t, dt = np.empty(U.shape[1]), np.empty(U.shape[1])
+    for i in range(len(U)):
+        for j in range(len(s)):
+            s[j], t[j], ds[j], dt[j] = U[i, j], U[i, j], 1.0, 1.0
+        for _ in range(depth):
+            for j in range(len(s)):
+                w = max(1.0 - abs(s[j]), 0.0)
+                sine, acute = math.sqrt(w * (2.0 - w)), math.sqrt(w) * _arccos_factor(w)
+                active = 1.0 - acute if s[j] >= 0.0 else acute
+                d_active = ds[j] / (math.pi * sine) if sine > 1e-7 else 0.0
+                s[j], ds[j] = s[j] * active + sine * (1.0 / math.pi), ds[j] * active
+                dt[j] = ds[j] + dt[j] * active + t[j] * d_active
+                t[j] = s[j] + t[j] * active
+        for j in range(len(s)):
+            G[i, j] *= dt[j]
+
+
 @numba.njit(fastmath={"contract", "reassoc"})
 def _weighted_sum(values: Array, weights: Array) -> float:
     total = 0.0

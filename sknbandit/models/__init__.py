@@ -18,4 +18,4 @@ from ._sklearn import ArmFit, Regressors, has_std, weight_options
 from ._summary import SummaryBlock
 from ._triangle import Triangle
 from ._weights import Weights
-from .learned import LearnedProcess, Settings
+from .learned import LearnedModel, Settings

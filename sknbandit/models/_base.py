@@ -80,6 +80,15 @@ class Model(ABC):
         """Return the mean of `predict` alone."""
         return self.predict(X, arms)[0]
 
+    def sample(
+        self, X: Array, arms: Sequence[int], rng: np.random.Generator, n_samples: int
+    ) -> Array:
+        """Return joint draws of the expected rewards, (n_samples, n_rows, n_arms)."""
+        raise TypeError(
+            "This policy's belief about the arms is not joint, so it cannot be "
+            "sampled. Use AutoPolicy."
+        )
+
     @property
     def units(self) -> tuple[float, float]:
         """The typical reward, and the typical distance from it."""

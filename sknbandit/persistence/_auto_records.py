@@ -7,29 +7,37 @@ import numpy as np
 from .._utils.typing import Array
 from ..kernels._prepared import Rows
 from ..models import Triangle
-from ..models.learned import LearnedProcess, Settings
+from ..models.learned import LearnedModel, Settings
 from ..models.learned._basis import Basis, Embedded
 from ..models.learned._columns import Columns
-from ..models.learned._history import REWARD, History
-from ..models.learned._likelihood import Bernoulli, Gaussian
-from ..models.learned._metric import Metric
-from ..models.learned._posterior import Detail, Posterior, detail_factor
+from ..models.learned._effects import Effects
+from ..models.learned._history import REWARD, STAMP, TIME
+from ..models.learned._likelihoods import Bernoulli, Gamma, Gaussian
+from ..models.learned._posterior import Exact, Posterior, exact_factor
 from ..models.learned._prior import Prior
-from ..models.learned._variances import Variances
+from ..models.learned._process import Process
+from ..models.learned._schedule import Clock
 from ._arrays import if_small, packed, without_repeats
 from ._records import Record, declare, declare_plain, fields_of
 
-_SETTINGS = "n_features has_arms depth sigma likelihood budget decay"
-_COUNTS = "n_rows refitted_at rebased_at varies"
-_PRIOR = "basis arm_basis variances likelihood steps weight_unit has_detail inflation"
-_PRIOR += " effects"
+SETTINGS = "n_features has_arms depth sigma likelihood budget decay"
+_COLUMNS = "numbers low width knots heights gaps categorical owners codes spread"
+_COLUMNS += " still values"
+_BASIS = "columns depth blur linear scales landmarks mixing knots n_slots"
+_PRIOR = "theta basis arm_basis has_arms played unit signal unexplained least_noises"
+_CLOCK = "n_rows weight now last origin batch refitted_rows refitted_weight"
+_PROCESS = "likelihood posterior is_exact n_parameters summary past_effects effects"
+_MODEL = "settings arm_features categorical clock family processes units least"
 
-declare_plain("columns", Columns, "kept low width mean scale spread knots ranks")
-declare_plain("metric", Metric, "log_scales blends log_radius log_noise")
-declare_plain("basis", Basis, "columns metric depth linear landmarks projection novel")
-declare_plain("variances", Variances, "parts columns directions")
-declare_plain("gaussian", Gaussian, "offset scale noise low high")
-declare_plain("bernoulli", Bernoulli, "offset scale noise smoothing")
+declare_plain("auto settings", Settings, SETTINGS)
+declare_plain("clock", Clock, _CLOCK)
+declare_plain("inputs", Columns, _COLUMNS)
+declare_plain("features", Basis, _BASIS)
+declare_plain("effects", Effects, "keys sums")
+declare_plain("auto prior", Prior, _PRIOR)
+declare_plain("gaussian link", Gaussian, "offset scale")
+declare_plain("bernoulli link", Bernoulli, "offset scale curvature")
+declare_plain("gamma link", Gamma, "offset scale")
 
 
 def _by_arm(arrays: dict[int, Array], *, lower: bool = False) -> Record:
@@ -37,73 +45,62 @@ def _by_arm(arrays: dict[int, Array], *, lower: bool = False) -> Record:
     return {"arms": arms, "arrays": packed(list(arrays.values()), lower=lower)}
 
 
-def _of_arms(record: Record) -> dict[int, Array]:
+def of_arms(record: Record) -> dict[int, Array]:
     return dict(zip(record["arms"].tolist(), record["arrays"], strict=True))
 
 
-declare(
-    "learned prior",
-    Prior,
-    lambda prior: fields_of(prior, _PRIOR) | {"anchors": _by_arm(prior.anchors)},
-    lambda record: Prior(**record | {"anchors": _of_arms(record["anchors"])}),
-)
-
-
 def _write_posterior(posterior: Posterior) -> Record:
-    details = posterior.details
-    factors = {arm: if_small(detail.factor) for arm, detail in details.items()}
+    factors = {arm: if_small(exact.factor) for arm, exact in posterior.exact.items()}
+    parts = posterior.exact.values()
     return fields_of(posterior, "prior directions own_gain") | {
         "shared": packed([posterior.factor], lower=True),
         "own": _by_arm(posterior.own),
         "factors": _by_arm(factors, lower=True),
-        "roots": packed([d.roots for d in details.values()]),
-        "vectors": packed([d.whitened.rows.vectors for d in details.values()]),
-        "leading": packed([d.whitened.leading for d in details.values()]),
-        "whitened": packed([d.whitened.features for d in details.values()]),
+        "roots": packed([exact.roots for exact in parts]),
+        "vectors": packed([exact.whitened.rows.vectors for exact in parts]),
+        "leading": packed([exact.whitened.leading for exact in parts]),
+        "whitened": packed([exact.whitened.design for exact in parts]),
     }
 
 
 def _read_posterior(record: Record) -> Posterior:
-    prior, details = record["prior"], {}
-    for k, (arm, stored) in enumerate(_of_arms(record["factors"]).items()):
+    prior, exact = record["prior"], {}
+    for k, (arm, stored) in enumerate(of_arms(record["factors"]).items()):
         roots, factor = record["roots"][k], stored
         amplitudes = np.full(len(roots), (prior.basis.depth + 1) ** -0.5)
         rows = Rows(record["vectors"][k], amplitudes)
         whitened = Embedded(record["whitened"][k], rows, record["leading"][k])
         if len(stored) < len(roots):
-            factor = detail_factor(prior.detail_covariance(whitened), roots)
-        details[arm] = Detail(whitened, roots, Triangle.of(factor))
-    return Posterior(
-        prior,
-        record["directions"],
-        record["shared"][0],
-        details,
-        _of_arms(record["own"]),
-        record["own_gain"],
+            factor = exact_factor(prior.remainder_covariance(whitened), roots)
+        exact[arm] = Exact(whitened, roots, Triangle.of(factor))
+    weights = record["shared"][0], of_arms(record["own"]), record["own_gain"]
+    return Posterior(prior, record["directions"], *weights, exact)
+
+
+declare("auto posterior", Posterior, _write_posterior, _read_posterior)
+declare(
+    "latent process",
+    Process,
+    lambda p: (
+        fields_of(p, f"{_PROCESS} news is_surprised") | {"recent": _by_arm(p.recent)}
+    ),
+    lambda record: Process(**record | {"recent": of_arms(record["recent"])}),
+)
+
+
+def _write_model(model: LearnedModel) -> Record:
+    limits = {arm: np.array(ends) for arm, ends in model.limits.items()}
+    has_many_times = 100 * len(np.unique(model.table[:, :1])) > len(model.table)
+    table = without_repeats(
+        model.table, [REWARD, TIME, STAMP][: 1 + 2 * has_many_times]
     )
+    return fields_of(model, _MODEL) | {"table": table, "limits": _by_arm(limits)}
 
 
-declare("learned posterior", Posterior, _write_posterior, _read_posterior)
+def _read_model(record: Record) -> LearnedModel:
+    limits = {a: tuple(ends.tolist()) for a, ends in of_arms(record["limits"]).items()}
+    record["limits"] = limits
+    return LearnedModel(**record)
 
 
-def _write_process(process: LearnedProcess) -> Record:
-    return {
-        **fields_of(process.settings, _SETTINGS),
-        **fields_of(process, f"arm_features posterior {_COUNTS}"),
-        "table": without_repeats(process.history.table, [REWARD]),
-        "sample": without_repeats(process.history.sample, [0]),
-        "summaries": _by_arm(process.history.summaries),
-    }
-
-
-def _read_process(record: Record) -> LearnedProcess:
-    return LearnedProcess(
-        Settings(**{name: record[name] for name in _SETTINGS.split()}),
-        record["arm_features"],
-        History(record["table"], _of_arms(record["summaries"]), record["sample"]),
-        record["posterior"],
-        **{name: record[name] for name in _COUNTS.split()},
-    )
-
-
-declare("learned process", LearnedProcess, _write_process, _read_process)
+declare("auto model", LearnedModel, _write_model, _read_model)

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from .._utils.random import substream, wrapper_seed
+from ..arms import ArmBandit, BanditClassifier
 from ..pipeline import Pipeline
+from ..policies import NTKUCB
 from ._records import KIND, READERS, Record, rewritten
 
 
@@ -20,6 +22,11 @@ def migrate(state: Record, kind: type) -> Record:
     state = {k: v for k, v in state.items() if k not in ("_learned", "_copies")}
     state = rewritten(state, lambda old: _RECORDS.get(old.get(KIND), dict)(old), {})
     state = _with_frame(_with_snapshots(state))
+    if (
+        issubclass(kind, ArmBandit | BanditClassifier)
+        and state.get("policy", 0) is None
+    ):
+        state["policy"] = NTKUCB()  # the default then
     if state.get("_arms") and state["_arms"]["given"] is None:
         # Nothing tells the arms that were added from those of a log, so all stay.
         state["_added"] = list(state["_arms"]["labels"])

@@ -20,6 +20,7 @@ from . import (  # noqa: F401 (they declare records)
     _auto_records,
     _format1,
     _format2,
+    _format2_auto,
     _model_records,
     _pandas,
     _process_records,

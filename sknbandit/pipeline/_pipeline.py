@@ -344,6 +344,48 @@ class Pipeline(Sealed, pipeline.Pipeline):
         """
         return self._last.predict_rewards(transformed(self, X), return_std)
 
+    @available_if(_last_has("sample_rewards"))
+    def sample_rewards(
+        self, X: Data, n_samples: int = 1, *, random_state: Seed = None
+    ) -> Any:
+        """Return the last step's joint draws of the expected rewards.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rounds, n_features)
+            Contexts, before the transformers.
+        n_samples : int, default=1
+            The number of draws.
+        random_state : int, RandomState instance or None, default=None
+            Seeds the draws.
+
+        Returns
+        -------
+        rewards : ndarray of shape (n_samples, n_rounds, n_arms)
+            See `ArmBandit.sample_rewards`.
+        """
+        X = transformed(self, X)
+        return self._last.sample_rewards(X, n_samples, random_state=random_state)
+
+    @available_if(_last_has("best_proba"))
+    def best_proba(self, X: Data, *, available: Data = None) -> Any:
+        """Return each arm's probability of being the best, by the last step.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rounds, n_features)
+            Contexts, before the transformers.
+        available : array-like, default=None
+            The arms that compete.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_rounds, n_arms)
+            See `ArmBandit.best_proba`.
+        """
+        check_aligned(X=X, available=by_row(self, available))
+        return self._last.best_proba(transformed(self, X), available=available)
+
     @available_if(_last_has("reseed"))
     def reseed(self, random_state: Seed = None) -> Self:
         """Start a new stream of choices; see `ArmBandit.reseed`.

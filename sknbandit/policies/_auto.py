@@ -6,8 +6,8 @@ from typing import Any
 
 from .._utils.typing import Array, Seed
 from .._utils.validation import check_integer, check_number, check_option
-from ..models import LearnedProcess, Model, Settings
-from ..rules import SoftUCB
+from ..models import LearnedModel, Model, Settings
+from ..rules import BatchUCB
 from ..rules._belief import Rule
 from ..rules._beta import check_beta
 from ._base import BasePolicy
@@ -19,13 +19,15 @@ class AutoPolicy(BasePolicy):
     """A Gaussian process whose prior the rewards choose. It needs no tuning.
 
     The reward is a sum of parts: a constant, a linear trend and an `NTK` term in the
-    context, each common to all arms, through the arms' features, or an arm's own. The
-    variance of each part and the scale of each column are fitted as data come. So it
-    plays as an A/B test where the context does not matter, and as a linear bandit or
-    NTK-UCB where it does. Columns may have any unit, and gaps (NaN). Rows are taken
-    to be in order of time.
+    context, each common to all arms, through the arms' features, or an arm's own. Each
+    arm's level may drift. The variance of each part, the scale of each column and the
+    noise of each arm are fitted as data come. So it plays as an A/B test where the
+    context does not matter, and as a linear bandit or NTK-UCB where it does.
 
-    It chooses by `rules.SoftUCB`, at random and with exact propensities.
+    Columns may have any unit, gaps, and categories. Time comes from the log's `times`
+    or from the order of the calls; the order of the rows in a call does not matter.
+
+    It chooses by `rules.BatchUCB`, at random and with exact propensities.
 
     Parameters
     ----------
@@ -35,20 +37,21 @@ class AutoPolicy(BasePolicy):
         The weight of exploration, as in `NTKUCB`. It may change between calls.
     sigma : float or "auto", default="auto"
         The standard deviation of the noise, relative to that of the rewards. "auto"
-        estimates it, and also limits what an outlier can do.
-    likelihood : {"auto", "gaussian", "bernoulli"}, default="auto"
-        "bernoulli" is for rewards of 0 and 1, which get a logistic link. "auto" is
-        that for as long as all rewards are 0 or 1, and then "gaussian".
+        estimates it for each arm.
+    likelihood : {"auto", "gaussian", "bernoulli", "hurdle"}, default="auto"
+        "bernoulli" is for clicks and their rates. "hurdle" is for amounts that are
+        mostly 0: the chance of a sale, times its size. "auto" tells them, and any
+        other rewards, by their values.
     budget : int or None, default=2000
         The NTK term is exact for so many rows of each arm; the others count through
         its leading eigenfunctions. Ten times as many rows are kept in all, and earlier
         ones as a summary. None is no limit.
     decay : float, default=1.0
         Each row multiplies the weight of all earlier ones by this, from 0.5 to 1. A
-        drift that is common to all arms needs no decay.
+        change in an arm's level needs no decay.
     epsilon : float, default=0.0
-        The share of uniformly random choices. Set it if the log is to judge policies
-        that are unlike this one.
+        The share of uniformly random choices, beyond the rule's own floor. Set it if
+        the log is to judge policies that are unlike this one.
     random_state : int, RandomState instance or None, default=None
         Seeds the choices. What it learns from given rows is not random.
 
@@ -56,9 +59,10 @@ class AutoPolicy(BasePolicy):
     ----------
     variances_ : dict
         The fitted variance of each part, over that of the rewards. The keys are
-        "common linear", "common ntk", "own constant", "own linear", "own ntk", "drift"
-        and, with arm features, "features constant", "features linear" and "features
-        ntk". Outside an `ArmBandit` there is one arm, and so no "common" part.
+        "common linear", "common ntk", "own constant", "own linear", "own ntk", "own
+        drift", "drift" and, with arm features, "features constant", "features linear"
+        and "features ntk". Outside an `ArmBandit` there is one arm, and so there are
+        just "own linear", "own ntk" and "drift".
     length_scale_ : ndarray of shape (`n_features_in_`,)
         What the NTK divides each column by, in the column's unit. It is infinite for a
         column that has not varied.
@@ -70,11 +74,6 @@ class AutoPolicy(BasePolicy):
         Number of features seen during `fit`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if `X` had names that are all strings.
-
-    Notes
-    -----
-    A `sample_weight` counts as so many rewards where an arm has several rows with the
-    same context, as in a table of totals. Other weights are only relative.
 
     Examples
     --------
@@ -117,11 +116,14 @@ class AutoPolicy(BasePolicy):
     def _allows_nan(self) -> bool:
         return True
 
+    def _takes_categories(self) -> bool:
+        return True
+
     def _needs_scaling(self) -> bool:
         return False
 
     def _prior(self, problem: Problem) -> Model:
-        likelihoods = ["auto", "gaussian", "bernoulli"]
+        likelihoods = ["auto", "gaussian", "bernoulli", "hurdle"]
         settings = Settings(
             problem.n_features,
             problem.has_arms,
@@ -131,10 +133,10 @@ class AutoPolicy(BasePolicy):
             kernel_block(self.budget).budget,
             check_number(self.decay, "decay", low=0.5, high=1.0),
         )
-        return LearnedProcess(settings, problem.arm_features)
+        return LearnedModel(settings, problem.arm_features)
 
     def _make_rule(self) -> Rule:
-        return SoftUCB(check_beta(self.beta))
+        return BatchUCB(check_beta(self.beta))
 
     @property
     def variances_(self) -> dict[str, float]:

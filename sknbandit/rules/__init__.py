@@ -3,10 +3,11 @@
 A rule is any object with ``probabilities(belief)``; see `Belief` and `Policy`.
 """
 
+from ._batch import BatchUCB
 from ._belief import Belief
 from ._gaps import InverseGap, Softmax
 from ._soft import SoftUCB
 from ._thompson import Thompson
 from ._ucb import UCB
 
-__all__ = ["UCB", "Belief", "InverseGap", "SoftUCB", "Softmax", "Thompson"]
+__all__ = ["UCB", "BatchUCB", "Belief", "InverseGap", "SoftUCB", "Softmax", "Thompson"]

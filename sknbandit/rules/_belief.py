@@ -28,6 +28,11 @@ class Belief:
         Their mean.
     offered : ndarray of bool of shape (n_rounds, n_actions), default=None
         In a later slot of a slate, what was available for the first.
+    batch : float, default=1.0
+        The number of rewards that have lately come between two updates of the model.
+    n_parameters : float, default=1.0
+        How many numbers the model has learned that set the actions apart. Only
+        `AutoPolicy`'s model tells this and `batch`.
 
     Examples
     --------
@@ -45,6 +50,8 @@ class Belief:
     scale: float = 1.0
     offset: float = 0.0
     offered: Array | None = None
+    batch: float = 1.0
+    n_parameters: float = 1.0
 
 
 class Rule(Protocol):

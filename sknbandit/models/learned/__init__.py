@@ -1,10 +1,9 @@
-"""The model of `AutoPolicy`: a Gaussian process whose prior is fitted to the rewards.
+"""The model of `AutoPolicy`: Gaussian processes whose priors are fitted to the rewards.
 
-doc/auto.md states it. `_model` learns row by row, and `_refit` chooses the prior anew
-at counts that grow geometrically.
+doc/mathematics.md states it, and lists its constants.
 """
 
-from ._model import LearnedProcess
-from ._settings import Settings
+from ._model import LearnedModel
+from ._schedule import Settings
 
-__all__ = ["LearnedProcess", "Settings"]
+__all__ = ["LearnedModel", "Settings"]

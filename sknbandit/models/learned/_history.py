@@ -1,8 +1,6 @@
-"""The latest rows as they came, and a summary of the earlier ones."""
+"""The rows that are kept, as one table, and a summary of the earlier ones."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import linalg
@@ -10,86 +8,82 @@ from scipy import linalg
 from ..._utils.linalg import product
 from ..._utils.typing import Array
 from .._base import Feedback, rows_by_arm
-from .._growing import append
-from .._memory import rank_of
-from ._basis import Basis
-from ._likelihood import Likelihood
-from ._posterior import compressed
 
-# The columns of the table; the context follows.
-ARM, REWARD, WEIGHT, SLOT, EXPECTED, CONTEXT = range(6)
-_SAMPLE = 512
+#: The columns of a table; the context follows. `STAMP` is the count of rows up to the
+#: end of a row's time. A row of a summary has `POOLED` that many contexts.
+TIME, ARM, SLOT, WEIGHT, STAMP, POOLED, REWARD, CONTEXT = range(8)
+# A reward is held back if it is so many times as far out as any other of its arm, and
+# so many others show that arm's tail.
+OUTLIER, TAIL_ROWS = 10.0, 10
 
 
-@dataclass(slots=True)
-class History:
-    """A row's likelihood is expanded about the reward `EXPECTED`.
+def table_of(feedback: Feedback, times: Array | float, n_before: int) -> Array:
+    """Return the rows by time, and within one time in an order that looks random.
 
-    The `summaries` are a weighted design for each arm, in the basis in use, whose
-    target is the reward, as at the time of the table's first row. The `sample` has some
-    of their contexts, each after its rank, so that later features still suit them.
+    It depends on which rows they are, and not on the order in which they came.
     """
+    X, arms, y, weights = feedback[:4]
+    table = np.empty((len(y), CONTEXT + X.shape[1]))
+    table[:, TIME], table[:, ARM], table[:, WEIGHT] = times, arms, weights
+    table[:, SLOT] = 0 if feedback.slots is None else feedback.slots
+    table[:, REWARD], table[:, CONTEXT:] = y, X
+    table[:, STAMP], table[:, POOLED] = n_before + len(y), 1.0
+    if len(y) == 1:
+        return table
+    bits = (table + 0.0).view(np.int64)
+    bits[np.isnan(table)] = np.iinfo(np.int64).max
+    # These bytes sort as the numbers do.
+    keys = (bits ^ (bits >> 63 | np.iinfo(np.int64).min)).astype(">i8")
+    order = keys.view(f"V{8 * table.shape[1]}").ravel().argsort()
+    order = order[np.random.RandomState(0).permutation(len(y))]
+    table = table[order[table[order, TIME].argsort(kind="stable")]]
+    table[:, STAMP] = n_before + table[:, TIME].searchsorted(table[:, TIME], "right")
+    return table
 
-    table: Array = field(default_factory=lambda: np.zeros((0, 0)))
-    summaries: dict[int, Array] = field(default_factory=dict)
-    sample: Array = field(default_factory=lambda: np.zeros((0, 0)))
 
-    def contexts(self, step: int = 1) -> Array:
-        """Return the sample's, and every so many of the table's."""
-        X = self.table[::step, CONTEXT:]
-        return np.vstack([self.sample[:, 1:], X]) if len(self.sample) else X
+def held_back(table: Array) -> tuple[Array, dict[int, tuple[float, float]]]:
+    """Return the rewards, and for each arm the range beyond which one is not believed.
 
-    def extended(self, feedback: Feedback, expected: Array) -> History:
-        X, arms, y, weights = feedback[:4]
-        slots = np.zeros(len(y)) if feedback.slots is None else feedback.slots
-        rows = np.hstack([np.array([arms, y, weights, slots, expected]).T, X])
-        return History(append(self.table, rows), self.summaries, self.sample)
+    Such a reward counts as the next most extreme, until a second one confirms it.
+    """
+    y, limits = table[:, REWARD].copy(), {}
+    is_light = table[:, WEIGHT] <= 2 * np.median(table[:, WEIGHT])
+    for arm, i in rows_by_arm(table[:, ARM].astype(np.intp)):
+        rows, factor = np.arange(len(y))[i], OUTLIER
+        if len(rows) <= TAIL_ROWS:  # then all arms show the tail, but far less well
+            rows, factor = np.arange(len(y)), OUTLIER**3
+        middle = float(np.median(y[rows]))
+        gaps = np.abs(y[rows] - middle)
+        if np.count_nonzero(gaps) > TAIL_ROWS:
+            second, first = np.argpartition(gaps, -2)[-2:]
+            top, reach = rows[first], gaps[first]
+            if (
+                reach > factor * gaps[second]
+                and is_light[top]
+                and table[top, ARM] == arm
+            ):
+                reach = gaps[second]
+                y[top] = middle + np.sign(y[top] - middle) * reach
+            limits[arm] = middle - factor * reach, middle + factor * reach
+    return y, limits
 
-    def expecting(self, expected: Array) -> History:
-        table = self.table.copy()
-        table[:, EXPECTED] = expected
-        return replace(self, table=table)
 
-    def mapped(self, matrix: Array) -> History:
-        """Multiply the designs of the summaries by a matrix."""
-        summaries = {arm: product(S, matrix) for arm, S in self.summaries.items()}
-        return replace(self, summaries=summaries)
+def summarised(
+    design: Array, residuals: Array, precisions: Array, chances: Array
+) -> tuple[Array, Array, Array]:
+    """Return some of an arm's rows, how many each stands for, and its new residual.
 
-    def faded(self, share: float) -> History:
-        summaries = {arm: S * np.sqrt(share) for arm, S in self.summaries.items()}
-        return replace(self, summaries=summaries)
-
-    def rebased(self, old: Basis, new: Basis) -> History:
-        """Take each new feature of the summaries for its regression on the old ones."""
-        if not self.summaries:
-            return self
-        X = self.contexts(max(1, len(self.table) // 4096))
-        before, after = old.embed(X).features, new.embed(X).features
-        fit = linalg.lstsq(before, after, cond=1e-6)[0]
-        return self.mapped(linalg.block_diag(fit, 1.0))
-
-    def shortened(self, design: Array, times: Array, shift: float) -> History:
-        """Move the first rows, given as a design, to the summaries.
-
-        `shift` is what the common level rose by in their time.
-        """
-        matrix = np.eye(design.shape[1])
-        matrix[0, -1] = shift
-        summaries = self.mapped(matrix).summaries
-        for arm, i in rows_by_arm(self.table[: len(design), ARM].astype(np.intp)):
-            parts = [summaries.get(arm, design[:0]), design[i]]
-            summaries[arm] = compressed(np.vstack(parts))
-        sample = np.c_[rank_of(times), self.table[: len(design), CONTEXT:]]
-        sample = np.vstack([self.sample.reshape(-1, sample.shape[1]), sample])
-        kept = np.argsort(sample[:, 0], kind="stable")[:_SAMPLE]
-        return History(self.table[len(design) :].copy(), summaries, sample[kept])
-
-    def designs(self, likelihood: Likelihood, width: int) -> dict[int, Array]:
-        """Return the summaries as observations of the latent function."""
-        designs = {}
-        for arm, S in self.summaries.items():
-            design = np.zeros((len(S), width))
-            design[:, : S.shape[1] - 1] = S[:, :-1]
-            design[:, -1] = (S[:, -1] - likelihood.offset * S[:, 0]) / likelihood.scale
-            designs[arm] = design / np.sqrt(likelihood.noise)
-        return designs
+    Each is kept with its chance. The residuals are scaled to the noise of a mean of so
+    many, and then moved so that they pull on every weight as all the rows did.
+    """
+    kept = np.flatnonzero(np.diff(np.floor(chances.cumsum() + 0.5), prepend=0))
+    pooled, some = 1 / chances[kept], design[kept]
+    new, weights = residuals[kept] / np.sqrt(pooled), precisions[kept] * pooled
+    lacking = (precisions * residuals).dot(design) - (weights * new).dot(some)
+    free = 1 - chances[kept]
+    gram = product(some.T * (weights * free), some)
+    ridge = 1e-3 * np.einsum("i,ij,ij->j", precisions, design, design) + 1e-12
+    sizes = np.sqrt(ridge)
+    gram = gram / sizes / sizes[:, None] + np.eye(len(gram))
+    step = linalg.solve(gram, lacking / sizes, assume_a="pos") / sizes
+    return kept, pooled, new + free * some.dot(step)

@@ -1,4 +1,4 @@
-"""Predicting, and learning row by row between refits."""
+"""The belief about the rewards: the product of one or two processes' means."""
 
 from __future__ import annotations
 
@@ -10,264 +10,241 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._utils.batches import batches
 from ..._utils.typing import Array
 from ..._utils.validation import check_memory
-from ..._utils.warnings import warn
-from .._base import Feedback, Model, Window, rows_by_arm
+from .._base import Feedback, Model
+from .._growing import append
 from .._scale import check_rewards
-from ._history import CONTEXT, REWARD, WEIGHT, History
-from ._likelihood import Bernoulli
-from ._mean import latent_mean
-from ._posterior import Posterior, without_detail
-from ._refit import refit
+from ._families import BERNOULLI, GAUSSIAN, HURDLE, admits, carried, family_of, parts_of
+from ._history import ARM, CONTEXT, REWARD, SLOT, STAMP, WEIGHT, held_back, table_of
+from ._likelihoods import Bernoulli, Gaussian
+from ._process import Process
+from ._refit import Refit
 from ._report import length_scales, part_variances
-from ._settings import Settings
-from ._window import LearnedWindow, Undecided
+from ._schedule import Clock, Settings
 
-# Rows are predicted, and learned, so many at a time.
-_PREDICTED, _LEARNED = 2048, 128
+# The std of a rate about which nothing is known. A straight link could give more.
+UNIFORM = 12**-0.5
+# A first fit of more rows starts from one to a sample, which finds the columns' scales.
+SAMPLED = 8000
+
+
+def _product(means: list[Array], stds: list[Array]) -> tuple[Array, Array]:
+    if len(means) == 1:
+        return means[0], stds[0]
+    return means[0] * means[1], np.hypot(stds[0] * means[1], stds[1] * means[0])
 
 
 @dataclass(slots=True)
-class LearnedProcess(Model):
-    """What it has learned depends on the sequence of rows alone, not on batches.
-
-    The exception is rows with weights above 1, after which a call may end with a refit.
-    """
+class LearnedModel(Model):
+    """The rows of a call are simultaneous, unless they have times."""
 
     settings: Settings
     arm_features: Array | None = None
-    history: History = field(default_factory=History)
-    posterior: Posterior | None = None  # None while there are no rows
-    n_rows: int = 0
-    refitted_at: int = 0
-    rebased_at: int = 0
-    varies: bool = False  # whether two rewards have differed
+    categorical: list[int] = field(default_factory=list)
+    table: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    clock: Clock = field(default_factory=Clock)
+    family: str = BERNOULLI
+    processes: tuple[Process, ...] = ()
+    limits: dict[int, tuple[float, float]] = field(default_factory=dict)
+    units: tuple[float, float] = (0.0, 1.0)
+    least: float = 0.0  # no reward was lower, so no arm is thought to be
 
     @property
-    def _known(self) -> Posterior:
-        assert self.posterior is not None
-        return self.posterior
+    def n_rows(self) -> int:  # type: ignore[override]
+        return self.clock.n_rows
 
     @property
-    def units(self) -> tuple[float, float]:
-        if self.posterior is None:
-            return 0.0, 1.0
-        likelihood = self.posterior.prior.likelihood
-        return likelihood.offset, likelihood.scale
+    def pace(self) -> tuple[float, float]:
+        return self.clock.batch, self.processes[0].n_parameters if self.processes else 1
 
     @property
     def noise(self) -> float:
-        return math.sqrt(self._known.prior.likelihood.noise)
+        noises = self.processes[0].prior.noise(self.table[:, ARM].astype(np.intp))
+        return math.sqrt(noises.mean())
 
     @property
     def information_gain(self) -> float:
-        return 0.0 if self.posterior is None else self.posterior.information_gain
+        return sum(process.posterior.information_gain for process in self.processes)
 
     @property
     def variances(self) -> dict[str, float]:
-        return part_variances(self._known, self.history.table[-1024:, CONTEXT:])
+        return part_variances(self.processes[0].posterior, self.table[-1024:, CONTEXT:])
 
     @property
     def length_scale(self) -> Array:
-        return length_scales(self._known.prior.basis, self.settings.n_features)
+        return length_scales(self.processes[0].prior.basis, self.settings.n_features)
 
     def adjusted(self, settings: dict[str, Any]) -> Self:
-        features, posterior = settings["arm_features"], self.posterior
+        model, features = self, settings.get("arm_features")
+        if "table" in settings and settings["table"][0].codes:
+            model = replace(model, categorical=[*settings["table"][0].codes])
         if features is self.arm_features:
-            return self
-        if posterior is not None:
-            directions = posterior.prior.directions(features)
-            posterior = replace(posterior, directions=directions)
-        return replace(self, arm_features=features, posterior=posterior)
+            return model
+        processes = tuple(p.with_arms(features) for p in self.processes)
+        return replace(model, arm_features=features, processes=processes)
 
     def check_room(self, counts: dict[int, float], width: int) -> None:
-        n_rows = self.n_rows + sum(counts.values())
-        n_values = 4 * min(n_rows, 2 * self.settings.capacity) * (width + 150)
-        n_values += 200 * width  # the quantiles, and the NTK's landmarks
-        details = {} if self.posterior is None else self.posterior.details
-        rows = Counter(counts) + Counter({a: len(d.roots) for a, d in details.items()})
-        limit = 1.25 * min(self.settings.budget or math.inf, self.settings.capacity)
+        n_rows, settings = self.n_rows + sum(counts.values()), self.settings
+        n_values = 4 * min(n_rows, 3 * settings.capacity) * (width + 150)
+        n_values += 400 * width  # the quantiles, and the NTK's landmarks
+        exact = self.processes[0].posterior.exact if self.processes else {}
+        rows = Counter(counts) + Counter({a: len(e.roots) for a, e in exact.items()})
+        limit = 1.25 * min(settings.budget or math.inf, settings.capacity)
         n_values += sum(min(n, limit) ** 2 for n in rows.values())
         check_memory(8 * n_values, round(n_rows))
 
     def predict(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
-        if self.posterior is None:
+        """Return the median, and how far a std of the latent moves it."""
+        if not self.processes:
             return np.zeros((len(X), len(arms))), np.ones((len(X), len(arms)))
-        return self.posterior.prior.likelihood.moments(
-            *self._latent(X, arms, whole=True)
-        )
-
-    def mean(self, X: Array, arms: Sequence[int]) -> Array:
-        if self.posterior is None:
-            return np.zeros((len(X), len(arms)))
-        return self.posterior.prior.likelihood.mean(
-            latent_mean(self.posterior, X, arms, self.n_rows)
-        )
+        means, stds = [], []
+        for process in self.processes:
+            latent, variance = process.moments(X, arms, self.clock.now, whole=True)
+            std, link = np.sqrt(variance), process.likelihood
+            means.append(link.possible(link.mean(latent)))
+            above, below = link.mean(latent + std), link.mean(latent - std)
+            # The doubt about an amount is mostly upwards.
+            is_amount = self.family == HURDLE
+            stds.append(above - link.mean(latent) if is_amount else (above - below) / 2)
+        return _product(means, stds)
 
     def compare(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
         """Leave out of the std what all arms share: it cannot change the choice.
 
-        Until the rewards vary, all actions are alike.
+        A link skews the belief, and the upper side is what matters. So the std is half
+        of what two stds of the latent add.
         """
-        if not self.varies:
-            shape = len(X), len(arms)
-            return np.full(shape, self.units[0]), np.ones(shape)
-        return self._known.prior.for_rule(*self._latent(X, arms, whole=False))
+        if not self.processes:
+            return self.predict(X, arms)
+        means, stds = [], []
+        for process in self.processes:
+            latent, variance = process.moments(X, arms, self.clock.now, whole=False)
+            mean = (link := process.likelihood).mean(latent)
+            std = (link.mean(latent + 2 * np.sqrt(variance)) - mean) / 2
+            stds.append(np.minimum(std, UNIFORM) if type(link) is Bernoulli else std)
+            means.append(np.maximum(mean, self.least))
+        return _product(means, stds)
 
-    def _latent(self, X: Array, arms: Sequence[int], *, whole: bool) -> Array:
-        posterior, moments = self._known, np.empty((2, len(X), len(arms)))
-        for i in batches(len(X), _PREDICTED):
-            rows = posterior.prior.embed(X[i], self.n_rows)
-            moments[:, i] = posterior.moments(rows, arms, whole=whole)
-        return moments
+    def _reward(self, latents: list[Array]) -> Any:
+        likelihoods = (process.likelihood for process in self.processes)
+        pairs = zip(likelihoods, latents, strict=True)
+        return math.prod(link.possible(link.mean(latent)) for link, latent in pairs)
 
-    def window(self, X: Array, arms: Sequence[int]) -> Window | None:
-        if self.arm_features is not None:
-            return None
-        if not self.varies:
-            return Undecided(self, len(arms))
-        rooms = [self._detail_room(arm) for arm in arms]
-        due = self.settings.next_refit(self.refitted_at)
-        return LearnedWindow(self._known, X, arms, rooms, self.n_rows, due)
+    def mean(self, X: Array, arms: Sequence[int]) -> Array:
+        if not self.processes:
+            return np.zeros((len(X), len(arms)))
+        return self._reward([p.mean(X, arms, self.clock.now) for p in self.processes])
+
+    def sample(
+        self, X: Array, arms: Sequence[int], rng: np.random.Generator, n_samples: int
+    ) -> Array:
+        now = self.clock.now
+        return self._reward(
+            [p.sample(X, arms, now, rng, n_samples) for p in self.processes]
+        )
 
     def learn(self, feedback: Feedback) -> Self:
         self._check(feedback)
-        model, start, n = self, 0, len(feedback.y)
-        while start < n:
-            # Where a refit follows, it needs the rows alone and not their posterior.
-            if (stop := model._refit_after(feedback.y, start)) is None:
-                part = feedback.take(slice(start, start + _LEARNED))
-                part = part.take(slice(model._until_full(part)))
-                model = model._conditioned(part)
-            else:
-                part = feedback.take(slice(start, stop))
-                model = model._noted(part)
-                is_last = model.settings.next_refit(model.n_rows) > self.n_rows + n
-                model = model._refitted(solved=is_last)
-            start += len(part.y)
-            feedback.progress(len(part.y))
-        is_heavy = (feedback.weights > 1).any() and model._is_outweighed()
-        return model._refitted() if is_heavy else model
-
-    def _is_outweighed(self) -> bool:
-        """Tell whether the latest rows, by their weights, have outdated the prior."""
-        weights, n_new = self.history.table[:, WEIGHT], self.n_rows - self.refitted_at
-        return bool(weights[len(weights) - n_new :].sum() > 0.05 * weights.sum())
+        clock, times = self.clock.after(feedback, counts=self.family != GAUSSIAN)
+        model, table = self, table_of(feedback, times, self.n_rows)
+        size, k = int(min(self.settings.capacity, len(table))), 0
+        # A long log passes through the table, and into the summary.
+        while len(table) >= 2 * size:
+            first, table, k = table[:size], table[size:], k + 1
+            model = model.refitted(first, clock, tune=k.bit_count() == 1, is_last=False)
+            feedback.progress(size)
+        model = model.refitted(table, clock) if k else self._with(table, clock)
+        feedback.progress(len(table))
+        return model
 
     def _check(self, feedback: Feedback) -> None:
-        X, arms, y = feedback[:3]
+        X, arms, y, weights = feedback[:4]
         if len(X) > 1 or self.n_rows % 64 == 0:
             self.check_room(dict(Counter(arms.tolist())), X.shape[1])
-        if len(y) >= 30 and _is_sorted(y):
-            warn(
-                "The rewards are sorted. AutoPolicy takes the rows to be in order of "
-                "time, and will take this for a drift. Sort them by time, or shuffle."
-            )
         # A row that is let in is in every later refit.
         check_rewards(y)
-        if (np.abs(X) > 1e300).any():
+        if np.count_nonzero(np.abs(X) > 1e300):
             raise ValueError("X has values too large to subtract. Scale the features.")
-        if self.settings.likelihood == "bernoulli" and (y * y != y).any():
+        if (family := self.settings.likelihood) != "auto" and not (
+            ok := admits(family, y, weights)
+        ).all():
+            wanted = "at least 0" if family == HURDLE else "0 or 1"
             raise ValueError(
-                "With likelihood='bernoulli', each reward must be 0 or 1; got "
-                f"{y[y * y != y][0]:g}. Use 'auto' or 'gaussian' for other rewards."
+                f"With likelihood={family!r}, each reward must be {wanted}; got "
+                f"{y[~ok][0]:g}. Use 'auto' or 'gaussian' for other rewards."
             )
 
-    def _surprises(self, y: Any) -> Any:
-        """Tell which rewards the prior has no place for, so that it is refitted."""
-        if self.posterior is None:
-            return np.ones(np.shape(y), dtype=bool)
-        if not self.varies:
-            return y != self.history.table[0, REWARD]
-        return isinstance(self.posterior.prior.likelihood, Bernoulli) & (y * y != y)
+    def _with(self, table: Array, clock: Clock) -> Self:
+        """Learn some rows under the same prior, unless they call for a new one."""
+        settings = self.settings
+        if clock.is_due(settings, is_surprised=False) or not self._expects(
+            table, clock
+        ):
+            return self.refitted(table, clock)
+        parts = zip(self.processes, parts_of(self.family, table), strict=False)
+        new = tuple(p.conditioned(rows, settings.budget) for p, (rows, _) in parts)
+        is_surprised = any(p.is_surprised for p in new)
+        if is_surprised and clock.is_due(settings, is_surprised=True):
+            return self.refitted(table, clock)
+        return replace(
+            self, table=append(self.table, table), clock=clock, processes=new
+        )
 
-    def _detail_room(self, arm: int) -> float:
-        """Return how many more of an arm's rows are learned in detail."""
-        if not self._known.prior.has_detail:
-            return 0
-        detail, budget = self._known.details.get(arm), self.settings.budget
-        n_rows = 0 if detail is None else len(detail.roots)
-        return math.inf if budget is None else budget + budget // 4 - n_rows
+    def _expects(self, table: Array, clock: Clock) -> bool:
+        """Tell whether the likelihood and the features have a place for these rows."""
+        y, basis = table[:, REWARD], self.processes[0].prior.basis
+        if self.family != BERNOULLI:
+            for arm, reward in zip(table[:, ARM].tolist(), y.tolist(), strict=True):
+                low, high = self.limits.get(arm, (-math.inf, math.inf))
+                if not low <= reward <= high:
+                    return False
+        return bool(
+            admits(self.family, y, table[:, WEIGHT]).all()
+            and basis.knots[len(basis.knots) // 2] <= clock.now <= basis.knots[-1]
+            and table[:, SLOT].max() < basis.n_slots
+            and len(self.categorical) == len(basis.columns.categorical)
+            and (self.family != HURDLE or len(self.processes) == 2 or not y.any())
+        )
 
-    def _refit_after(self, y: Array, start: int) -> int | None:
-        """Return where the rewards from `start` on reach a refit, if they do."""
-        stop = start + self.settings.next_refit(self.refitted_at) - self.n_rows
-        if (surprises := self._surprises(y[start:stop])).any():
-            return start + int(surprises.argmax()) + 1
-        return stop if stop <= len(y) else None
-
-    def _until_full(self, feedback: Feedback) -> int:
-        """Return how many of the rows come before an arm has no room for detail."""
-        if (n := len(feedback.y)) == 1:
-            return n
-        places = np.arange(n)
-        for arm, i in rows_by_arm(feedback.arms):
-            if 0 < (room := self._detail_room(arm)) < len(places[i]):
-                n = min(n, places[i][int(room)])
-        return n
-
-    def _noted(self, feedback: Feedback) -> Self:
-        """Return it with these rows in its history, but not in its posterior."""
-        expected = np.full(len(feedback.y), 0.5)
-        if self.posterior is not None:
-            prior = self.posterior.prior
-            features = prior.basis.embed(feedback.X).features
-            for arm, i in rows_by_arm(feedback.arms):
-                expected[i] = prior.expected(arm, features[i])
-            if self._surprises(feedback.y[-1]):
-                expected[-1] = 0.5
-        history = self.history.extended(feedback, expected)
-        return replace(self, history=history, n_rows=self.n_rows + len(expected))
-
-    def _conditioned(self, feedback: Feedback) -> Self:
-        """Return it after these rows too, under the same prior."""
-        posterior, (X, arms, y, weights) = self._known, feedback[:4]
-        prior, times = posterior.prior, self.n_rows + np.arange(len(y))
-        rows = prior.embed(X, times, 0 if feedback.slots is None else feedback.slots)
-        expected, designs = np.empty(len(y)), {}
-        for arm, i in rows_by_arm(arms):
-            at = posterior.passage(arm, rows[i])
-            expected[i] = prior.expected(arm, at.rows.features)
-            values, precisions = prior.likelihood.sites(y[i], expected[i])
-            sites = values, precisions * weights[i] / prior.weight_unit
-            if self._detail_room(arm) > 0:
-                posterior, designs[arm] = posterior.with_detail(arm, at, *sites)
-            else:
-                designs[arm] = without_detail(at.between, at.detail_variance, *sites)
+    def refitted(
+        self, new: Array, clock: Clock, *, tune: bool = True, is_last: bool = True
+    ) -> Self:
+        settings, table = self.settings, append(self.table, new)
+        held = table.copy()
+        held[:, REWARD], limits = held_back(table)
+        has_summary = any(len(process.summary) for process in self.processes)
+        family = family_of(settings, held, self.family, has_summary)
+        olds = carried(self.processes, self.family, family, clock.now)
+        n_old = len(table) - settings.capacity
+        is_full = n_old >= settings.capacity / 2
+        held[:, STAMP] += np.arange(len(table)) * 1e-6 / len(table)
+        last_stamp = held[int(n_old) - 1, STAMP] if is_full else -1.0
+        processes = []
+        for k, (rows, kind) in enumerate(parts_of(family, held)):
+            old, about = olds[k], (self.categorical, self.arm_features)
+            known = rows if len(rows) or old is None else old.summary
+            if not len(known):
+                continue
+            link = kind.of(known[:, REWARD], known[:, WEIGHT])
+            for step in (8, 1) if old is None and len(rows) > SAMPLED else (1,):
+                refit = Refit(settings, clock, rows[::step], link, old, *about)
+                if tune:
+                    refit.tune()
+                old = refit.process(-1.0, exactly=False) if step > 1 else old
+            processes.append(refit.process(last_stamp, exactly=is_last))
+        units = Gaussian.of(held[:, REWARD], held[:, WEIGHT])
+        if family == BERNOULLI:
+            units = processes[0].likelihood
         return replace(
             self,
-            history=self.history.extended(feedback, expected),
-            posterior=posterior.with_weights(designs),
-            n_rows=self.n_rows + len(y),
+            table=table[int(n_old) :].copy() if is_full else table,
+            clock=replace(
+                clock, refitted_rows=clock.n_rows, refitted_weight=clock.weight
+            ),
+            family=family,
+            processes=tuple(processes),
+            limits=limits,
+            least=float(held[:, REWARD].min()) if family == GAUSSIAN else 0.0,
+            units=(units.offset, units.scale),
         )
-
-    def _refitted(self, *, solved: bool = True) -> Self:
-        """Unless it is `solved`, the result has a prior but is only fit to refit."""
-        settings, n = self.settings, self.n_rows
-        varies = self.varies or bool(np.ptp(self.history.table[:, REWARD]))
-        new_basis = n >= settings.next_basis(self.rebased_at) or varies != self.varies
-        history = self.history.faded(settings.decay ** (n - self.refitted_at))
-        # Rewards that are all alike have taught the prior nothing.
-        has_taught = self.varies or len(history.table) > settings.capacity
-        history, posterior = refit(
-            settings,
-            history,
-            n,
-            self._known.prior if has_taught else None,
-            self.arm_features,
-            new_basis=new_basis,
-            solved=solved,
-        )
-        rebased_at = n if new_basis else self.rebased_at
-        return type(self)(
-            settings, self.arm_features, history, posterior, n, n, rebased_at, varies
-        )
-
-
-def _is_sorted(y: Array) -> bool:
-    """Tell whether they are, and vary too much for that to be chance."""
-    steps = np.diff(y)
-    is_monotone = steps.min() >= 0 or steps.max() <= 0
-    return bool(is_monotone and np.count_nonzero(y != y[len(y) // 2]) >= 8)

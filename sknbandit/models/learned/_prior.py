@@ -1,99 +1,134 @@
-"""All that a refit chooses, and that stands until the next."""
+"""The prior that some hyperparameters give."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..._utils.typing import Array
-from ._basis import LEVEL, NTK, SLOT, Basis, Embedded
-from ._likelihood import Likelihood
-from ._variances import COMMON, FEATURES, OWN, Variances
+from ._basis import CONSTANT, DRIFT, JITTER, LINEAR, NTK, SLOT, Basis, Embedded
+from ._columns import Columns
+from ._hyperprior import (
+    ABSENT,
+    COMMON,
+    EVERYWHERE,
+    FEATURES,
+    IN_NTK,
+    MEDIAN_RADIUS,
+    MEDIANS,
+    OWN,
+    Theta,
+)
 
-#: The common level is a random walk of so many steps, from the oldest row kept.
-N_STEPS = 16
-# The effect of a slate's slot may change at each of these.
-_SLOTS = np.array([1, 2, 3, 5, 8])
-# The weights through the arms' features are at most about so many.
-_N_CROSSED = 400
+# The NTK's leading eigenfunctions, and the weights through arms' features, at most.
+N_NTK, N_CROSSED = 48, 400
+# Arms with features have this share of their own parts.
+BESIDE_FEATURES = 0.05
+# An arm with no rows need not be like the others: its constant has so much more.
+NEWCOMER = 3.0
+
+
+def scales_of(theta: Theta, columns: Columns) -> Array:
+    """Return those of the NTK's inputs, at which a typical row has the radius."""
+    relevance = theta["relevance"]
+    logs = (relevance[EVERYWHERE] + relevance[IN_NTK]) / 2
+    scales = np.exp(logs[columns.sources(len(logs) // 2)])
+    size = np.linalg.norm(scales * columns.spread) or 1.0
+    return scales * (MEDIAN_RADIUS * np.exp(theta["radius"]) / size)
 
 
 @dataclass
 class Prior:
-    """The latent reward is ``features . (common + u_a W + own_a) + detail_a``.
+    """The latent reward is ``features . (common + u_a W + own_a) + remainder_a``.
 
-    `u_a` are the features of arm `a` in `arm_basis`; they act on the leading
-    features of the context. A row of a design has the features, and last a target.
+    `u_a` are the features of arm `a` in `arm_basis`, and `W` acts on the leading
+    features of the context. Every weight is independent and normal.
     """
 
+    theta: Theta
     basis: Basis
     arm_basis: Basis | None
-    variances: Variances
-    likelihood: Likelihood
-    steps: Array  # the rows at which the level moves
-    weight_unit: float  # the weight that counts as one reward
-    has_detail: bool = False  # if not, it is too faint to learn, and counts as noise
-    inflation: float = 1.0  # of the variance that a rule is given
-    #: Each arm's weights on the context's features, as the refit found them.
-    anchors: dict[int, Array] = field(default_factory=dict)
-    #: And the weights on the level's steps and on the slots.
-    effects: Array = field(default_factory=lambda: np.zeros(0))
+    has_arms: bool
+    played: Array  # the arms that had rows
+    unit: float  # the median noise variance
+    signal: float  # below 1 for rare clicks, whose rate can vary only so much
+    unexplained: float = 0.0  # the remainder's mean share of the NTK, times a weight
+    least_noises: Array | float = 0.0  # added to each arm's
 
     def __post_init__(self) -> None:
-        basis, variances = self.basis, self.variances
-        self.kinds = np.r_[basis.kinds, [LEVEL] * N_STEPS, [SLOT] * len(_SLOTS)]
-        self.columns = basis.columns.kept[basis.linear]
-        by_feature = variances.by_feature(self.kinds, self.columns)
-        self.own = np.append(by_feature[OWN], 0.0)
-        self.detail = float(variances.parts[OWN, NTK])
-        self.n_crossed = min(
-            len(basis.kinds), _N_CROSSED // max(1, len(variances.directions))
-        )
-        crossed = np.outer(variances.directions, by_feature[FEATURES, : self.n_crossed])
-        #: The std of the shared weights: those through the features, then the common.
-        self.shared = np.sqrt(np.r_[crossed.ravel(), by_feature[COMMON]])
+        theta, basis, relevance = self.theta, self.basis, self.theta["relevance"]
+        self.parts = self.signal * MEDIANS * np.exp(theta["parts"])
+        self.rarity = max(1 - 2 * self.signal, 0.0)
+        self.parts[OWN, [LINEAR, NTK]] *= (1 - self.rarity) ** 2.5 / self.signal
+        if self.arm_basis is not None:
+            self.parts[OWN] *= BESIDE_FEATURES
+        if not self.has_arms:  # nothing tells the one arm's own parts from the common
+            self.parts[COMMON, [LINEAR, NTK]] = self.parts[OWN, [CONSTANT, DRIFT]] = 0.0
+        self.sources = basis.columns.sources(relevance.shape[1] // 2)
+        logs = (relevance[:EVERYWHERE] + relevance[EVERYWHERE])[:, self.sources]
+        #: The variance of each feature's weight, by way of sharing.
+        self.variances = self.parts[:, basis.kinds]
+        self.variances[:, basis.at_linear] *= np.exp(logs[:, basis.linear])
+        # Roughness tilts the NTK's spectrum, and so carries on to the remainder.
+        self.ranks = np.log1p(np.arange(len(basis.at_ntk))) / np.log(10 * N_NTK)
+        self.variances[:, basis.at_ntk] *= np.exp(theta["roughness"] * self.ranks)
+        self.is_drift = np.append(basis.kinds == DRIFT, False)
+        drifts = np.exp(np.append(theta["drifts"], ABSENT["drifts"][0]))[:, None]
+        #: That of each arm's own weights, and last of any other arm's.
+        self.owns = np.append(self.variances[OWN], 0.0) * drifts**self.is_drift
+        self.owns[np.setdiff1d(np.arange(len(drifts)), self.played), 0] *= NEWCOMER
+        self.width = len(self.is_drift)
+        self.remainder = self.parts[OWN, NTK] * np.exp(theta["roughness"]).item()
+        n_directions = len(theta["directions"])
+        self.n_crossed = min(basis.n_context, N_CROSSED // max(n_directions, 1))
+        crossed = self.variances[FEATURES, : self.n_crossed]
+        crossed = np.outer(np.exp(theta["directions"]), crossed)
+        #: The std of the shared weights: those of `W`, and then the common.
+        self.shared = np.sqrt(np.r_[crossed.ravel(), self.variances[COMMON]])
+        # The hyperparameter is about the sum of the noise and the remainder. The data
+        # tell that far better than either, so it is climbed much faster.
+        totals = self.unit * np.exp(theta["noise"] + np.append(theta["arms"], 0))
+        self.beside = self.remainder * self.unexplained
+        self.fitted = totals**2 / (np.hypot(totals, self.beside) + self.beside)
+        #: The noise variance of each arm, and last that of any other.
+        self.noises = self.fitted + self.least_noises
 
-    def embed(self, X: Array, times: Array | int, slots: Array | int = 0) -> Embedded:
-        return self.widened(self.basis.embed(X), times, slots)
+    def own(self, arm: int) -> Array:
+        return self.owns[min(arm, len(self.owns) - 1)]
 
-    def widened(
-        self, contexts: Embedded, times: Array | int, slots: Array | int
-    ) -> Embedded:
-        """Return the contexts with rows of a design, whose targets are 0."""
-        design, p = np.zeros((len(contexts), len(self.own))), len(self.basis.kinds)
-        design[:, :p] = contexts.features
-        design[:, p : p + N_STEPS] = self.level(times)
-        design[:, p + N_STEPS : -1] = np.asarray(slots)[..., None] >= _SLOTS
-        return Embedded(design, contexts.rows, contexts.leading)
+    def noise(self, arms: Array | int) -> Array:
+        return self.noises[np.minimum(arms, len(self.noises) - 1)]
 
-    def detail_variance(self, rows: Embedded) -> Array:
-        return self.detail * self.basis.detail_diag(rows)
+    def remainder_variance(self, rows: Embedded) -> Array:
+        return self.remainder * self.basis.remainder_diag(rows)
 
-    def detail_covariance(self, rows: Embedded) -> Array:
-        K = self.basis.detail(rows, rows)
-        K *= self.detail
+    def remainder_covariance(self, rows: Embedded) -> Array:
+        K = self.basis.remainder(rows, rows)
+        K.flat[:: len(K) + 1] += JITTER
+        K *= self.remainder
         return K
-
-    def expected(self, arm: int, design: Array) -> Array:
-        """Return the rewards about which the likelihood of an arm's rows is expanded.
-
-        The detail is left out, or each row would be expanded about its own reward.
-        """
-        if (weights := self.anchors.get(arm)) is None:
-            return np.full(len(design), self.likelihood.offset)
-        latent = np.einsum("ij,j->i", design[:, : len(weights)], weights)
-        return self.likelihood.reward(latent)
-
-    def for_rule(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Return the mean and std to choose by, from the latent's moments."""
-        return self.likelihood.bounds(mean, self.inflation * variance)
-
-    def level(self, times: Array | int) -> Array:
-        return (np.asarray(times)[..., None] >= self.steps) / np.sqrt(N_STEPS)
 
     def directions(self, arm_features: Array | None) -> Array | None:
         """Return `u` for each arm."""
         if self.arm_basis is None or arm_features is None:
             return None
-        return self.arm_basis.embed(arm_features).features[:, 1:]
+        return self.arm_basis.embed(arm_features, 0.0).design[:, 1:-1]
+
+    def chained(self, own: Array, shared: Array) -> Theta:
+        """Sum what belongs to each weight's log variance, for each hyperparameter."""
+        basis, p = self.basis, len(self.basis.kinds)
+        crossed, by_feature = shared[:-p].reshape(-1, self.n_crossed), np.zeros((3, p))
+        by_feature[COMMON], by_feature[OWN] = shared[-p:], own[:, :-1].sum(axis=0)
+        by_feature[FEATURES, : self.n_crossed] = crossed.sum(axis=0)
+        relevance = np.zeros_like(self.theta["relevance"])
+        sources = self.sources[basis.linear]
+        np.add.at(relevance.T[:, :EVERYWHERE], sources, by_feature.T[basis.at_linear])
+        relevance[EVERYWHERE] = relevance.sum(axis=0)
+        return {
+            "parts": by_feature.dot(basis.kinds[:, None] == np.arange(SLOT + 1)),
+            "relevance": relevance,
+            "directions": crossed.sum(axis=1),
+            "roughness": by_feature[:, basis.at_ntk].dot(self.ranks).sum(keepdims=True),
+            "drifts": own[:, self.is_drift].sum(axis=1),
+        }

@@ -1,4 +1,4 @@
-"""Choosing the prior anew, from all that has been seen."""
+"""Fitting one latent function anew: its features, its prior, and its posterior."""
 
 from __future__ import annotations
 
@@ -7,174 +7,307 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._utils.linalg import squared_norms
 from ..._utils.typing import Array
-from .._noise import resent
-from ._basis import LINEAR, Basis, Embedded
-from ._columns import Columns, novel_columns
-from ._evidence import arm_fits, evidence_of
-from ._history import History
-from ._likelihood import Bernoulli, Gaussian, Likelihood
-from ._metric import Metric
-from ._posterior import Posterior
-from ._prior import N_STEPS, Prior
-from ._settings import Settings
-from ._table import Table
-from ._variances import Variances
+from ._basis import LINEAR, NTK, Basis, knots_for
+from ._climb import LIMIT, maximised
+from ._columns import Columns
+from ._effects import Effects
+from ._evidence import Evidence, blocks_first
+from ._history import (
+    ARM,
+    CONTEXT,
+    POOLED,
+    REWARD,
+    SLOT,
+    STAMP,
+    TIME,
+    WEIGHT,
+    summarised,
+)
+from ._hyperprior import (
+    EVERYWHERE,
+    FEATURES,
+    MEDIAN_NOISE,
+    OWN,
+    Theta,
+    first_theta,
+    resized,
+)
+from ._likelihoods import Bernoulli, Gaussian, sites
+from ._posterior import Posterior, Stages, as_noise, with_exact
+from ._prior import N_NTK, Prior, scales_of
+from ._process import Process
+from ._schedule import Clock, Settings
 
-# The features of a context: so many linear, of the NTK, and novel. Then an arm's.
-_N_LINEAR, _N_NTK, _N_NOVEL = 64, 48, 16
-_N_ARM_LINEAR, _N_ARM_NTK = 64, 6
-# Steps of Newton's method on the logits, and of MacKay's on the variances. Rows that
-# stand for many rewards can move them far, and get more.
-_N_STEPS = 2
-# The detail is learned if its variance is this share of the noise, or the rows few.
-_FAINT, _FEW = 0.04, 200
-# How fast the variance that a rule sees grows with the log of rows over information.
-_INFLATION = 0.35
+# The features of a context: so many numbers at most. Then an arm's of the NTK.
+N_LINEAR, N_ARM_NTK = 192, 6
+# A round of the optimiser has so many steps. Another follows if it gained so much.
+N_STEPS, N_ROUNDS, GAIN = 4, 5, 15.0
+# The remainder is learned if its variance is this share of the noise's.
+FAINT = 0.01
+# With it, a small radius gives a smooth function. Clicks may have steps, and get none.
+BLUR = 0.99
+# The least noise of a click, over its variance: without it, a few columns that fit the
+# clicks so far would be trusted for good.
+LEAST_NOISE = 0.03
 
 
-def refit(
-    settings: Settings,
-    history: History,
-    n_rows: int,
-    old: Prior | None,
-    arm_features: Array | None,
-    *,
-    new_basis: bool,
-    solved: bool,
-) -> tuple[History, Posterior]:
-    """Return the history within its capacity, and the posterior under a new prior."""
-    if old is not None and len(history.table) > settings.capacity:
-        history = Table(settings, history, n_rows).shortened(old)
-    table = Table(settings, history, n_rows)
-    likelihood = _likelihood(table, old)
-    if old is None:
-        variances = Variances.first(settings.n_features, has_arms=settings.has_arms)
-    else:
-        variances = old.variances
-    if old is None or new_basis:
-        basis, contexts = _basis(table, likelihood, variances, old)
-        table.history = history if old is None else history.rebased(old.basis, basis)
-    else:
-        basis, contexts = old.basis, old.basis.embed(table.X)
+class Refit:
+    """A scratch copy of a process's rows: its summary, and then the latest.
 
-    arm_basis = _arm_basis(arm_features, settings.depth)
-    n_directions = 0 if arm_basis is None else len(arm_basis.kinds) - 1
-    if n_directions != len(variances.directions):
-        variances = replace(variances, directions=np.ones(n_directions))
-    span = table.times[0], settings.next_refit(n_rows)
-    steps = np.ceil(np.linspace(*span, N_STEPS + 2)[1:-1])
-    if table.has_counts:  # a total of many rewards was not earned at one time
-        steps[:] = np.inf
-    prior = Prior(basis, arm_basis, variances, likelihood, steps, table.weight_unit)
-    rows = prior.widened(contexts, table.times, table.slots)
-    directions = prior.directions(arm_features)
-    detail = float(basis.detail_diag(rows).mean())
-    for _ in range(_N_STEPS * (4 if table.has_counts else 1)):
-        posterior, detailed = table.solve(
-            _at_signal(prior, detail, len(rows)), directions, rows
+    They are put in order of arm, with each arm's block first.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        clock: Clock,
+        table: Array,
+        likelihood: Gaussian,
+        old: Process | None,
+        categorical: list[int],
+        arm_features: Array | None,
+    ) -> None:
+        self.settings, self.likelihood, self.old = settings, likelihood, old
+        n_old = 0 if old is None else len(old.summary)
+        table = np.vstack([old.summary, table]) if old and n_old else table
+        theta = first_theta(settings.n_features) if old is None else old.prior.theta
+        columns = Columns.of(table[:, CONTEXT:], categorical)
+        inputs, scales = columns.inputs(table[:, CONTEXT:]), scales_of(theta, columns)
+        order, self.blocks = blocks_first(table, inputs * scales)
+        table, self.inputs = table[order], inputs[order]
+        self.table = table
+        self.is_summary = order < n_old
+        self.arms, self.y = table[:, ARM].astype(np.intp), table[:, REWARD]
+        arms, starts = np.unique(self.arms, return_index=True)
+        stops = [*starts[1:].tolist(), len(table)]
+        self.groups = dict(zip(arms.tolist(), map(slice, starts, stops), strict=True))
+        self.fade = np.maximum(
+            settings.decay ** (clock.n_rows - table[:, STAMP]), 1e-12
         )
-        prior = _improved(table, posterior, rows, detailed)
-    prior = _at_signal(prior, detail, len(rows))
-    history = table.history.expecting(table.expected)
-    if not solved:
-        return history, Posterior.empty(prior, directions)
-    return history, _inflated(
-        table.solve(prior, directions, rows)[0], detail, len(rows)
-    )
+        self.weights = table[:, WEIGHT] * self.fade
 
+        linear = self._linear(columns, theta)
+        kernel = settings.depth, 1.0 if isinstance(likelihood, Bernoulli) else BLUR
+        basis = Basis.of(columns, self.inputs, *kernel, linear, scales, N_NTK)
+        knots, n_slots = knots_for(table[:, TIME], clock.now), table[:, SLOT].max() + 1
+        basis = replace(basis, knots=knots, n_slots=int(n_slots))
+        arm_basis = _arm_basis(arm_features, settings.depth)
+        n_directions = 0 if arm_basis is None else len(arm_basis.kinds) - 1
+        theta = resized(theta, int(arms[-1]) + 1, n_directions)
+        self.pooled = table[:, POOLED]
+        if isinstance(likelihood, Bernoulli):  # so many alike are from as many contexts
+            is_alike = (self.y * self.y == self.y) & (self.pooled == 1)
+            self.pooled = np.where(is_alike, table[:, WEIGHT].clip(1), self.pooled)
+        weight, signal = float(np.mean(table[:, WEIGHT] / self.pooled)), 1.0
+        unit = MEDIAN_NOISE * weight  # a reward may be a mean of many
+        if isinstance(likelihood, Bernoulli):  # the medians hold for the logit
+            unit, signal = MEDIAN_NOISE, min(4 * likelihood.offset, 1.0)
+        self.weight = weight if settings.sigma is None else 0.0
+        self.prior = Prior(
+            theta, basis, arm_basis, settings.has_arms, arms, unit, signal
+        )
+        self.directions = self.prior.directions(arm_features)
+        self.design = basis.fixed_design(self.inputs, table[:, TIME], table[:, SLOT])
+        self.n_parameters = 1.0 if old is None else old.n_parameters
 
-def _at_signal(prior: Prior, detail: float, n_rows: int) -> Prior:
-    """Settle what follows from the variances. `detail` is its mean share of the NTK."""
-    signal = prior.detail * detail / prior.likelihood.noise
-    return replace(
-        prior,
-        likelihood=prior.likelihood.at_signal(prior.variances.signal),
-        has_detail=signal > (1e-4 if n_rows < _FEW else _FAINT),
-    )
+        # Each arm starts from its mean, beside one reward of the overall mean.
+        totals = np.bincount(self.arms, self.weights * (self.y - likelihood.offset))
+        means = totals / (np.bincount(self.arms, self.weights) + self.weights.mean())
+        self.expected = likelihood.offset + means[self.arms]
+        if settings.sigma is None and not isinstance(likelihood, Bernoulli):
+            # Beside quiet arms, a few rewards would pass for exact.
+            counts = np.append(np.bincount(self.arms, table[:, POOLED]), 0).clip(1)
+            gaps = np.append(2 * likelihood.latent(likelihood.offset + means), 1)
+            gaps[np.setdiff1d(range(len(gaps)), arms)] = 1.0
+            self.prior = replace(self.prior, least_noises=(gaps / counts) ** 2)
+        self._settle()
 
+    def _linear(self, columns: Columns, theta: Theta) -> Array:
+        """Return the inputs that get a weight, those that go with the rewards first."""
+        y = (self.y - self.likelihood.offset) / self.likelihood.scale
+        moments = [
+            np.einsum("ij,i->j", self.inputs[i], y[i] - y[i].mean())
+            for i in self.groups.values()
+        ]
+        scores = np.sum(np.square(moments), axis=0) + np.sum(moments, axis=0) ** 2
+        # This keeps chance from deciding, which would pass for evidence later.
+        scores += 8 * len(y) * columns.spread**2
+        sources = columns.sources(self.settings.n_features)
+        scores *= np.exp(theta["relevance"][EVERYWHERE, sources])
+        order = np.argsort(-scores.astype(np.float32), kind="stable")
+        is_indicator = order >= len(order) - len(columns.codes)
+        return order[is_indicator | (np.cumsum(~is_indicator) <= N_LINEAR)]
 
-def _inflated(posterior: Posterior, detail: float, n: int) -> Posterior:
-    prior = posterior.prior
-    signal = prior.detail * detail / prior.likelihood.noise
-    # As in Bayes-UCB (Kaufmann et al. 2012), it explores by the log of the rounds:
-    # here, of those for each thing that there is to learn.
-    gain = posterior.information_gain + (0 if prior.has_detail else n * signal / 2)
-    inflation = 1 + _INFLATION * math.log1p(n / max(gain, 1.0))
-    return replace(posterior, prior=replace(prior, inflation=inflation))
+    def _bounds(self) -> dict[str, tuple[float, float]]:
+        """A click's noise is fixed by its rate, as far as the link is logistic."""
+        bounds = {}
+        if self.settings.sigma is not None:
+            low = high = self.settings.sigma**2
+        elif isinstance(self.likelihood, Bernoulli):
+            low, high = max(1 - (1 - self.likelihood.curvature) ** 2, LEAST_NOISE), 1.0
+            bounds["roughness"] = -1.0, LIMIT  # or a polynomial would fit each step
+        else:
+            return bounds
+        low, high = (math.log(end / self.prior.unit) for end in (low, high))
+        return bounds | {"noise": (low, high), "arms": (0.0, 0.0)}
 
+    def _sites(self) -> tuple[Array, Array]:
+        """Return the rows' values, and their precisions at a noise of 1."""
+        latent = self.likelihood.latent(self.expected)
+        values, precisions = sites(self.likelihood, self.y, latent)
+        return values, precisions * self.weights
 
-def _improved(
-    table: Table, posterior: Posterior, rows: Embedded, detailed: dict[int, Array]
-) -> Prior:
-    """Take one step on the variances, the noise, and the table's expected rewards."""
-    prior, fits = posterior.prior, arm_fits(posterior)
-    evidence, likelihood = evidence_of(posterior), prior.likelihood
-    if table.settings.sigma is None:
-        noise = table.noise(prior, rows, fits, detailed, evidence[0].determined.sum())
-        likelihood = replace(likelihood, noise=noise)
-    p = len(prior.basis.kinds)
-    prior = replace(
-        prior,
-        likelihood=likelihood,
-        variances=prior.variances.updated(
-            prior.kinds, prior.columns, *evidence, len(fits), table.n_compared
-        ),
-        effects=(posterior.weights * prior.shared)[p - len(prior.kinds) :],
-        anchors={arm: fit.weights[:p] for arm, fit in fits.items()},
-    )
-    for arm, i in table.groups.items():
-        table.expected[i] = prior.expected(arm, rows.features[i])
-    return prior
+    def _settle(self) -> None:
+        """Find the weights under the prior, by damped steps of Newton's method."""
+        prior, likelihood = self.prior, self.likelihood
+        self.rows = rows = prior.basis.completed(self.design, self.inputs)
+        if isinstance(likelihood, Bernoulli):
+            signal = prior.parts[OWN, [LINEAR, NTK]].sum() * bool(
+                len(prior.basis.at_ntk)
+            )
+            noise = prior.unit * math.exp(prior.theta["noise"].item())
+            self.likelihood = likelihood = likelihood.at_signal(signal / noise)
+        bounds = self._bounds()
+        fixed = {k: prior.theta[k].clip(*ends) for k, ends in bounds.items()}
+        left = float(prior.basis.remainder_diag(rows).mean()) * self.weight
+        self.prior = prior = replace(prior, theta=prior.theta | fixed, unexplained=left)
+        self.remainder = prior.remainder_variance(rows) / self.pooled
+        self.design[:, -1] = 0.0
+        for _ in range(12):
+            self.expected = likelihood.possible(self.expected)
+            values, precisions = self._sites()
+            precisions /= prior.noise(self.arms)
+            self.plain = as_noise(rows.design, self.remainder, values, precisions)
+            designs = {arm: self.plain[i] for arm, i in self.groups.items()}
+            self.posterior = Posterior.of(prior, self.directions, designs)
+            self.fitted = self._weighted(self.posterior)
+            if not likelihood.bend:
+                break
+            before = likelihood.latent(self.expected)
+            after = likelihood.possible(likelihood.mean(self.fitted.clip(-300, 300)))
+            step = (likelihood.latent(after) - before) * likelihood.bend
+            if max(np.abs(step[i]).mean() for i in self.groups.values()) < 0.03:
+                break
+            self.expected = likelihood.mean(before + step.clip(-1, 1) / likelihood.bend)
 
+    def _weighted(self, posterior: Posterior) -> Array:
+        """Return each row's latent mean, as far as the weights make it."""
+        weights = posterior.arm_weights(list(self.groups))[:, :-1]
+        return np.concatenate(
+            [
+                np.einsum("ij,j->i", self.rows.design[i, :-1], w)
+                for i, w in zip(self.groups.values(), weights, strict=True)
+            ]
+        )
 
-def _likelihood(table: Table, old: Prior | None) -> Likelihood:
-    settings, before = table.settings, None if old is None else old.likelihood
-    noise = 0.5 if before is None else before.noise
-    if settings.sigma is not None:
-        noise = settings.sigma**2
-    counts = table.weights / table.weight_unit
-    were_clicks = settings.likelihood != "gaussian" and not isinstance(before, Gaussian)
-    if were_clicks and np.isin(table.y, (0, 1)).all():
-        return Bernoulli.of(table.y, counts, noise)
-    return Gaussian.of(table.y, counts, noise, robust=settings.sigma is None)
+    def evidence(self) -> Evidence:
+        self.design[:, -1], precisions = self._sites()
+        counts, squares = self.fade, np.zeros(len(self.y))
+        if isinstance(self.likelihood, Bernoulli):  # a rate tells all of its clicks
+            is_rate = (self.table[:, POOLED] == 1) & (self.y * self.y < self.y)
+            counts = np.where(is_rate, self.weights, counts)
+            std = self.likelihood.slope_and_std(self.expected)[1]
+            squares = is_rate * self.weights * self.y * (1 - self.y) / std**2
+        within = {
+            arm: ((counts[i] - 1).sum(), squares[i].sum())
+            for arm, i in self.groups.items()
+        }
+        parts = self.inputs, self.design, self.groups, self.blocks, self.arms
+        rows = self.weights, precisions / self.weights, self.pooled
+        return Evidence(self.prior, self.directions, *parts, *rows, within, self.weight)
 
+    def tune(self) -> None:
+        """Alternate between the hyperparameters and the likelihood's expansion."""
+        for k in range(N_ROUNDS):
+            evidence = self.evidence()
+            n_steps = N_STEPS * (8 if k or self.old is None else 1)
+            theta, gain, known = maximised(evidence, self._bounds(), n_steps)
+            self.prior = evidence.prior_at(theta)
+            self.n_parameters = float(known["parts"][[FEATURES, OWN]].sum())
+            self._settle()
+            if gain < GAIN:
+                break
 
-def _basis(
-    table: Table, likelihood: Likelihood, variances: Variances, old: Prior | None
-) -> tuple[Basis, Embedded]:
-    """Return new features, and the table's contexts in them."""
-    settings, columns = table.settings, Columns.of(table.history.contexts())
-    forms = columns.transform(table.X)
-    y = (likelihood.held(table.y) - likelihood.offset) / likelihood.scale
-    metric = Metric.flat(settings.n_features) if old is None else old.basis.metric
-    shares = variances.parts[:, LINEAR] / variances.parts[:, LINEAR].sum()
-    hints = 0.5 * np.log(shares.dot(variances.columns))
-    groups = list(table.groups.values())
-    keys = np.einsum("ij,j->i", forms.values, np.sin(1 + columns.kept))[:, None]
-    distinct = [i[~resent(keys[i], y[i])] for i in groups]
-    metric = metric.fitted(columns, forms, distinct, y, hints, settings.depth)
+    def process(self, last_stamp: float, *, exactly: bool) -> Process:
+        """Return the result. Its summary has the rows up to a stamp too."""
+        prior, (values, precisions) = self.prior, self._sites()
+        precisions /= prior.noise(self.arms)
+        signal = self.remainder * precisions * (self.table[:, POOLED] == 1)
+        is_exact = bool(np.mean(signal) > FAINT)
+        posterior = self.posterior
+        if is_exact and exactly:
+            posterior = self._exact_posterior(values, precisions, signal)
+        is_old = self.table[:, STAMP] <= last_stamp
+        residuals = values - self.fitted
+        precisions = precisions / (1 + precisions * self.remainder)
 
-    # Columns are ranked by how far they go with the rewards of each arm, and of all.
-    # The last term keeps chance from deciding, which would pass for evidence later.
-    moments = [
-        np.einsum("ij,i->j", forms.values[i], y[i] - y[i].mean()) for i in groups
-    ]
-    scores = np.sum(np.square(moments), axis=0) + np.sum(moments, axis=0) ** 2
-    scores += 8 * len(y) * columns.spread**2
-    scores *= variances.columns.max(axis=0)[columns.kept]
-    linear = np.argsort(-scores.astype(np.float32), kind="stable")[:_N_LINEAR]
-    basis = Basis.of(forms, columns, metric, settings.depth, linear, _N_NTK)
-    basis = replace(basis, novel=novel_columns(columns, forms.values)[:_N_NOVEL])
-    return basis, basis.embed_forms(forms)
+        def with_effects(effects: Effects, i: Array) -> Effects:
+            X = self.table[i, CONTEXT:]
+            return effects.extended(prior, X, self.arms[i], residuals[i], precisions[i])
+
+        past = effects = Effects() if self.old is None else self.old.past_effects
+        if len(prior.basis.columns.categorical):
+            past = with_effects(past, is_old & ~self.is_summary)
+            effects = with_effects(past, ~is_old & ~self.is_summary)
+        summary = self.table[self.is_summary]
+        if (is_old & ~self.is_summary).any():
+            summary = self._summary(is_old | self.is_summary, residuals, precisions)
+        parts = self.likelihood, posterior, is_exact, self.n_parameters, summary
+        return Process(*parts, past, effects)
+
+    def _exact_posterior(
+        self, values: Array, precisions: Array, signal: Array
+    ) -> Posterior:
+        """Condition each remainder on the rows that tell the most of it."""
+        prior, exact, designs, gain = self.prior, {}, {}, 0.0
+        ranks = np.round(np.log(signal + 1e-300)) + self.table[:, STAMP] * 1e-12
+        for arm, i in self.groups.items():
+            n = min(np.count_nonzero(signal[i]), self.settings.budget or len(signal))
+            best = i.start + np.argsort(-ranks[i], kind="stable")[:n]
+            designs[arm] = self.plain[i].copy()
+            if n:
+                rows, empty = self.rows[best], np.zeros(0)
+                at = Stages(rows, empty, rows.design, empty, empty, empty)
+                exact[arm], designs[arm][best - i.start], more = with_exact(
+                    prior, None, at, values[best], precisions[best]
+                )
+                gain += more
+        posterior = Posterior.of(prior, self.directions, designs)
+        return replace(posterior, exact=exact, own_gain=posterior.own_gain + gain)
+
+    def _summary(self, is_old: Array, residuals: Array, precisions: Array) -> Array:
+        """Keep rows by their leverage, so that some bear on each weight."""
+        groups = {
+            a: i.start + np.flatnonzero(is_old[i]) for a, i in self.groups.items()
+        }
+        groups = {arm: i for arm, i in groups.items() if len(i)}
+        leverages = {}
+        for arm, i in groups.items():
+            left, own = self.posterior.own_stage(arm, self.rows.design[i])
+            shared = squared_norms(self.posterior.on_shared(arm, left))
+            leverages[arm] = precisions[i] * (own + shared)
+        total = sum(leverage.sum() for leverage in leverages.values())
+        parts, share = [], self.settings.capacity / 2 / total
+        for arm, i in groups.items():
+            chances = np.maximum(share * leverages[arm], 4 / len(i)).clip(max=1)
+            design = self.rows.design[i, :-1]
+            kept, pooled, new = summarised(design, residuals[i], precisions[i], chances)
+            rows, kept = self.table[i[kept]], i[kept]
+            slope = self.likelihood.slope_and_std(self.expected[kept])[0]
+            rows[:, REWARD] += slope * (new - residuals[kept]) * (pooled > 1)
+            rows[:, [WEIGHT, POOLED]] *= pooled[:, None]
+            parts.append(rows)
+        return np.vstack(parts)
 
 
 def _arm_basis(features: Array | None, depth: int) -> Basis | None:
     if features is None:
         return None
-    columns, metric = Columns.of(features), Metric.flat(features.shape[1])
-    linear = np.argsort(-columns.spread.round(6), kind="stable")[:_N_ARM_LINEAR]
-    basis = Basis.of(
-        columns.transform(features), columns, metric, depth, linear, _N_ARM_NTK
-    )
+    columns = Columns.of(features)
+    scales = scales_of(first_theta(features.shape[1]), columns)
+    linear = np.argsort(-columns.spread.round(6), kind="stable")[:N_LINEAR]
+    inputs = columns.inputs(features)
+    basis = Basis.of(columns, inputs, depth, 1.0, linear, scales, N_ARM_NTK)
     return basis if len(basis.kinds) > 1 else None
