@@ -119,11 +119,12 @@ def tasks(folder):
 def labelled(folder):
     """Mistakes in 5,000 rounds, or all rows. The forest plays if PLAYERS has it."""
     players = ["NTKUCB", *({"forest"} & set(chosen_players(""))), AUTO]
+    n_seeds = int(os.environ.get("SEEDS", "3"))
     names = SETS if folder else list(OPENML)
     if not folder:
         print("hpc is left out: it needs --data.")
     for noisy, target in ((False, 0.92), (True, 0.92)):
-        cases = [(name, seed, noisy) for name in names for seed in range(3)]
+        cases = [(name, seed, noisy) for name in names for seed in range(n_seeds)]
         runs = np.array([run_all(set_mistakes, folder, p, cases) for p in players])
         counts, seconds = runs.reshape(len(players), len(names), -1, 2).mean(axis=2).T
         ratios, slower = counts[:, -1] / counts[:, 0], seconds[:, -1] / seconds[:, 0]

@@ -76,7 +76,8 @@ class BatchUCB(BaseEstimator):
             1 + variance * (batch / np.maximum(n_actions, belief.n_parameters))
         )
         neglect = share * variance * (belief.t / n_actions)
-        optimism = np.log1p(neglect) / (1 + math.log(batch) / 3)
+        optimism = np.minimum(np.log1p(neglect), batch)
+        optimism /= 1 + math.log(batch) / 3
         bounds = mean + bonus_of(belief, self.beta) / scale * np.sqrt(share * optimism)
         best = np.arange(len(bounds)), bounds.argmax(axis=1)
         moves = _SPREAD * variance * (1 - share) + 1e-18
