@@ -20,7 +20,7 @@ def maximised(
 ) -> tuple[Theta, float, Theta]:
     """Climb by L-BFGS. Return where it ends, what it gained, and what the data tell."""
     theta = {
-        name: values.clip(*bounds.get(name, (None, None)))
+        name: values.clip(*bounds.get(name, (-LIMIT, LIMIT)))
         for name, values in evidence.prior.theta.items()
     }
     first = evidence(theta)
