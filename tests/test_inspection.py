@@ -91,7 +91,8 @@ def test_among_candidates_a_column_that_they_share_gets_nothing():
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas])
 def test_through_a_pipeline_both_speak_of_the_raw_columns(form):
-    table, log = form(TABLE), make_log(ARMS, X[:, 0] + np.sign(X[:, 1]) * ARMS)
+    age = X[:, 0] * TABLE["age"].notna().to_numpy()  # so that the table tells all
+    table, log = form(TABLE), make_log(ARMS, age + np.sign(X[:, 1]) * ARMS)
     bandit = make_pipeline(skrub.TableVectorizer(), ArmBandit(AutoPolicy())).fit(
         table, log
     )
