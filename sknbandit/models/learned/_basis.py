@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from ..._utils.linalg import cholesky, inner, product, squared_norms, whiten
 from ..._utils.typing import Array
@@ -107,7 +106,7 @@ class Basis:
         landmarks = inputs[np.unique(sample) if inputs.shape[1] else [0]]
         kernel = PreparedNTK(depth, 1.0, None, True, 0.0)
         K = kernel.gram(*[_blurred(kernel, blur, landmarks * scales)] * 2)
-        values, vectors = linalg.eigh(K, driver="evd")
+        values, vectors = np.linalg.eigh(K)
         top = np.flatnonzero(values > 1e-7 * values[-1])[::-1][: n_ntk + 1]
         mixing = np.ascontiguousarray(vectors[:, top] / np.sqrt(values[top]))
         ntk = scales, landmarks, mixing

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import linalg
 
 from ..._utils.batches import batches
 from ..._utils.linalg import inner, product, squared_norms
@@ -166,7 +165,7 @@ class Process:
             covariance = inner(at.between * prior.own(arm), at.left) + remainder
             covariance -= inner(at.on_exact, at.on_exact)
             covariance += self.effects.covariance(prior, X, arm)
-            values, vectors = linalg.eigh(covariance, driver="evd")
+            values, vectors = np.linalg.eigh(covariance)
             own = rng.standard_normal((n_samples, len(X))) * np.sqrt(values.clip(0))
             draws[..., k] = inner(own, vectors)
             draws[..., k] += inner(shared, posterior.on_shared(arm, at.left))
