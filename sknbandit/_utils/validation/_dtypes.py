@@ -91,6 +91,8 @@ def categorical(places: Array, labels: list[Any], library: Any) -> Data:
     if library is None or type(labels[0]) is not str:  # the others' are text alone
         return values
     text = nw.new_series("", values, nw.String, backend=library)
-    if library == "pyarrow" and text.null_count():  # numpy would get a category there
-        return text.to_native()
-    return text.cast(nw.Categorical).to_native()
+    if library != "pyarrow":
+        return text.cast(nw.Categorical).to_native()
+    # numpy would get a category in a gap, and cannot read narwhals' unsigned codes.
+    column = text.to_native()
+    return column if text.null_count() else column.dictionary_encode()
