@@ -13,10 +13,15 @@ from ._hyperprior import STDS, Theta, jumps
 
 # One climb moves no hyperparameter further, since the likelihood's expansion stands.
 STRIDE, LIMIT = 4.0, 15.0
+# It ends when so many steps together have gained less than the tolerance.
+PATIENCE = 4
 
 
 def maximised(
-    evidence: Evidence, bounds: dict[str, tuple[float, float]], n_steps: int
+    evidence: Evidence,
+    bounds: dict[str, tuple[float, float]],
+    n_steps: int,
+    tolerance: float,
 ) -> tuple[Theta, float, Theta]:
     """Climb by L-BFGS. Return where it ends, what it gained, and what the data tell."""
     theta = {
@@ -38,7 +43,7 @@ def maximised(
         return {name: part.reshape(old.shape) for (name, old), part in parts}
 
     # In these units the curvature is about 1 in every direction.
-    units = flat({k: (first[2][k].clip(0) / 4 + STDS[k] ** -2) ** -0.5 for k in theta})
+    units = flat({k: (first[2][k].clip(0) / 2 + STDS[k] ** -2) ** -0.5 for k in theta})
     limits = [
         flat(
             {
@@ -50,6 +55,7 @@ def maximised(
     ]
     start = flat(theta) / units
     best: list[Any] = [first[0], theta, first[2]]
+    heights = [-np.inf] * PATIENCE
 
     def loss(x: Array) -> tuple[float, Array]:
         value, gradient, known = first if (x == start).all() else evidence(unflat(x))
@@ -57,12 +63,18 @@ def maximised(
             best[:] = value, unflat(x), known
         return first[0] - value, -flat(gradient) * units
 
+    def stop_if_level(x: Array) -> None:
+        heights.append(best[0])
+        if heights[-1] - heights[-1 - PATIENCE] < tolerance:
+            raise StopIteration
+
     optimize.minimize(
         loss,
         start,
         jac=True,
         method="L-BFGS-B",
         bounds=optimize.Bounds(*(limit / units for limit in limits)),
+        callback=stop_if_level,
         options={"maxfun": n_steps, "maxls": 4, "gtol": 0.1, "ftol": 1e-4},
     )
     return best[1], best[0] - before, best[2]

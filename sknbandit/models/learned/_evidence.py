@@ -182,10 +182,13 @@ class Evidence:
 
         known = prior.chained(determined, 1 - kept)
         known["parts"][OWN, NTK] += in_remainder
+        known["roughness"] += in_remainder
         known["arms"] = np.zeros_like(by_noise)
         known["arms"][arms] = [len(designs[a]) + abs(self.within[a][0]) for a in arms]
         known["noise"] = known["arms"].sum(keepdims=True)
         known["radius"] = known["parts"][:, NTK].sum(keepdims=True)
+        for row in known["relevance"][EVERYWHERE:]:
+            np.add.at(row, prior.sources, 2 * known["radius"] * shares)
         return float(value), gradient, known
 
 

@@ -42,8 +42,9 @@ from ._schedule import Clock, Settings
 
 # The features of a context: so many numbers at most. Then an arm's of the NTK.
 N_LINEAR, N_ARM_NTK = 192, 6
-# A round of the optimiser has so many steps. Another follows if it gained so much.
-N_STEPS, N_ROUNDS, GAIN = 4, 5, 15.0
+# A round of the optimiser has so many steps. Another follows if it gained so much,
+# and so much more for each row. A fifth of that is too little to climb on for.
+N_STEPS, N_ROUNDS, GAIN, GAIN_PER_ROW = 4, 5, 15.0, 0.01
 # The remainder is learned if its variance is this share of the noise's.
 FAINT = 0.01
 # With it, a small radius gives a smooth function. Clicks may have steps, and get none.
@@ -220,14 +221,15 @@ class Refit:
 
     def tune(self) -> None:
         """Alternate between the hyperparameters and the likelihood's expansion."""
+        enough = GAIN + GAIN_PER_ROW * len(self.y)
         for k in range(N_ROUNDS):
             evidence = self.evidence()
             n_steps = N_STEPS * (8 if k or self.old is None else 1)
-            theta, gain, known = maximised(evidence, self._bounds(), n_steps)
+            theta, gain, known = maximised(evidence, self._bounds(), n_steps, enough / 5)
             self.prior = evidence.prior_at(theta)
             self.n_parameters = float(known["parts"][[FEATURES, OWN]].sum())
             self._settle()
-            if gain < GAIN:
+            if gain < enough:
                 break
 
     def process(self, last_stamp: float, *, exactly: bool) -> Process:
