@@ -179,13 +179,10 @@ def coverage(kind, n, seed):
 
 
 @pytest.mark.parametrize("kind", ["clicks", "gaussian", "unequal", "revenue"])
-@pytest.mark.parametrize(("n", "n_seeds"), [(300, 16), (20_000, 4)])
-def test_intervals_cover(n, n_seeds, kind, request):
-    found = np.mean([coverage(kind, n, seed) for seed in range(n_seeds)], axis=0)
-    if n > 300 and kind in ("gaussian", "unequal"):
-        assert_allclose(found, 0.91, atol=0.08)
-        reason = "They cover 97.2% and 84.5%: all arms share one size and smoothness."
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
+@pytest.mark.parametrize("n", [300, 20_000])
+def test_intervals_cover(n, kind):
+    # A few numbers decide a world's whole coverage, so it takes many worlds.
+    found = np.mean([coverage(kind, n, seed) for seed in range(16)], axis=0)
     assert_allclose(found, 0.91, atol=0.06)
 
 

@@ -63,6 +63,8 @@ def dense(theta, prior, inputs, design, arms, directions):
     same = T(arms[:, None] == arms)
     is_drift = T(basis.kinds == _basis.DRIFT)
     mine = F * own * (theta["drifts"][arms, None] * is_drift).exp()
+    sizes = (theta["sizes"] - theta["sizes"].mean())[arms, None]
+    mine = mine * (sizes * T(basis.kinds == _basis.NTK)).exp()
     K = (F * common) @ F.T + same * (mine @ F.T)
     if directions is not None:
         u, c = T(directions[arms]), prior.n_crossed

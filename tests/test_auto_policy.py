@@ -191,11 +191,11 @@ def test_simulate_is_the_plain_loop(params):
 
 
 def test_rows_beyond_the_budget_count_and_take_no_room():
-    X, means, rewards = world(8000)
+    X, means, rewards = world(16_000)
     log, bandit, sizes = uniform_log(rewards), ArmBandit(AutoPolicy(budget=50)), []
-    for i in np.split(np.arange(8000), 8):
+    for i in np.split(np.arange(16_000), 16):
         sizes.append(len(pickle.dumps(bandit.partial_fit(X[i], log[i]))))
-    assert max(sizes[4:]) < 1.05 * max(sizes[:4])
+    assert max(sizes[8:]) < 1.05 * max(sizes[:8])
     latest = ArmBandit(AutoPolicy()).fit(X[-750:], log[-750:])  # all that it keeps
     errors = [np.std(b.predict_rewards(X) - means) for b in (bandit, latest)]
     assert errors[0] < 0.8 * errors[1]

@@ -43,7 +43,7 @@ def maximised(
         return {name: part.reshape(old.shape) for (name, old), part in parts}
 
     # In these units the curvature is about 1 in every direction.
-    units = flat({k: (first[2][k].clip(0) / 2 + STDS[k] ** -2) ** -0.5 for k in theta})
+    units = flat({k: _curvature(k, first[2][k]) ** -0.5 for k in theta})
     limits = [
         flat(
             {
@@ -78,3 +78,9 @@ def maximised(
         options={"maxfun": n_steps, "maxls": 4, "gtol": 0.1, "ftol": 1e-4},
     )
     return best[1], best[0] - before, best[2]
+
+
+def _curvature(name: str, known: Array) -> Array:
+    """The NTK's hyperparameters can stand in for each other, so each takes half."""
+    is_shared = name in ("roughness", "relevance")
+    return known.clip(0) / (2 if is_shared else 4) + STDS[name] ** -2

@@ -170,6 +170,7 @@ class Evidence:
         gradient["parts"][OWN, NTK] += by_remainder
         by_scale += _through_leading(prior, rows, by_leading)
         gradient["roughness"] += by_remainder
+        gradient["sizes"] -= gradient["sizes"].mean()
         gradient |= {"noise": by_noise.sum(keepdims=True), "arms": by_noise}
         gradient["radius"] = by_scale.sum(keepdims=True)
         shares = (prior.basis.scales * prior.basis.columns.spread) ** 2

@@ -38,6 +38,7 @@ STDS: dict[str, Any] = {
     "noise": 2.0,
     "arms": 0.5,
     "drifts": 2.0,
+    "sizes": 1.5,
 }
 #: Some have a second mode, in which the part is all but absent: by name, its centre and
 #: the log odds on it.
@@ -54,14 +55,15 @@ FEW = 40.0
 
 def first_theta(n_features: int) -> Theta:
     shapes = {"parts": MEDIANS.shape, "relevance": (5, 2 * n_features)}
-    sizes = {"directions": 0, "arms": 0, "drifts": 0}
+    sizes = {"directions": 0, "arms": 0, "drifts": 0, "sizes": 0}
     theta = {name: np.zeros(shapes.get(name, sizes.get(name, 1))) for name in STDS}
     theta["parts"][COMMON, DRIFT] = ABSENT["parts"][0]
     return theta
 
 
 def resized(theta: Theta, n_arms: int, n_directions: int) -> Theta:
-    sizes = {"arms": n_arms, "drifts": n_arms, "directions": n_directions}
+    sizes = dict.fromkeys(["arms", "drifts", "sizes"], n_arms)
+    sizes["directions"] = n_directions
     return theta | {
         name: np.r_[theta[name], np.full(n, ABSENT.get(name, [0])[0])][:n]
         for name, n in sizes.items()

@@ -77,6 +77,9 @@ class Prior:
         drifts = np.exp(np.append(theta["drifts"], ABSENT["drifts"][0]))[:, None]
         #: That of each arm's own weights, and last of any other arm's.
         self.owns = np.append(self.variances[OWN], 0.0) * drifts**self.is_drift
+        # Only ratios: else all arms could rise above the remainder that they share.
+        sizes = np.exp(theta["sizes"] - theta["sizes"].mean())
+        self.owns[:-1, basis.at_ntk] *= sizes[:, None]
         self.owns[np.setdiff1d(np.arange(len(drifts)), self.played), 0] *= NEWCOMER
         self.width = len(self.is_drift)
         self.remainder = self.parts[OWN, NTK] * np.exp(theta["roughness"]).item()
@@ -130,5 +133,6 @@ class Prior:
             "relevance": relevance,
             "directions": crossed.sum(axis=1),
             "roughness": by_feature[:, basis.at_ntk].dot(self.ranks).sum(keepdims=True),
+            "sizes": own[:, basis.at_ntk].sum(axis=1),
             "drifts": own[:, self.is_drift].sum(axis=1),
         }

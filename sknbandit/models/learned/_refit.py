@@ -42,9 +42,10 @@ from ._schedule import Clock, Settings
 
 # The features of a context: so many numbers at most. Then an arm's of the NTK.
 N_LINEAR, N_ARM_NTK = 192, 6
-# A round of the optimiser has so many steps. Another follows if it gained so much,
-# and so much more for each row. A fifth of that is too little to climb on for.
-N_STEPS, N_ROUNDS, GAIN, GAIN_PER_ROW = 4, 5, 15.0, 0.01
+# A round of the optimiser has so many steps. Another follows if it gained so much.
+N_STEPS, N_ROUNDS, GAIN = 4, 5, 15.0
+# A gain of so much for each row is not worth climbing on for. So few rows are cheap.
+SLIGHT, CHEAP = 0.001, 500
 # The remainder is learned if its variance is this share of the noise's.
 FAINT = 0.01
 # With it, a small radius gives a smooth function. Clicks may have steps, and get none.
@@ -142,8 +143,11 @@ class Refit:
         return order[is_indicator | (np.cumsum(~is_indicator) <= N_LINEAR)]
 
     def _bounds(self) -> dict[str, tuple[float, float]]:
-        """A click's noise is fixed by its rate, as far as the link is logistic."""
-        bounds = {}
+        """A click's noise is fixed by its rate, as far as the link is logistic.
+
+        An arm's few clicks cannot tell its NTK's size, and too low a one would stick.
+        """
+        bounds = {"sizes": (0.0, 0.0)} if isinstance(self.likelihood, Bernoulli) else {}
         if self.settings.sigma is not None:
             low = high = self.settings.sigma**2
         elif isinstance(self.likelihood, Bernoulli):
@@ -221,15 +225,15 @@ class Refit:
 
     def tune(self) -> None:
         """Alternate between the hyperparameters and the likelihood's expansion."""
-        enough = GAIN + GAIN_PER_ROW * len(self.y)
+        slight = SLIGHT * max(len(self.y) - CHEAP, 0)
         for k in range(N_ROUNDS):
             evidence = self.evidence()
             n_steps = N_STEPS * (8 if k or self.old is None else 1)
-            theta, gain, known = maximised(evidence, self._bounds(), n_steps, enough / 5)
+            theta, gain, known = maximised(evidence, self._bounds(), n_steps, slight)
             self.prior = evidence.prior_at(theta)
             self.n_parameters = float(known["parts"][[FEATURES, OWN]].sum())
             self._settle()
-            if gain < enough:
+            if gain < GAIN + 10 * slight:
                 break
 
     def process(self, last_stamp: float, *, exactly: bool) -> Process:
