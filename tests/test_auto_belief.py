@@ -117,14 +117,15 @@ def test_shuffling_the_rows_of_a_call_changes_nothing(kind, budget):
 
 @pytest.mark.parametrize("clicks", [False, True])
 def test_a_weight_is_a_count_and_acts_smoothly(clicks):
-    rng, arms = np.random.default_rng(0), np.arange(400) % 2
-    X = rng.normal(size=(400, 2))
-    y = 0.5 * X[:, 0] * arms + rng.normal(size=400)
-    y = 1.0 * (y > 0.5) if clicks else y
-    bandits = (ArmBandit().fit(X, make_log(arms, y), np.full(400, w)) for w in (2, 2.1))
-    (mean, std), near = (b.predict_rewards(X[:50] + 0.3, True) for b in bandits)
-    assert np.mean(abs(near[0] - mean) / std) < 0.1
-    assert np.mean(abs(np.log(near[1] / std))) < 0.1
+    arms, moves = np.arange(400) % 2, []
+    for rng in map(np.random.default_rng, range(3)):
+        X = rng.normal(size=(400, 2))
+        y = 0.5 * X[:, 0] * arms + rng.normal(size=400)
+        log = make_log(arms, 1.0 * (y > 0.5) if clicks else y)
+        bandits = (ArmBandit().fit(X, log, np.full(400, w)) for w in (2, 2.1))
+        (mean, std), near = (b.predict_rewards(X[:50] + 0.3, True) for b in bandits)
+        moves.append([abs(near[0] - mean) / std, abs(np.log(near[1] / std))])
+    assert (np.mean(moves, axis=(0, 2, 3)) < 0.1).all()
     # The mean of ten rewards counts five times as much as that of two.
     is_heavy = np.arange(400) < 200
     mean = believed(arms, 1.0 * is_heavy, None, np.where(is_heavy, 10, 2))[0]

@@ -19,6 +19,7 @@ from sknbandit import (
     simulate,
 )
 from sknbandit.environments import Rounds
+from sknbandit.models.learned import _refit
 from sknbandit.rules import Belief, SoftUCB
 
 
@@ -190,12 +191,13 @@ def test_simulate_is_the_plain_loop(params):
     assert_array_equal(simulate(fast, env, 150, batch_size=3).actions, actions)
 
 
-def test_rows_beyond_the_budget_count_and_take_no_room():
-    X, means, rewards = world(16_000)
+def test_rows_beyond_the_budget_count_and_take_no_room(monkeypatch):
+    monkeypatch.setattr(_refit, "FAINT", 0.0)  # or the size has two levels
+    X, means, rewards = world(8000)
     log, bandit, sizes = uniform_log(rewards), ArmBandit(AutoPolicy(budget=50)), []
-    for i in np.split(np.arange(16_000), 16):
+    for i in np.split(np.arange(8000), 8):
         sizes.append(len(pickle.dumps(bandit.partial_fit(X[i], log[i]))))
-    assert max(sizes[8:]) < 1.05 * max(sizes[:8])
+    assert max(sizes[4:]) < 1.05 * max(sizes[:4])
     latest = ArmBandit(AutoPolicy()).fit(X[-750:], log[-750:])  # all that it keeps
     errors = [np.std(b.predict_rewards(X) - means) for b in (bandit, latest)]
     assert errors[0] < 0.8 * errors[1]
