@@ -12,6 +12,7 @@ from .evaluation import (
     off_policy_value,
     online_scorer,
 )
+from .experiment import Decisions, Experiment
 from .kernels import CNTK, NTK, EmpiricalNTK, GradientFeatures, NeuralTangentsKernel
 from .persistence import load, save
 from .persistence._names import register as _register_public_names
@@ -65,7 +66,9 @@ __all__ = [
     "BanditWarning",
     "CandidatesDisplay",
     "Comparison",
+    "Decisions",
     "EmpiricalNTK",
+    "Experiment",
     "GradientFeatures",
     "InformationGainDisplay",
     "KernelTS",

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 from sklearn.base import BaseEstimator, RegressorMixin, clone, is_classifier
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import BayesianRidge, LogisticRegression, SGDRegressor
@@ -62,6 +63,13 @@ WRAPPERS = [
 ]
 
 every_policy = pytest.mark.parametrize("kind", POLICIES, ids=lambda k: k.__name__)
+
+
+def sql(url, statement):
+    """Run a statement behind an experiment's back, and return its rows."""
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+        result = connection.exec_driver_sql(statement)
+        return [tuple(row) for row in result] if result.returns_rows else None
 
 
 def state_of(estimator):

@@ -21,6 +21,7 @@ LAYERS = [
     {"arms", "pipeline"},
     {"simulation"},
     {"plotting", "persistence"},
+    {"experiment"},
     {"__init__"},
 ]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
@@ -55,7 +56,8 @@ def test_imports_point_downward(path):
 def test_importing_loads_nothing_heavy():
     code = (
         "import sys, sknbandit;"
-        "assert not {'torch', 'jax', 'matplotlib', 'numba'} & set(sys.modules)"
+        "heavy = {'torch', 'jax', 'matplotlib', 'numba', 'sqlalchemy'};"
+        "assert not heavy & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -24,7 +24,11 @@ def fork_safe_lock() -> threading.RLock:
     return lock
 
 
-def after_fork(undo: Callable[[], None]) -> None:
+def before_fork(prepare: Callable[[], object]) -> None:
+    _register(before=prepare)
+
+
+def after_fork(undo: Callable[[], object]) -> None:
     """Have each forked process call this first. It must wait for nothing."""
     _register(after_in_child=undo)
 

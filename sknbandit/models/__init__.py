@@ -13,9 +13,9 @@ from ._observations import Observations
 from ._paired import Paired, paired_width
 from ._process import GaussianProcess
 from ._regression import Block
-from ._scale import Decay, RewardScale
-from ._sklearn import ArmFit, Regressors, has_std, weight_options
+from ._scale import Decay, RewardScale, check_rewards
+from ._sklearn import ArmFit, Regressors, check_classes, has_std, weight_options
 from ._summary import SummaryBlock
 from ._triangle import Triangle
 from ._weights import Weights
-from .learned import LearnedModel, Settings
+from .learned import LearnedModel, Settings, check_admitted

@@ -140,12 +140,7 @@ class Regressors(Model):
 
     def learn(self, feedback: Feedback) -> Self:
         X, arms, y, weights = feedback[:4]
-        if is_classifier(self.estimator) and not np.isin(y, (0, 1)).all():
-            raise ValueError(
-                f"{self.estimator!r} is a classifier, so each reward must be 0 or 1. "
-                "Give a rate as two rows, 1 and 0, with their counts as the weights. "
-                "Use a regressor for other rewards."
-            )
+        check_classes(self.estimator, y)
         weight_options(self.estimator, weights)  # once kept, they would fail each refit
         fits, scale = dict(self.fits), self.scale
         running, table = self.running.update(y, weights), np.c_[y, weights, X]
@@ -197,6 +192,15 @@ class Regressors(Model):
             options |= {"classes": [0.0, 1.0]} if is_classifier(estimator) else {}
             estimator.partial_fit(X, y, **options)
         return estimator
+
+
+def check_classes(estimator: Any, y: Array) -> None:
+    if is_classifier(estimator) and not np.isin(y, (0, 1)).all():
+        raise ValueError(
+            f"{estimator!r} is a classifier, so each reward must be 0 or 1. Give a "
+            "rate as two rows, 1 and 0, with their counts as the weights. Use a "
+            "regressor for other rewards."
+        )
 
 
 def weight_options(estimator: Any, weights: Array) -> dict[str, Array]:

@@ -18,16 +18,21 @@ from ._state import FORMAT
 _HEADER = "sknbandit.json"
 
 
+def with_header(data: bytes) -> bytes:
+    """Return a skops archive with the member that gives its format."""
+    with zipfile.ZipFile(buffer := io.BytesIO(data), "a") as archive:
+        archive.writestr(_HEADER, json.dumps({"format": FORMAT}))
+    return buffer.getvalue()
+
+
 def write(data: bytes, path: Path) -> None:
-    """Put a skops archive at `path`, whole or not at all."""
+    """Put an archive at `path`, whole or not at all."""
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
-        with open(temporary, "x+b") as file:
+        with open(temporary, "xb") as file:
             if path.exists():
                 _copy_access(path, temporary)
             file.write(data)
-            with zipfile.ZipFile(file, "a") as archive:
-                archive.writestr(_HEADER, json.dumps({"format": FORMAT}))
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, path)

@@ -52,12 +52,23 @@ def load(
     ...     load(f"{folder}/policy.skops", trusted=[theory.gp_beta])
     NTKUCB(beta=<function gp_beta at ...>)
     """
+    resume = check_flag(resume, "resume")
+    return loads(Path(path).read_bytes(), trusted, path, resume=resume)
+
+
+def types_in(data: bytes) -> list[str]:
+    """Return the names in an archive that skops does not trust by itself."""
     import skops.io
 
-    resume = check_flag(resume, "resume")
-    data = Path(path).read_bytes()
+    return skops.io.get_untrusted_types(data=data)
+
+
+def loads(
+    data: bytes, trusted: Iterable[Any], path: Any, *, resume: bool = False
+) -> Any:
+    """Do `load` on a file's bytes. Errors call it `path`."""
     check_format(format_of(data, path))
-    used = skops.io.get_untrusted_types(data=data)
+    used = types_in(data)
     if unknown := untrusted(used, trusted):
         raise TypeError(
             f"{path} uses types that are not trusted by default. If you trust them, "

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ._archive import write
+from ._archive import with_header, write
 from ._copy import parts_of, storable_copy
-from ._load import opened
+from ._load import opened, types_in
 from ._names import with_public_names
 from ._state import for_skops
 from ._trees import are_sound
@@ -46,11 +46,11 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     path = Path(path).resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {path.parent} to save in.")
-    write(_dumps(estimator), path)
+    write(dumps(estimator), path)
 
 
-def _dumps(estimator: Any) -> bytes:
-    """Return a skops archive, if it is one that can be loaded."""
+def dumps(estimator: Any) -> bytes:
+    """Return the file's bytes, if they can be loaded."""
     import skops.io
 
     token = for_skops.set(True)
@@ -70,7 +70,7 @@ def _dumps(estimator: Any) -> bytes:
         for_skops.reset(token)
     if not are_sound(parts_of(estimator)):
         raise ValueError("The estimator cannot be stored: a tree in it is damaged.")
-    used = skops.io.get_untrusted_types(data=data)
+    used = types_in(data)
     foreign = [name for name in used if not is_known(name)]
     for name in foreign:
         if name.partition(".")[0] in ("pandas", "polars", "pyarrow"):
@@ -90,4 +90,4 @@ def _dumps(estimator: Any) -> bytes:
             f"{what} cannot be stored, since loading it fails: {error}. Use plain "
             "values in its place, or pickle."
         ) from error
-    return data
+    return with_header(data)

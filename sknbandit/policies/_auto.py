@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from .._utils.typing import Array, Seed
 from .._utils.validation import check_integer, check_number, check_option
-from ..models import LearnedModel, Model, Settings
+from ..models import LearnedModel, Model, Settings, check_admitted
 from ..rules import BatchUCB
 from ..rules._belief import Rule
 from ..rules._beta import check_beta
@@ -112,6 +114,9 @@ class AutoPolicy(BasePolicy):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _check_rewards(self, y: Array) -> None:
+        check_admitted(self.likelihood, y, np.ones(len(y)))
 
     def _allows_nan(self) -> bool:
         return True

@@ -21,7 +21,7 @@ from ..evaluation._game import Game, Player
 from ..evaluation._logged import chosen_rows
 from ..evaluation._online import OnlineScorer
 from ..evaluation._slates import NOTHING_SEEN, SlotRewards
-from ..models import Feedback, Model, Paired, paired_width
+from ..models import Feedback, Model, Paired, check_rewards, paired_width
 from ..rules import UCB
 from ..rules._belief import Rule
 from ..rules._beta import check_beta
@@ -77,6 +77,10 @@ class BasePolicy(RegressorMixin, BaseBandit):
 
     def _epsilon(self) -> float:
         return check_number(self.epsilon, "epsilon", high=1.0)
+
+    def _check_rewards(self, y: Array) -> None:
+        """Raise for rewards that it could never learn."""
+        check_rewards(y)
 
     def _allows_nan(self) -> bool:
         return False

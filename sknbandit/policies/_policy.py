@@ -10,8 +10,8 @@ from sklearn.pipeline import Pipeline
 from .._utils.default_part import DefaultPart
 from .._utils.random import seeded_copy, wrapper_seed
 from .._utils.steps import allows_nan, unwrap
-from .._utils.typing import Seed
-from ..models import Model, Regressors, has_std
+from .._utils.typing import Array, Seed
+from ..models import Model, Regressors, check_classes, has_std
 from ..rules import UCB, InverseGap
 from ..rules._belief import Rule
 from ..rules._checked import Checked
@@ -152,6 +152,12 @@ class Policy(BasePolicy, DefaultPart):
     def _adjustments(self) -> dict[str, Any]:
         ours = self._ours()
         return {} if ours is None else ours._adjustments()
+
+    def _check_rewards(self, y: Array) -> None:
+        if (inner := self._inner()) is not None:
+            return inner._check_rewards(y)
+        check_classes(self.estimator, y)
+        return super()._check_rewards(y)
 
     def _allows_nan(self) -> bool:
         return allows_nan(self.estimator)

@@ -65,14 +65,14 @@ def _arguments(layer: Any) -> dict[str, Any]:
     }
 
 
-def _differ(old: Any, new: Any) -> bool:
+def differ(old: Any, new: Any) -> bool:
     if type(old) is type(new) is dict:
         names = old.keys() & new.keys() - {"id"}
         if "id" in old and old["id"] == new.get("id"):
             names.discard("weights")  # the model has a copy; the user may go on with it
-        return any(_differ(old[name], new[name]) for name in names)
+        return any(differ(old[name], new[name]) for name in names)
     if type(old) is type(new) is list:
-        return len(old) != len(new) or any(map(_differ, old, new))
+        return len(old) != len(new) or any(map(differ, old, new))
     return old != new
 
 
@@ -80,7 +80,7 @@ def check_unchanged(old: dict[str, Any], new: dict[str, Any]) -> None:
     """Raise if the settings differ from those that the rows were learned with."""
     if old == new:
         return
-    if changed := [k for k in old if k in new and _differ(old[k], new[k])]:
+    if changed := [k for k in old if k in new and differ(old[k], new[k])]:
         raise ValueError(
             f"{' and '.join(changed)} changed since the model was fitted, and the "
             "rows so far were learned with the old value. Call fit to start again, "

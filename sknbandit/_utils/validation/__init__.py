@@ -5,6 +5,7 @@ Nothing outside this folder asks which library a data frame is from.
 
 from ._categories import Categories
 from ._columns import (
+    by_name,
     check_column_order,
     check_features,
     known_names,
@@ -32,6 +33,7 @@ from ._parameters import (
     check_sigma,
 )
 from ._raw import raw_numbers
+from ._rows import frame_from_rows, frame_rows, frame_types
 from ._tables import (
     NoContext,
     as_array,

@@ -52,6 +52,9 @@ def typed(values: list[Any], kind: dict[str, Any] | None, library: Any) -> Data:
         with contextlib.suppress(Exception):  # each library has errors of its own
             if library == "pandas":
                 column = nw.from_native(_of_pandas(given, kind), series_only=True)
+            elif library == "pyarrow" and kind["name"] == "Categorical":
+                plain = nw.new_series("", values, backend=library).to_native()
+                return plain.dictionary_encode()  # of integers too
             else:
                 options = {k: v for k, v in kind.items() if k != "name"}
                 dtype = _TYPES[kind["name"]](**options)

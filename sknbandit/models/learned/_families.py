@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._utils.typing import Array
 from .._base import rows_by_arm
+from .._scale import check_rewards
 from ._history import ARM, CONTEXT, REWARD, WEIGHT
 from ._likelihoods import Bernoulli, Gamma, Gaussian
 from ._process import Process
@@ -27,6 +28,16 @@ def admits(family: str, y: Array, weights: Array) -> Array:
         is_whole = np.abs(clicks - clicks.round()) < 1e-6 * clicks
         return (y * y == y) | (y * y < y) & (is_whole | (weights >= MANY))
     return y >= (0 if family == HURDLE else -np.inf)
+
+
+def check_admitted(likelihood: str, y: Array, weights: Array) -> None:
+    check_rewards(y)
+    if likelihood != "auto" and not (ok := admits(likelihood, y, weights)).all():
+        wanted = "at least 0" if likelihood == HURDLE else "0 or 1"
+        raise ValueError(
+            f"With likelihood={likelihood!r}, each reward must be {wanted}; got "
+            f"{y[~ok][0]:g}. Use 'auto' or 'gaussian' for other rewards."
+        )
 
 
 def family_of(settings: Settings, table: Array, before: str, has_summary: bool) -> str:

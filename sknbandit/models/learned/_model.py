@@ -14,8 +14,16 @@ from ..._utils.typing import Array
 from ..._utils.validation import check_memory
 from .._base import Feedback, Model
 from .._growing import append
-from .._scale import check_rewards
-from ._families import BERNOULLI, GAUSSIAN, HURDLE, admits, carried, family_of, parts_of
+from ._families import (
+    BERNOULLI,
+    GAUSSIAN,
+    HURDLE,
+    admits,
+    carried,
+    check_admitted,
+    family_of,
+    parts_of,
+)
 from ._history import ARM, CONTEXT, REWARD, SLOT, STAMP, WEIGHT, held_back, table_of
 from ._likelihoods import Bernoulli, Gaussian
 from ._process import Process
@@ -163,17 +171,9 @@ class LearnedModel(Model):
         if len(X) > 1 or self.n_rows % 64 == 0:
             self.check_room(dict(Counter(arms.tolist())), X.shape[1])
         # A row that is let in is in every later refit.
-        check_rewards(y)
+        check_admitted(self.settings.likelihood, y, weights)
         if np.count_nonzero(np.abs(X) > 1e300):
             raise ValueError("X has values too large to subtract. Scale the features.")
-        if (family := self.settings.likelihood) != "auto" and not (
-            ok := admits(family, y, weights)
-        ).all():
-            wanted = "at least 0" if family == HURDLE else "0 or 1"
-            raise ValueError(
-                f"With likelihood={family!r}, each reward must be {wanted}; got "
-                f"{y[~ok][0]:g}. Use 'auto' or 'gaussian' for other rewards."
-            )
 
     def _with(self, table: Array, clock: Clock) -> Self:
         """Learn some rows under the same prior, unless they call for a new one."""

@@ -1,0 +1,69 @@
+"""Bringing the stored model up to date with the record, and taking rows out of it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..persistence._save import dumps
+from ._conflicts import Conflict, until_done
+from ._lessons import lesson_size, teach
+from ._settings import Settings, last_step
+from ._shelf import Shelf
+
+
+def learn(shelf: Shelf, settings: Settings, now: int) -> int:
+    """Learn the closed decisions, a lesson at a time, and return their number."""
+    record, decided = shelf.record, now - settings.window
+
+    def lesson() -> int:
+        if not len(record.unlearned(decided, 0.0, 1)["id"]):
+            return 0
+        version, _, layout, bandit = shelf.take()
+        assert layout is not None
+        rows = record.unlearned(decided, settings.default_reward, lesson_size(layout))
+        if len(rows["id"]):
+            try:
+                rows["expected"] = teach(bandit, layout, rows, settings.control)
+            except Exception:
+                if record.version() != version:  # the rows may have a newer arm
+                    raise Conflict from None
+                raise
+            record.mark_learned(version, dumps(bandit), rows)
+        return len(rows["id"])
+
+    return sum(iter(lambda: until_done(lesson), 0))
+
+
+def forget(shelf: Shelf, settings: Settings, keys: list[str]) -> int:
+    """Delete the rows of some keys, with a model that has learned all but those."""
+    record, gone = shelf.record, set(keys)
+
+    def attempt() -> int:
+        version = record.version()
+        if not record.has_learned(keys):
+            return record.erase(version, {}, keys)
+        start, done = shelf.take("start"), 0
+        version, bandit, layout = start.version, start.bandit, start.layout
+        assert layout is not None
+        changes = _arms_of(bandit)
+        while True:
+            while len((rows := record.lesson_after(done, version))["id"]):
+                done = int(rows["learned"][0])
+                if (i := np.array([key not in gone for key in rows["key"]])).any():
+                    kept = {name: column[i] for name, column in rows.items()}
+                    teach(bandit, layout, kept, settings.control)
+            try:
+                return record.erase(version, {"current": dumps(bandit)}, keys)
+            except Conflict:  # if that was only a learner, catch up with it
+                latest = shelf.take("start")
+                same = latest.erasures == start.erasures and latest.layout == layout
+                if not (same and _arms_of(latest.bandit) == changes):
+                    raise
+                version = latest.version
+
+    return until_done(attempt)
+
+
+def _arms_of(bandit: object) -> tuple[int, list[int]]:
+    arms = last_step(bandit)._all_arms()
+    return len(arms.labels), arms.offered

@@ -1,0 +1,75 @@
+"""Rows of the record as a log, and a bandit that learns them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._utils.steps import parts_for, transform
+from .._utils.typing import Array, Data
+from .._utils.validation import NoContext, label_array
+from ..evaluation import make_log
+from ..policies._decisions import Decisions
+from ._choices import offers_of
+from ._contexts import Layout
+from ._settings import last_step
+
+if TYPE_CHECKING:
+    from ._record import Rows
+
+# One lesson has at most so many rounds, and about so many values of their contexts.
+_ROUNDS, _VALUES = 20_000, 2_000_000
+# Without a control, so many arms' predictions make a round's expected reward.
+_N_ARMS = 10
+
+
+def lesson_size(layout: Layout) -> int:
+    """Return the most decisions that are learned at once: those of whole rounds."""
+    n_rounds = min(_ROUNDS, 1 + _VALUES // max(len(layout.holds), 1))
+    return n_rounds * (layout.top_k or 1)
+
+
+def as_log(bandit: Any, layout: Layout, rows: Rows) -> tuple[Data, Array]:
+    labels, k = last_step(bandit)._all_arms().labels, layout.top_k
+    first = {name: column[:: k or 1] for name, column in rows.items()}
+    masks, which = offers_of(first["available"], len(labels))
+    available = None
+    if not masks.all():
+        flags = [dict(zip(labels, mask, strict=True)) for mask in masks.tolist()]
+        available = np.fromiter(flags, object, len(flags))[which]
+    columns = label_array(labels)[rows["arm"]], rows["reward"], rows["propensity"]
+    log = make_log(
+        *(column.reshape(-1, k) if k else column for column in columns),
+        keys=units_of(first),
+        times=first["time"].astype("M8[us]"),
+        available=available,
+    )
+    return layout.table(first["context"]), log
+
+
+def units_of(rows: Rows) -> list[str] | None:
+    """Return the keys, if there are any. A round without one is a unit of its own."""
+    if not any(key is not None for key in rows["key"]):
+        return None
+    pairs = zip(rows["key"], rows["id"].tolist(), strict=True)
+    return [f"round {id_}" if key is None else key for key, id_ in pairs]
+
+
+def teach(bandit: Any, layout: Layout, rows: Rows, control: int | None) -> Array:
+    """Let a bandit learn some rows. Return what it had expected of each round."""
+    X, log = as_log(bandit, layout, rows)
+    steps, last, X = parts_for(bandit, X)
+    table, k = (
+        NoContext.of(len(log)) if X is None else transform(steps, X),
+        layout.top_k,
+    )
+    expected = np.full(len(log), None)
+    if last.__sklearn_is_fitted__():
+        arms = last._all_arms().offered[:_N_ARMS] if control is None else [control]
+        expected = last._predict(table, arms, False).mean(axis=1)
+    if rows["level"][0] is not None:  # a Sup policy, which chose in another process
+        waiting = last.__dict__.setdefault("_decisions", Decisions())
+        waiting.note(last._rows(table).repeat(k or 1, 0), rows["arm"], rows["level"])
+    last.partial_fit(table, log)
+    return expected.repeat(k or 1)

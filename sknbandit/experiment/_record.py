@@ -1,0 +1,250 @@
+"""The statements that read and write one experiment.
+
+Rewards are only ever added, and the latest of each event stands. Whatever changes the
+model raises the experiment's `version`, and does so only if that is still the version
+that it started from. So no lock is held while a model learns.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from .._utils.batches import batches
+from .._utils.typing import Array
+from ._conflicts import Conflict
+from ._database import Database
+from ._schema import decisions, experiments, meta, models, prepare, rewards
+
+Rows = dict[str, Array]  # by column
+# So many values go into one statement, and so many ids are set aside at most.
+_PARAMETERS, _SPARE_IDS = 10_000, 4096
+
+_d, _r, _other = decisions.c, rewards.c, rewards.alias().c
+_is_twin = sa.and_(_other.decision == _r.decision, _other.event == _r.event)
+_is_later = sa.tuple_(_other.time, _other.number) > sa.tuple_(_r.time, _r.number)
+_in_time = sa.and_(_r.decision == _d.id, ~_r.late)
+_stands = ~sa.exists().where(_is_twin, ~_other.late, _is_later)
+_TOTAL = sa.select(sa.func.sum(_r.value)).where(_in_time, _stands).scalar_subquery()
+_N_REWARDS = sa.select(sa.func.count()).where(_in_time).scalar_subquery()
+_INSERT = decisions.insert()
+
+
+class Record:
+    """An experiment's rows. `open` comes before all else."""
+
+    def __init__(self, url: Any) -> None:
+        self.database = Database(url)
+        prepare(self.database)
+        self._ids, self._ids_lock, self._process = range(0), threading.Lock(), 0
+        self._n_taken = 0
+
+    def open(self, name: str) -> str | None:
+        """Return the settings of the experiment, if it exists."""
+        query = sa.select(experiments).where(experiments.c.name == name)
+        with self.database.connect() as connection:
+            if (row := connection.execute(query).first()) is None:
+                return None
+        self.id, self._is_mine = row.id, experiments.c.id == row.id
+        self._version = sa.select(experiments.c.version).where(self._is_mine)
+        return row.settings
+
+    def create(self, name: str, settings: str, archive: bytes) -> None:
+        """Add an experiment, unless another process just has."""
+        with self.database.transaction(lock=0) as connection:
+            query = sa.select(experiments.c.id).where(experiments.c.name == name)
+            if connection.execute(query).first() is None:
+                row = {"name": name, "settings": settings, "version": 0, "erasures": 0}
+                connection.execute(experiments.insert(), row)
+                row = {"experiment": connection.scalar(query), "archive": archive}
+                both = [row | {"role": role} for role in ("start", "current")]
+                connection.execute(models.insert(), both)
+
+    def version(self) -> int:
+        with self.database.connect() as connection:
+            return connection.execute(self._version).scalar_one()
+
+    def model(self, role: str) -> Any:
+        """Return an archive, with the version, erasures and layout of that moment."""
+        query = sa.select(experiments, models.c.archive).where(
+            self._is_mine,
+            models.c.experiment == experiments.c.id,
+            models.c.role == role,
+        )
+        with self.database.connect() as connection:
+            return connection.execute(query).one()
+
+    def new_ids(self, n: int) -> Array:
+        """Return consecutive ids. A busy process sets some aside for later calls."""
+        if self._process != os.getpid():
+            self._ids, self._ids_lock = range(0), threading.Lock()
+            self._process = os.getpid()
+        with self._ids_lock:
+            if len(self._ids) < n:
+                size = n + min(self._n_taken, _SPARE_IDS)
+                with self.database.transaction() as connection:
+                    connection.execute(
+                        meta.update().values(next_id=meta.c.next_id + size)
+                    )
+                    end = connection.execute(sa.select(meta.c.next_id)).scalar_one()
+                self._ids = range(end - size, end)
+            first, self._ids = self._ids[0], self._ids[n:]
+            self._n_taken += n
+        return np.arange(first, first + n)
+
+    @contextlib.contextmanager
+    def _change(
+        self, version: int, archives: dict[str, bytes], **values: Any
+    ) -> Iterator[sa.Connection]:
+        """Give a transaction that makes the next version. No reward comes meanwhile."""
+        with self.database.transaction(lock=self.id) as connection:
+            is_same = experiments.c.version == version
+            update = experiments.update().where(self._is_mine, is_same)
+            update = update.values(version=version + 1, **values)
+            if not connection.execute(update).rowcount:
+                raise Conflict
+            yield connection
+            for role, archive in archives.items():
+                which = models.c.experiment == self.id, models.c.role == role
+                connection.execute(models.update().where(*which), {"archive": archive})
+
+    def replace_models(self, version: int, archives: dict[str, bytes]) -> None:
+        with self._change(version, archives):
+            pass
+
+    def add_decisions(
+        self, columns: dict[str, list[Any]], version: int, layout: str | None
+    ) -> None:
+        """Store them, and with them a new layout if there is one."""
+        rows = _by_row(columns | {"experiment": [self.id] * len(columns["id"])})
+        if layout is not None:
+            writing = self._change(version, {}, layout=layout)
+        elif len(rows) > 1:
+            writing = self.database.transaction()
+        else:
+            writing = self.database.connect()
+        with writing as connection:
+            connection.execute(_INSERT, rows)
+
+    def add_rewards(
+        self,
+        columns: dict[str, list[Any]],
+        window: int,
+        check_totals: Callable[[Array], None],
+    ) -> None:
+        """Store them, if all ids are known and `check_totals` takes the results."""
+        ids = sorted(set(columns["decision"]))
+        with self.database.transaction(lock=self.id, shared=True) as connection:
+            query = sa.select(_d.id, _d.experiment, _d.time, _d.learned)
+            ends = {
+                row.id: -np.inf if row.learned else row.time + window
+                for row in _for_ids(connection, query, ids)
+                if row.experiment == self.id
+            }
+            if unknown := [id_ for id_ in ids if id_ not in ends]:
+                raise ValueError(
+                    f"{len(unknown)} of the ids, such as {unknown[0]}, are not those "
+                    "of this experiment's decisions, or have been forgotten. No reward "
+                    "of this call was stored."
+                )
+            pairs = zip(columns["decision"], columns["time"], strict=True)
+            late = [time > ends[id_] for id_, time in pairs]
+            connection.execute(rewards.insert(), _by_row(columns | {"late": late}))
+            if any(columns["event"]):
+                totals = _for_ids(connection, sa.select(_d.id, _TOTAL), ids)
+                check_totals(np.array([total or 0.0 for _, total in totals]))
+
+    def _read(self, query: sa.Select[Any]) -> Rows:
+        with self.database.connect() as connection:
+            result = connection.execute(query)
+            names, rows = result.keys(), result.all()
+        columns = zip(*rows, strict=True) if rows else [()] * len(names)
+        return {n: _array(n, c) for n, c in zip(names, columns, strict=True)}
+
+    def _select(self, default: float, *, contexts: bool = True) -> sa.Select[Any]:
+        left_out = {"experiment", "reward", *([] if contexts else ["context"])}
+        columns = [column for column in _d if column.name not in left_out]
+        reward = sa.func.coalesce(_d.reward, _TOTAL, default).label("reward")
+        return sa.select(*columns, reward).where(_d.experiment == self.id)
+
+    def decided_by(self, time: int, default: float, *, contexts: bool) -> Rows:
+        query = self._select(default, contexts=contexts).where(_d.time <= time)
+        rows = self._read(query)
+        order = np.lexsort([rows["id"], rows["time"]])
+        return {name: column[order] for name, column in rows.items()}
+
+    def unlearned(self, time: int, default: float, limit: int) -> Rows:
+        """Return the earliest that were decided by then, with their `n_rewards`."""
+        query = self._select(default).add_columns(_N_REWARDS.label("n_rewards"))
+        query = query.where(_d.learned == 0, _d.time <= time)
+        return self._read(query.order_by(_d.time, _d.id).limit(limit))
+
+    def lesson_after(self, done: int, version: int) -> Rows:
+        """Return those that the first version after `done` learned, up to `version`."""
+        later = sa.select(sa.func.min(_d.learned)).where(
+            _d.experiment == self.id, _d.learned.between(done + 1, version)
+        )
+        is_next = _d.learned == later.correlate(None).scalar_subquery()
+        return self._read(self._select(0.0).where(is_next).order_by(_d.time, _d.id))
+
+    def mark_learned(self, version: int, archive: bytes, rows: Rows) -> None:
+        """Store a model with the mark of what it learned, if no reward came since."""
+        columns = {name: rows[name].tolist() for name in ("reward", "expected")}
+        update = decisions.update().where(_d.id == sa.bindparam("which"))
+        check = sa.select(sa.func.count(), sa.func.sum(_N_REWARDS))
+        check = check.select_from(decisions).where(
+            _d.experiment == self.id, _d.learned == version + 1
+        )
+        with self._change(version, {"current": archive}) as connection:
+            connection.execute(
+                update.values(learned=version + 1),
+                _by_row(columns | {"which": rows["id"].tolist()}),
+            )
+            expected = len(rows["id"]), int(rows["n_rewards"].sum())
+            if tuple(connection.execute(check).one()) != expected:
+                raise Conflict
+
+    def has_learned(self, keys: list[str]) -> bool:
+        query = sa.select(_d.id).where(_d.experiment == self.id, _d.learned > 0)
+        with self.database.connect() as connection:
+            return any(
+                connection.execute(query.where(_d.key.in_(keys[i])).limit(1)).first()
+                for i in batches(len(keys), _PARAMETERS)
+            )
+
+    def erase(self, version: int, archives: dict[str, bytes], keys: list[str]) -> int:
+        """Delete the rows of some keys, and return how many decisions they had."""
+        count, more = 0, experiments.c.erasures + 1
+        with self._change(version, archives, erasures=more) as connection:
+            for i in batches(len(keys), _PARAMETERS):
+                theirs = _d.experiment == self.id, _d.key.in_(keys[i])
+                ids = sa.select(_d.id).where(*theirs)
+                connection.execute(rewards.delete().where(_r.decision.in_(ids)))
+                count += connection.execute(decisions.delete().where(*theirs)).rowcount
+        self.database.purge()
+        return count
+
+
+def _by_row(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    rows = zip(*columns.values(), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def _for_ids(
+    connection: sa.Connection, query: sa.Select[Any], ids: list[int]
+) -> Iterator[Any]:
+    for i in batches(len(ids), _PARAMETERS):
+        yield from connection.execute(query.where(_d.id.in_(ids[i]))).all()
+
+
+def _array(name: str, values: Sequence[Any]) -> Array:
+    if name in ("key", "available", "level", "context"):
+        return np.fromiter(values, object, len(values))
+    kinds = dict.fromkeys(["propensity", "reward", "expected"], "f8")
+    return np.array(values, (kinds | {"held_out": "?"}).get(name, "i8"))

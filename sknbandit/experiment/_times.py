@@ -1,0 +1,64 @@
+"""Moments and spans of time, as whole microseconds."""
+
+from __future__ import annotations
+
+import datetime
+import re
+import time
+from typing import Any
+
+import numpy as np
+
+from .._utils.typing import Array
+from ..evaluation._stamps import read_times
+
+SECOND = 1_000_000
+_UNITS = {"ms": 1e-3, "s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600}
+_UNITS |= {"hour": 3600, "d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
+_SPAN = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})s?", re.IGNORECASE)
+# About the year 5000. A larger number counts something shorter than seconds.
+_LATEST = 1e11
+
+
+def read_window(window: Any) -> int:
+    seconds = window
+    if isinstance(window, str) and (found := _SPAN.fullmatch(window.strip())):
+        seconds = float(found[1]) * _UNITS[found[2].lower()]
+    elif isinstance(window, datetime.timedelta):
+        seconds = window.total_seconds()
+    elif isinstance(window, np.timedelta64):
+        seconds = window / np.timedelta64(1, "s")
+    if not (isinstance(seconds, int | float | np.number) and 1e-6 <= seconds < _LATEST):
+        raise ValueError(
+            "window must be a span of time above 0, such as '2D', '6h', '30min', "
+            f"'10s', a timedelta or a number of seconds; got {window!r}."
+        )
+    return round(float(seconds) * SECOND)
+
+
+def read_moments(now: Any, n: int) -> Array:
+    """Return one for each of `n` entries, given one for all or one for each."""
+    if now is None:
+        return np.full(n, time.time_ns() // 1000)
+    if isinstance(now, str):
+        now = datetime.datetime.fromisoformat(now)
+    times = read_times(now, n) if np.ndim(now) else read_times([now], 1).repeat(n)
+    if times.dtype.kind == "M":
+        return times.astype(np.int64)
+    if np.abs(times).max() > _LATEST:
+        raise ValueError("now must be a datetime, or a number of seconds since 1970.")
+    return (times * SECOND).round().astype(np.int64)
+
+
+def read_moment(now: Any) -> int:
+    if np.ndim(now):
+        raise TypeError("now must be a single datetime or number.")
+    return int(read_moments(now, 1)[0])
+
+
+def in_words(span: float) -> str:
+    for unit in ("day", "hour", "minute", "second"):
+        if (count := span / SECOND / _UNITS[unit]) >= 1:
+            break
+    number = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
+    return f"{number} {unit}{'s' * (number != '1')}"
