@@ -12,8 +12,9 @@ from .evaluation import (
     off_policy_value,
     online_scorer,
 )
-from .experiment import Decisions, Experiment
+from .experiment import Decisions, Experiment, Report
 from .kernels import CNTK, NTK, EmpiricalNTK, GradientFeatures, NeuralTangentsKernel
+from .limits import Limits
 from .persistence import load, save
 from .persistence._names import register as _register_public_names
 from .pipeline import Pipeline, make_pipeline
@@ -73,6 +74,7 @@ __all__ = [
     "InformationGainDisplay",
     "KernelTS",
     "KernelUCB",
+    "Limits",
     "LinUCB",
     "NeuralTS",
     "NeuralTangentsKernel",
@@ -83,6 +85,7 @@ __all__ = [
     "Policy",
     "RegretDisplay",
     "ReplayResult",
+    "Report",
     "SimulationResult",
     "SupCNNUCB",
     "SupCNTKUCB",

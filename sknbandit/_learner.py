@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from ._actions import Actions
 from ._utils.keys import Keys
 from ._utils.typing import Array
+from .limits import Bounds, allocate
 from .models import Feedback, Model, Window
 from .rules._belief import Belief, Rule
 
@@ -86,6 +88,25 @@ class Learner:
             chosen[group.rounds] = group.index[np.arange(len(slates))[:, None], slates]
             self.remember(actions, chosen[group.rounds], belief, slates)
         return chosen, chances
+
+    def allocate(
+        self,
+        actions: Actions,
+        bounds: Bounds,
+        fixed: Array | None = None,
+        seed: Any = None,
+    ) -> tuple[Array, Array]:
+        """Choose among arms within limits; see `limits.allocate`."""
+        actions.count_slots(None)
+        if (belief := self.beliefs(actions)[0]).mean.ndim > 2:
+            raise TypeError(
+                "A Sup policy must make its own draws, so it takes no limits."
+            )
+        if seed is None:
+            seed = (self.uniforms((1, 2))[0] * 2**53).astype(np.int64)
+        fixed = np.full(actions.n_rounds, -1) if fixed is None else fixed
+        rng = np.random.default_rng(seed)
+        return allocate(belief, self.probabilities, bounds, fixed, rng)
 
     def draw(
         self,

@@ -14,7 +14,7 @@ ROOT = Path(sknbandit.__file__).parent
 LAYERS = [
     {"_utils"},
     {"networks", "rules", "_actions"},
-    {"kernels"},
+    {"kernels", "limits"},
     {"models", "environments"},
     {"_learner", "evaluation", "theory"},
     {"policies"},

@@ -31,6 +31,7 @@ MEMBERS = {
 }
 # Users read these, and do not build them: they have attributes, not parameters.
 RESULTS = (
+    sknbandit.Report,
     sknbandit.Decisions,
     sknbandit.OffPolicyEstimate,
     sknbandit.ReplayResult,

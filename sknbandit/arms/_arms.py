@@ -20,6 +20,7 @@ from .._utils.validation import (
     row_labels,
     spelling,
 )
+from ..limits import Bounds, Limits
 from ._features import read_features, read_row
 
 
@@ -113,6 +114,9 @@ class Arms:
             + " it in `arms`, or call add_arm before partial_fit. If it is no longer "
             "on offer, call remove_arm after learning from it, or drop its rounds."
         )
+
+    def bounds(self, limits: Limits, n_rounds: int) -> Bounds:
+        return Bounds.of(limits, self.on_offer, self.number, n_rounds)
 
     def check_logged(self, actions: list[Any]) -> None:
         """Check the log of an estimate, which may have arms that are gone."""

@@ -37,6 +37,7 @@ from ..evaluation._game import Game, Player
 from ..evaluation._log import check_log
 from ..evaluation._off_policy import OffPolicyScorer
 from ..evaluation._slates import NOTHING_SEEN
+from ..limits import Limits
 from ..models import Feedback, has_std
 from ..policies import AutoPolicy, Policy
 from ..policies._base import BasePolicy
@@ -311,6 +312,7 @@ class ArmBandit(Roster, DefaultPart):
         return_proba: bool = False,
         n_rounds: int = 1,
         keys: Data = None,
+        limits: Limits | None = None,
     ) -> Array | tuple[Array, Array]:
         """Choose an arm for each context. This works before any data.
 
@@ -333,6 +335,9 @@ class ArmBandit(Roster, DefaultPart):
             An integer or a string for each round, such as the user's id. The draw then
             depends on it and on `random_state` alone, which must be an integer. So a
             user keeps their choice for as long as its probabilities stand.
+        limits : Limits, default=None
+            What these rounds may use together. The draws then depend on each other, so
+            there can be no `keys`, and no `top_k`.
 
         Returns
         -------
@@ -342,6 +347,15 @@ class ArmBandit(Roster, DefaultPart):
             Their probabilities; with `top_k`, given the earlier slots. Only with
             `return_proba`.
         """
+        if limits is not None:
+            if keys is not None or top_k is not None:
+                raise ValueError("With limits, select takes neither keys nor top_k.")
+            arms, learner, actions = self._offer(X, available, n_rounds)
+            columns, proba = learner.allocate(
+                actions, arms.bounds(limits, actions.n_rounds)
+            )
+            labels, chances = arms.columns[columns], proba[range(len(proba)), columns]
+            return (labels, chances) if return_proba else labels
         if keys is not None:
             check_aligned(X=X, keys=keys)
             keys = check_labels(keys, "keys")

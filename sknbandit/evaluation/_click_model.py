@@ -8,6 +8,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from .._utils.typing import Array
+from ._folds import Folds
 from ._logged import LoggedRounds
 
 # The prior variances of the logit that are tried, until one does worse than the last.
@@ -21,7 +22,7 @@ _SOLVER = {
 }
 
 
-def click_rates(X: Array, logged: LoggedRounds, clicks: Array, folds: Array) -> Array:
+def click_rates(X: Array, logged: LoggedRounds, clicks: Array, folds: Folds) -> Array:
     """Predict each action of each round by a logistic regression on the other folds.
 
     With arms, there are weights that all share, and each arm's own beside them. The
@@ -37,8 +38,8 @@ def click_rates(X: Array, logged: LoggedRounds, clicks: Array, folds: Array) -> 
 
     def cross_fitted(variance: float) -> Array:
         rates = np.empty(game.rewards.shape)
-        for fold in np.unique(folds):
-            train, test = folds[rounds] != fold, folds == fold
+        for others, test in folds:
+            train = others[rounds]
             rates[test] = y[train].mean() if train.any() else 0.5
             if variance and 0 < y[train].sum() < train.sum():
                 model = LogisticRegression(C=variance, **_SOLVER)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._utils.samples import effective_size
 from .._utils.typing import Array
+from ._anytime import anytime_interval
 from ._intervals import Units, upper_bound
 from ._terms import Terms
 
@@ -48,7 +49,7 @@ class OffPolicyEstimate:
     method: str
 
 
-def _reward_range(rewards: Array) -> tuple[float, float]:
+def reward_range(rewards: Array) -> tuple[float, float]:
     """Return the least and the most that a reward is taken to be.
 
     Where a few large rewards make up the spread, larger ones are still to come.
@@ -69,10 +70,16 @@ def _has_long_tail(gaps: Array) -> bool:
 
 
 def interval_of(
-    terms: Terms, units: Units, unseen: float, confidence: float, *, is_lift: bool
+    terms: Terms,
+    units: Units,
+    unseen: float,
+    confidence: float,
+    *,
+    is_lift: bool,
+    anytime: bool,
 ) -> tuple[float, float]:
     """Return that of the mean, if a share `unseen` of choices might earn anything."""
-    found, (low, high) = terms.at(terms.rewards), _reward_range(terms.rewards)
+    found, (low, high) = terms.at(terms.rewards), reward_range(terms.rewards)
     ends, risk = np.array([-math.inf, math.inf]), (1 - confidence) / 2
     if math.isfinite(units.standard_error(found)):
         # What any round's term would have been with the worst luck, and with the best.
@@ -80,6 +87,10 @@ def interval_of(
         most = terms.at(np.where(terms.slopes > 0, high, low)).max()
         ends[0] = -upper_bound(-found, units, -least, risk)
         ends[1] = upper_bound(found, units, most, risk)
+        if anytime:
+            slopes, rewards = terms.slopes[:, 0], terms.rewards.sum(axis=1)
+            always = anytime_interval(found, slopes, rewards, units, confidence)
+            ends[:] = min(ends[0], always[0]), max(ends[1], always[1])
         ends += np.array([-1, 1]) * unseen * (max(high, 0) - min(low, 0))
     if len(units.sizes) > 1 or (low, high) == (0, 1):
         limits = (low - high, high - low) if is_lift else (low, high)

@@ -21,6 +21,13 @@ class Units:
             self.numbers = number_rounds(keys, n_rounds)  # in order of first appearance
         self.sizes = np.bincount(self.numbers)
 
+    def where(self, i: Array) -> Units:
+        """Return those of some of the rounds."""
+        numbers, some = self.numbers[i], Units(None, 0)
+        sizes = np.bincount(numbers)
+        some.numbers, some.sizes = np.cumsum(sizes > 0)[numbers] - 1, sizes[sizes > 0]
+        return some
+
     def sums(self, values: Array) -> Array:
         return np.bincount(self.numbers, values)
 

@@ -12,6 +12,7 @@ from .._utils.steps import parts_for, transform
 from .._utils.typing import Data, Seed
 from .._utils.validation import (
     check_aligned,
+    check_flag,
     check_number,
     check_option,
     check_weights,
@@ -70,6 +71,7 @@ def _estimate(
     confidence: float,
     *,
     is_lift: bool,
+    anytime: bool,
 ) -> OffPolicyEstimate:
     """Estimate the first policy's value, or its lift over the second or the log's."""
     confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
@@ -77,13 +79,15 @@ def _estimate(
     weighed = [Weighed(policy, *data, fresh=True) for policy in policies]
     method, first = scorer.method, weighed[0]
     rewards, units = first.rewards, first.units
+    anytime = check_flag(anytime, "anytime")
+    first.check_counts()
     doubts = [why_wide(each.weights, rewards, units) for each in weighed]
     if doubt := next(filter(None, doubts), None):
         warn(
             f"The log cannot support a sharp estimate, so go by the interval: {doubt}. "
             "Use a longer log, or one with more exploration (epsilon)."
         )
-    modelling = method, scorer.reward_model, scorer.random_state, first.table
+    modelling = method, scorer.reward_model, scorer.random_state, first.table, anytime
     predicted = [first.predicted(*modelling)]
     for each in weighed[1:]:  # with the same reward model, its errors cancel
         is_alike = each.arms == first.arms
@@ -101,7 +105,9 @@ def _estimate(
     unseen = sum(each.unseen(confidence) for each in weighed)
     return OffPolicyEstimate(
         value=float(found.mean()),
-        interval=interval_of(unbiased, units, unseen, confidence, is_lift=is_lift),
+        interval=interval_of(
+            unbiased, units, unseen, confidence, is_lift=is_lift, anytime=anytime
+        ),
         standard_error=units.standard_error(found),
         effective_sample_size=min(
             units.effective_size(each.weights[:, -1]) for each in weighed
@@ -121,12 +127,14 @@ def off_policy_value(
     confidence: float = 0.95,
     rounds: Data = None,
     random_state: Seed = None,
+    anytime: bool = False,
 ) -> OffPolicyEstimate:
     """Estimate the mean reward of a policy as it is, from another policy's log.
 
-    It is an error if the policy is found to have learned from this log. If the log has
-    keys, each key's rounds count as one unit. Where the log says little, the interval
-    is wide, and a warning says why.
+    It is an error if the policy is found to have learned from this log, or if rounds of
+    an arm are found to be missing from it. If the log has keys, each key's rounds count
+    as one unit. Where the log says little, the interval is wide, and a warning says
+    why.
 
     Parameters
     ----------
@@ -163,6 +171,10 @@ def off_policy_value(
         `select` gives them, or else all are positions within their rounds.
     random_state : int, RandomState instance or None, default=None
         Seeds the folds and the reward model.
+    anytime : bool, default=False
+        Whether the interval is to hold however often it is looked at, as the log grows.
+        It is then about 1.6 times as wide. Each round's reward is predicted from
+        earlier rounds alone: by the log's `times`, or else by its order.
 
     Returns
     -------
@@ -182,7 +194,9 @@ def off_policy_value(
     0.8
     """
     scorer = OffPolicyScorer(method, reward_model, clip, as_seed(random_state))
-    return _estimate(scorer, [policy], (X, log, rounds), confidence, is_lift=False)
+    return _estimate(
+        scorer, [policy], (X, log, rounds), confidence, is_lift=False, anytime=anytime
+    )
 
 
 def off_policy_lift(
@@ -197,6 +211,7 @@ def off_policy_lift(
     confidence: float = 0.95,
     rounds: Data = None,
     random_state: Seed = None,
+    anytime: bool = False,
 ) -> OffPolicyEstimate:
     """Estimate how much more a policy earns a round than a baseline, from a log.
 
@@ -215,7 +230,7 @@ def off_policy_lift(
     baseline : estimator, default=None
         Another such policy; by default, the one that made the log. The reward model
         gets the features of `policy`, for both.
-    method, reward_model, clip, confidence, rounds, random_state : as for the value
+    method, reward_model, clip, confidence, rounds, random_state, anytime : any
         See `off_policy_value`.
 
     Returns
@@ -238,7 +253,9 @@ def off_policy_lift(
     """
     scorer = OffPolicyScorer(method, reward_model, clip, as_seed(random_state))
     policies = [policy] if baseline is None else [policy, baseline]
-    return _estimate(scorer, policies, (X, log, rounds), confidence, is_lift=True)
+    return _estimate(
+        scorer, policies, (X, log, rounds), confidence, is_lift=True, anytime=anytime
+    )
 
 
 def off_policy_scorer(

@@ -11,13 +11,13 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from .._utils.random import seeded_copy, substream
+from .._utils.random import seeded_copy
 from .._utils.typing import Array, Data
 from .._utils.validation import NoContext, check_vector, raw_numbers, take_rows
 from ._click_model import click_rates
+from ._folds import Folds
 from ._logged import LoggedRounds
 
-_N_FOLDS = 5
 # With fewer rows than this, an arm is predicted by the mean reward of all arms.
 _FEWEST = 10
 
@@ -31,7 +31,9 @@ def _predicts(model: Any) -> bool:
     return hasattr(model, "predict") and not isinstance(model, type)
 
 
-def cross_fitted(model: Any, table: Data, logged: LoggedRounds, seed: int) -> Array:
+def cross_fitted(
+    model: Any, table: Data, logged: LoggedRounds, folds: Folds, seed: int
+) -> Array:
     """Predict each action of each round, by a model that has not seen its unit.
 
     With arms, and but for the default on clicks, each has a model of its own.
@@ -39,8 +41,6 @@ def cross_fitted(model: Any, table: Data, logged: LoggedRounds, seed: int) -> Ar
     if type(table) is NoContext:
         table = np.ones((len(table), 1))
     game, rewards = logged.game, logged.log.rewards
-    order = substream(seed, "folds").permutation(len(logged.units.sizes))
-    folds = order[logged.units.numbers] % _N_FOLDS
     if model is None:
         table = raw_numbers(table)
         gaps = SimpleImputer(add_indicator=True, keep_empty_features=True)
@@ -66,8 +66,7 @@ def cross_fitted(model: Any, table: Data, logged: LoggedRounds, seed: int) -> Ar
             found = fitted.predict(X)
         return check_vector(found, "The reward model's prediction").reshape(rows.shape)
 
-    for fold in np.unique(folds):
-        test, others = folds == fold, folds != fold
+    for others, test in folds:
         predictions[test] = rewards[others].mean() if others.any() else 0.0
         if game.arms is None and others.sum() >= _FEWEST:
             predictions[test] = predict(np.flatnonzero(others), game.index[test])

@@ -12,7 +12,9 @@ from sklearn.pipeline import Pipeline
 
 from .._utils.steps import has_arms, parts_for, transform
 from .._utils.typing import Array, Data
-from .._utils.validation import as_table
+from .._utils.validation import as_table, number_labels
+from ._counts import lost_rounds
+from ._folds import at_random, in_turn
 from ._intervals import upper_bound
 from ._leakage import check_fresh
 from ._logged import LoggedRounds, read_slots
@@ -61,6 +63,7 @@ class Weighed:
                 "`arms` with the label of each of its columns."
             )
         log, self.slots = read_slots(last if has_arms(last) else None, X, y, rounds)
+        self.times = log.times
         arms, self.units = self.slots[0].game.arms, self.slots[0].units
         self.arms = None if arms is None else arms.tolist()
         logged = np.transpose([s.log.required_propensities() for s in self.slots])
@@ -87,6 +90,25 @@ class Weighed:
         ]
         return np.transpose(columns)
 
+    def check_counts(self) -> None:
+        """Raise if the first slot lacks rounds of an arm."""
+        if self.arms is None:
+            return
+        slot = self.slots[0]
+        labels = list(dict.fromkeys(slot.log.actions))
+        numbers, places = number_labels(labels), number_labels(self.arms)
+        arms = np.array([numbers[action] for action in slot.log.actions])
+        available = np.ones((len(arms), len(labels)), dtype=bool)
+        for k, label in enumerate(labels if slot.game.available is not None else []):
+            if label in places:  # of the others, the policy has read no mask
+                available[:, k] = slot.game.available[:, places[label]]  # type: ignore[index]
+        chances = slot.log.required_propensities()
+        if lost := lost_rounds(arms, chances, available, self.units, labels):
+            raise ValueError(
+                f"{lost} Restore them, or correct the propensities. If users keep "
+                "their arm, give make_log their `keys`."
+            )
+
     def clipped(self, clip: float | None) -> Array:
         return self.weights if clip is None else np.minimum(self.weights, clip)
 
@@ -103,14 +125,17 @@ class Weighed:
         return total
 
     def predicted(
-        self, method: str, model: Any, seed: int, features: Data
+        self, method: str, model: Any, seed: int, features: Data, anytime: bool = False
     ) -> list[Array]:
         """Return each slot's expected reward for every action, if it is needed."""
         if method == "dm" and len(self.slots) > 1:
             raise ValueError("The method 'dm' is not for slates. Use 'dr' or 'snips'.")
         table = self.slots[0].game.table if isinstance(model, Pipeline) else features
         slots = self.slots if method in ("dm", "dr") else []
-        return [cross_fitted(model, table, slot, seed) for slot in slots]
+        folds = (
+            in_turn(self.units, self.times) if anytime else at_random(self.units, seed)
+        )
+        return [cross_fitted(model, table, slot, folds, seed) for slot in slots]
 
     def terms(self, method: str, clip: float | None, predicted: list[Array]) -> Terms:
         weights, rewards = self.clipped(clip), self.rewards

@@ -2,5 +2,6 @@
 
 from ._choices import Decisions
 from ._experiment import Experiment
+from ._report import Report
 
-__all__ = ["Decisions", "Experiment"]
+__all__ = ["Decisions", "Experiment", "Report"]

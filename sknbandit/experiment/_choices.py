@@ -11,6 +11,7 @@ from .._utils.keys import Keys
 from .._utils.typing import Array, Data
 from .._utils.validation import take_rows
 from ..arms import ArmBandit
+from ..limits import Limits
 from ._settings import Settings
 
 
@@ -73,41 +74,60 @@ class Chosen(NamedTuple):
         return columns
 
 
-def choose(
-    bandit: ArmBandit,
-    settings: Settings,
-    table: Data,
-    units: list[str],
-    mask: Array | None,
-    top_k: int | None,
-) -> Chosen:
-    """Choose. A round's draws depend on the seed and on the name of its unit alone."""
-    arms, n, share = bandit._on_offer(), len(units), settings.holdout
-    held, levels = np.zeros(n, dtype=bool), None
+class Request(NamedTuple):
+    table: Data  # after the transformers
+    units: list[str]  # a name for each round, on which its draws depend
+    mask: Array | None
+    top_k: int | None
+    limits: Limits | None
+    first_id: int
+
+
+def choose(bandit: ArmBandit, settings: Settings, request: Request) -> Chosen:
+    arms, mask, share = bandit._on_offer(), request.mask, settings.holdout
+    n, levels = len(request.units), None
+    fixed = np.full(n, -1)  # the control's column, in the hold-out
     if share:
         control = arms.offered.index(settings.control)  # type: ignore[arg-type]
-        _check_holdout(mask, control, top_k)
-        race = Keys.of(units, n, {-1: None, -2: None}, settings.seed)
-        held = race.pick(np.array([[1 - share, share]]), slice(None), 0) == 1
-    labels, chances = bandit.select(
-        table, available=mask, top_k=top_k, keys=units, return_proba=True
-    )
-    numbers = arms.number(list(labels.ravel())).reshape(n, -1)
-    chances = chances.reshape(n, -1)
-    if (waiting := vars(bandit).get("_decisions")) is not None:  # a Sup policy's
-        rows = bandit._rows(table).repeat(numbers.shape[1], axis=0)
-        with waiting.claim(rows, numbers.ravel()) as levels:
-            levels[held.repeat(numbers.shape[1])] = 1
-    if held.any():
-        i = np.flatnonzero(held)
-        some = None if mask is None else mask[i]
-        proba = bandit.select_proba(take_rows(table, i), available=some)
-        numbers[i], chances[i, 0] = settings.control, proba[:, control]
+        _check_holdout(mask, control, request.top_k)
+        race = Keys.of(request.units, n, {-1: None, -2: None}, settings.seed)
+        fixed[race.pick(np.array([[1 - share, share]]), slice(None), 0) == 1] = control
+    if request.limits is None:
+        numbers, chances, levels = _one_by_one(bandit, request, fixed)
+    elif request.top_k is not None:
+        raise ValueError("With limits, there can be no top_k.")
+    else:
+        _, learner, actions = bandit._offer(request.table, mask, 1)
+        bounds, seed = arms.bounds(request.limits, n), [settings.seed, request.first_id]
+        columns, proba = learner.allocate(actions, bounds, fixed, seed)
+        numbers = np.take(arms.offered, columns[:, None])
+        chances = np.take_along_axis(proba, columns[:, None], 1)
     offer = np.zeros((1 if mask is None else n, len(arms.labels)), dtype=bool)
     offer[:, arms.offered] = True if mask is None else mask
     offers = [row.tobytes() for row in np.packbits(offer, axis=1)]
     chances = (1 - share) * chances + share * (numbers == settings.control)
-    return Chosen(numbers, chances, levels, held, offers * (n // len(offers)))
+    return Chosen(numbers, chances, levels, fixed >= 0, offers * (n // len(offers)))
+
+
+def _one_by_one(
+    bandit: ArmBandit, request: Request, fixed: Array
+) -> tuple[Array, Array, Array | None]:
+    """Return the arms, the bandit's chances of them, and a Sup policy's levels."""
+    (table, units, mask, top_k, *_), arms = request, bandit._on_offer()
+    labels, chances = bandit.select(
+        table, available=mask, top_k=top_k, keys=units, return_proba=True
+    )
+    numbers = arms.number(list(labels.ravel())).reshape(len(units), -1)
+    chances, levels = chances.reshape(numbers.shape), None
+    if (waiting := vars(bandit).get("_decisions")) is not None:
+        rows = bandit._rows(table).repeat(top_k or 1, axis=0)
+        with waiting.claim(rows, numbers.ravel()) as levels:
+            levels[fixed.repeat(top_k or 1) >= 0] = 1
+    if len(i := np.flatnonzero(fixed >= 0)):
+        some = None if mask is None else mask[i]
+        proba = bandit.select_proba(take_rows(table, i), available=some)
+        numbers[i], chances[i, 0] = arms.offered[fixed[i[0]]], proba[:, fixed[i[0]]]
+    return numbers, chances, levels
 
 
 def _check_holdout(mask: Array | None, control: int, top_k: int | None) -> None:

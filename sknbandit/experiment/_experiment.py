@@ -16,14 +16,18 @@ from .._utils.validation import (
     check_aligned,
     check_integer,
     check_length,
+    check_number,
     known_names,
 )
 from ..arms._available import read_available
-from ._choices import Decisions, choose
+from ..limits import Limits
+from ._choices import Decisions, Request, choose
 from ._conflicts import until_done
 from ._contexts import Layout
 from ._learning import forget, learn
 from ._lessons import as_log
+from ._report import Report
+from ._reporting import report_of
 from ._rewards import read_rewards, read_texts
 from ._settings import Settings, last_step
 from ._shelf import Shelf
@@ -139,6 +143,7 @@ class Experiment:
         available: Data = None,
         n_rounds: int = 1,
         top_k: int | None = None,
+        limits: Limits | None = None,
         now: Any = None,
     ) -> Decisions:
         """Choose an arm for each context by the newest model, and store the choices.
@@ -157,6 +162,9 @@ class Experiment:
         top_k : int, default=None
             Choose so many different arms in each round, each with an id of its own. It
             must be the same in every call.
+        limits : Limits, default=None
+            What these rounds may use together, the hold-out included. A key then keeps
+            its place in or out of the hold-out, but not its arm.
         now : datetime, str or float, default=None
             The time, if it is not the clock's. A datetime without a zone is in UTC,
             text is in ISO 8601, and a number counts the seconds since 1970.
@@ -174,7 +182,7 @@ class Experiment:
             check_aligned(X=X, keys=keys)
             keys = read_texts(keys if np.ndim(keys) else [keys], "keys")
             n_rounds = len(keys) if n_rounds == 1 else n_rounds
-        request = X, keys, available, n_rounds, top_k, time
+        request = X, keys, available, n_rounds, top_k, limits, time
         return until_done(lambda: self._decide(*request))
 
     def _decide(
@@ -184,6 +192,7 @@ class Experiment:
         available: Data,
         n_rounds: int,
         top_k: int | None,
+        limits: Limits | None,
         time: int,
     ) -> Decisions:
         version, _, old, bandit = self._shelf.newest()
@@ -200,8 +209,10 @@ class Experiment:
         else:
             check_length(keys, "keys", n)
             units = [f"{self.name} {key}" for key in keys]
-        table = transform(steps, table)
-        chosen = choose(last, self._settings, table, units, mask, top_k)
+        request = Request(
+            transform(steps, table), units, mask, top_k, limits, ids[0, 0]
+        )
+        chosen = choose(last, self._settings, request)
         columns = chosen.columns(ids, keys, contexts, time)
         text = None if layout is old else layout.dumps()
         self._record.add_decisions(columns, version, text)
@@ -277,6 +288,31 @@ class Experiment:
                 "still waiting for their rewards."
             )
         return as_log(bandit, layout, rows)
+
+    def report(self, *, confidence: float = 0.95, now: Any = None) -> Report:
+        """Tell whether the bandit works, which arm is best, and what is amiss.
+
+        It covers the decisions whose window has closed, and is safe to read every day.
+
+        Parameters
+        ----------
+        confidence : float, default=0.95
+            The chance that an interval holds the truth at all times.
+        now : datetime, str or float, default=None
+            As in `decide`.
+
+        Returns
+        -------
+        report : Report
+            Print it, or call its `to_html`.
+        """
+        confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
+        time, record, settings = read_moment(now), self._record, self._settings
+        end, default = time - settings.window, settings.default_reward
+        rows = record.decided_by(end, default, contexts=False)
+        arms = last_step(self._shelf.newest().bandit)._all_arms()
+        counts = record.count_rewards(time)
+        return report_of(self.name, rows, counts, arms, settings, confidence, time)
 
     def add_arm(self, arm: Any, features: Data = None) -> Self:
         """Offer a new arm in every process; see `ArmBandit.add_arm`.

@@ -210,6 +210,17 @@ class Record:
             if tuple(connection.execute(check).one()) != expected:
                 raise Conflict
 
+    def count_rewards(self, time: int) -> tuple[int, int]:
+        """Count the events up to a time that came only late, and the others."""
+        is_late = sa.func.min(sa.cast(_r.late, sa.Integer)).label("late")
+        events = sa.select(is_late).where(_r.decision == _d.id, _r.time <= time)
+        events = events.where(_d.experiment == self.id).group_by(_r.decision, _r.event)
+        late = events.subquery().c.late
+        with self.database.connect() as connection:
+            query = sa.select(late, sa.func.count()).group_by(late)
+            counts = {row[0]: row[1] for row in connection.execute(query)}
+        return counts.get(1, 0), counts.get(0, 0)
+
     def has_learned(self, keys: list[str]) -> bool:
         query = sa.select(_d.id).where(_d.experiment == self.id, _d.learned > 0)
         with self.database.connect() as connection:

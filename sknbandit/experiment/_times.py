@@ -12,7 +12,7 @@ import numpy as np
 from .._utils.typing import Array
 from ..evaluation._stamps import read_times
 
-SECOND = 1_000_000
+SECOND, DAY = 1_000_000, 86_400_000_000
 _UNITS = {"ms": 1e-3, "s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600}
 _UNITS |= {"hour": 3600, "d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
 _SPAN = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})s?", re.IGNORECASE)

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -19,6 +18,7 @@ import numpy as np
 from numba import types
 from numpy.polynomial import chebyshev
 
+from .._utils.compiled import OPTIONS, compiled
 from .._utils.forks import no_fork
 from .._utils.typing import Array
 
@@ -49,20 +49,6 @@ _OUTPUT = types.float64[:, ::1]
 _MATRIX = types.Array(types.float64, 2, "C", readonly=True)
 _VECTOR = types.Array(types.float64, 1, "C", readonly=True)
 _INDEX = types.Array(types.int64, 2, "C", readonly=True)
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-
-
-def _compiled(*arguments: Any) -> Callable[[Any], Any]:
-    """Compile for one signature, and keep the code on disk where that is allowed."""
-
-    def decorate(function: Any) -> Any:
-        build = functools.partial(numba.njit, types.void(*arguments), **_OPTIONS)
-        try:
-            return build(nogil=True, cache=True)(function)
-        except (RuntimeError, OSError):  # neither the package nor the home is writable
-            return build(nogil=True)(function)
-
-    return decorate
 
 
 @functools.cache
@@ -83,7 +69,7 @@ def half_angle_series(depth: int) -> Array:
     return chebyshev.cheb2poly(chebyshev.chebfit(v, t, _N_TERMS - 1))
 
 
-@numba.njit(**_OPTIONS)
+@numba.njit(**OPTIONS)
 def _next_layer(t: Any, angle: Any) -> tuple[Any, Any]:
     """Take a step of the recursion on the angle, which keeps small angles exact."""
     gap = 2.0 * np.sin(angle / 2) ** 2  # 1 - cos(angle), without cancellation
@@ -92,7 +78,7 @@ def _next_layer(t: Any, angle: Any) -> tuple[Any, Any]:
     return t, 2.0 * np.arcsin(np.sqrt(np.abs(gap) / 2))
 
 
-@numba.njit(inline="always", **_OPTIONS)
+@numba.njit(inline="always", **OPTIONS)
 def _arccos_factor(w: float) -> float:
     """Horner's rule, unrolled, in three chains that run side by side."""
     c, x = _ARCCOS, w * w * w
@@ -102,7 +88,7 @@ def _arccos_factor(w: float) -> float:
     return p0 + w * (p1 + w * p2)
 
 
-@numba.njit(**_OPTIONS)
+@numba.njit(**OPTIONS)
 def _layer_by_layer(t: Array, depth: int) -> None:
     """Turn the cosines in `t` into the NTK of unit vectors, at any depth."""
     s = t.copy()
@@ -118,7 +104,7 @@ def _layer_by_layer(t: Array, depth: int) -> None:
             t[j] = cosine + t[j] * both_active
 
 
-@numba.njit(**_OPTIONS)
+@numba.njit(**OPTIONS)
 def _all_layers(u: Array, t: Array, depth: int, series: Array) -> None:
     """Write the NTK of the cosines `u` to `t`; see `half_angle_series`."""
     if not len(series):
@@ -139,7 +125,7 @@ def _all_layers(u: Array, t: Array, depth: int, series: Array) -> None:
         t[j] = p0 + v * p1 + v2 * (p2 + v * p3)
 
 
-@numba.njit(**_OPTIONS)
+@numba.njit(**OPTIONS)
 def _from_vectors(a: Array, b: Array, depth: int) -> float:
     """The same recursion on the angle, for nearly equal or opposite unit vectors."""
     apart = together = 0.0
@@ -155,7 +141,7 @@ def _from_vectors(a: Array, b: Array, depth: int) -> float:
     return t
 
 
-@_compiled(_OUTPUT, _MATRIX, _MATRIX, _VECTOR, _VECTOR, _INT, _VECTOR, _FLOAT)
+@compiled(_OUTPUT, _MATRIX, _MATRIX, _VECTOR, _VECTOR, _INT, _VECTOR, _FLOAT)
 def dense(
     K: Array,
     A: Array,
@@ -185,7 +171,7 @@ def dense(
                 u[j] = (t[j] - offset) * (amplitude * scale[j])
 
 
-@_compiled(_OUTPUT, _MATRIX, _INT)
+@compiled(_OUTPUT, _MATRIX, _INT)
 def times_slope(G: Array, U: Array, depth: int) -> None:
     """Multiply `G` by ``t'(U)``, as `_recursion.value_and_slope` gives it."""
     s, ds = np.empty(U.shape[1]), np.empty(U.shape[1])
@@ -214,7 +200,7 @@ def _weighted_sum(values: Array, weights: Array) -> float:
     return total
 
 
-@_compiled(_FLOAT[::1], _MATRIX, _MATRIX, _VECTOR, _VECTOR, _INT, _VECTOR, _FLOAT)
+@compiled(_FLOAT[::1], _MATRIX, _MATRIX, _VECTOR, _VECTOR, _INT, _VECTOR, _FLOAT)
 def one_row(
     K: Array,
     A: Array,
@@ -231,7 +217,7 @@ def one_row(
     dense(K.reshape(1, -1), A, B, a, b, depth, series, offset)
 
 
-@numba.njit(**_OPTIONS)
+@numba.njit(**OPTIONS)
 def _shifted(z: Array, shape: Array, shift: Array) -> Array:
     """Return ``[image[p + shift], bias]`` for ``z = [image[p], bias]``."""
     height, width, channels = shape[0], shape[1], shape[2]
@@ -281,4 +267,4 @@ def pooled() -> Any:
     """Return `_pooled`, compiled: only the users of the CNTK wait for that."""
     arrays = _OUTPUT, _MATRIX, _MATRIX, _MATRIX, _INDEX, _VECTOR, _INDEX
     with no_fork:
-        return _compiled(*arrays, _INT, _VECTOR)(_pooled)
+        return compiled(*arrays, _INT, _VECTOR)(_pooled)

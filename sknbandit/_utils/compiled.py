@@ -1,0 +1,24 @@
+"""Compiling a loop with numba, which importing this module imports."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+def compiled(*arguments: Any) -> Callable[[Any], Any]:
+    """Compile for one signature, and keep the code on disk where that is allowed."""
+
+    def decorate(function: Any) -> Any:
+        build = functools.partial(numba.njit, numba.void(*arguments), **OPTIONS)
+        try:
+            return build(nogil=True, cache=True)(function)
+        except (RuntimeError, OSError):  # neither the package nor the home is writable
+            return build(nogil=True)(function)
+
+    return decorate

@@ -1,0 +1,187 @@
+"""What the record shows of the arms, and of the bandit against its baseline."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._utils.typing import Array
+from ..evaluation._anytime import anytime_interval, boundary
+from ..evaluation._estimates import OffPolicyEstimate, reward_range
+from ..evaluation._intervals import Units, upper_bound
+from ._choices import offers_of
+from ._lessons import units_of
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """The closed decisions in order of time; of a slate, the first slot."""
+
+    time: Array
+    arm: Array
+    propensity: Array
+    reward: Array
+    expected: Array  # by a model that had learned only earlier rounds
+    held_out: Array
+    available: Array  # by round and arm
+    units: Units
+
+    @classmethod
+    def of(cls, rows: dict[str, Array], n_arms: int) -> Rounds:
+        rows = {name: column[rows["slot"] == 0] for name, column in rows.items()}
+        masks, which = offers_of(rows["available"], n_arms)
+        keys = units_of(rows)
+        return cls(
+            *(rows[name] for name in ("time", "arm", "propensity", "reward")),
+            _calibrated(rows["expected"], rows["reward"]),
+            rows["held_out"],
+            masks[which],
+            Units(None if keys is None else np.array(keys, object), len(which)),
+        )
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def where(self, i: Array) -> Rounds:
+        if i.all():
+            return self
+        arrays = {name: v[i] for name, v in vars(self).items() if name != "units"}
+        return replace(self, **arrays, units=self.units.where(i))
+
+    def weights(self, arm: int) -> Array:
+        return (self.arm == arm) / self.propensity
+
+
+def _calibrated(expected: Array, rewards: Array) -> Array:
+    """Keep as much of the predictions as lessens the variance, as CUPED does."""
+    if not (is_known := ~np.isnan(expected)).any():
+        return np.zeros(len(rewards))
+    gaps = np.where(is_known, expected - expected[is_known].mean(), 0.0)
+    return gaps * np.clip(gaps @ rewards / (gaps @ gaps or 1.0), 0, 1)
+
+
+def contrast(
+    rounds: Rounds, first: Array, second: Array | None, confidence: float
+) -> OffPolicyEstimate:
+    """Estimate the mean reward under some importance weights, less that of others."""
+    signed = [(1, first)] if second is None else [(1, first), (-1, second)]
+    value, ends, error = math.nan, np.array([-math.inf, math.inf]), math.inf
+    if all(weights.any() for _, weights in signed):
+        residuals = rounds.reward - rounds.expected
+        terms = np.full(len(rounds), rounds.expected.mean() * (second is None))
+        slopes, unseen = np.zeros(len(rounds)), 0.0
+        for sign, weights in signed:
+            unseen += unseen_share(weights, rounds.units)
+            weights = weights / weights.mean()
+            mean = np.mean(weights * residuals)
+            terms += sign * (mean + weights * (residuals - mean))
+            slopes += sign * weights
+        value, error = float(terms.mean()), rounds.units.standard_error(terms)
+        if np.ptp(rounds.reward):
+            ends[:] = anytime_interval(
+                terms, slopes, residuals, rounds.units, confidence
+            )
+        if unseen:
+            ends += np.array([-1, 1]) * unseen * np.ptp(reward_range(rounds.reward))
+    if len(rounds) and are_clicks(rounds.reward):
+        ends = ends.clip(0 if second is None else -1, 1)
+    size = min(rounds.units.effective_size(w) if w.any() else 0.0 for _, w in signed)
+    return OffPolicyEstimate(
+        value=value,
+        interval=(float(ends[0]), float(ends[1])),
+        standard_error=error,
+        effective_sample_size=size,
+        method="dr",
+    )
+
+
+def are_clicks(rewards: Array) -> bool:
+    return bool((rewards * rewards == rewards).all())
+
+
+def unseen_share(weights: Array, units: Units) -> float:
+    """If a choice plainly had no chance in some rounds, return their share at most."""
+    lacking, margin = 1 - weights.mean(), 3 * units.standard_error(weights)
+    if lacking <= margin or upper_bound(weights, units, weights.max(), 1e-3) >= 1:
+        return 0.0
+    return min(lacking + margin, 1.0)
+
+
+def lift_of(
+    rounds: Rounds, control: int | None, holdout: float, confidence: float
+) -> OffPolicyEstimate:
+    if holdout:
+        held = rounds.held_out
+        return contrast(rounds, ~held / (1 - holdout), held / holdout, confidence)
+    if control is None:
+        baseline = 1 / rounds.available.sum(axis=1) / rounds.propensity
+    else:
+        rounds = rounds.where(rounds.available[:, control])
+        baseline = rounds.weights(control)
+    return contrast(rounds, np.ones(len(rounds)), baseline, confidence)
+
+
+def value_of(rounds: Rounds, arm: int, confidence: float) -> OffPolicyEstimate:
+    rounds = rounds.where(rounds.available[:, arm])
+    return contrast(rounds, rounds.weights(arm), None, confidence)
+
+
+@dataclass(frozen=True)
+class Race:
+    """The arm that leads, and its lead over each other arm on offer."""
+
+    leader: int
+    leads: dict[int, OffPolicyEstimate]
+    confidence: float  # of each lead, since any of the arms might have come to lead
+
+    @classmethod
+    def of(cls, rounds: Rounds, values: dict[int, Any], confidence: float) -> Race:
+        """Two arms are compared on the rounds in which both were available."""
+        confidence = 1 - (1 - confidence) / len(values)
+
+        def lead(a: int, b: int) -> OffPolicyEstimate:
+            both = rounds.where(rounds.available[:, a] & rounds.available[:, b])
+            return contrast(both, both.weights(a), both.weights(b), confidence)
+
+        best = max(values, key=lambda k: np.nan_to_num(values[k].value, nan=-math.inf))
+        for _ in range(3):  # an arm that came at a bad time may beat the best average
+            race = cls(
+                best, {k: lead(best, k) for k in values if k != best}, confidence
+            )
+            if not (ahead := [k for k, found in race.leads.items() if found.value < 0]):
+                break
+            best = min(ahead, key=lambda k: race.leads[k].value)
+        return race
+
+    @property
+    def is_won(self) -> bool:
+        lows = [found.interval[0] for found in self.leads.values()]
+        return bool(lows) and min(lows) > 0
+
+    def chances(self, values: dict[int, Any], rounds: Rounds) -> dict[int, float]:
+        """Return each arm's chance of being the best, if all were alike beforehand."""
+        arms, noise = [self.leader, *self.leads], float(rounds.reward.std()) or 1.0
+        means = np.nan_to_num([0.0, *(-found.value for found in self.leads.values())])
+        widths = np.array([np.ptp(values[arm].interval) for arm in arms])
+        counts = np.maximum(rounds.available[:, arms].sum(axis=0), 1).tolist()
+        z = np.array([boundary(count, self.plain) for count in counts])
+        stds = np.minimum(widths / 2 / z, noise) + 1e-12 * noise
+        return dict(zip(arms, _chances_of_highest(means, stds).tolist(), strict=True))
+
+    @property
+    def plain(self) -> float:
+        """The confidence of a single arm's interval."""
+        return 1 - (1 - self.confidence) * (len(self.leads) + 1)
+
+
+def _chances_of_highest(means: Array, stds: Array) -> Array:
+    quantiles = special.ndtri((np.arange(200) + 0.5) / 200)
+    chances = np.empty(len(means))
+    for k, (mean, std) in enumerate(zip(means, stds, strict=True)):
+        below = special.ndtr(((mean + std * quantiles)[:, None] - means) / stds)
+        chances[k] = np.delete(below, k, axis=1).prod(axis=1).mean()
+    return chances / chances.sum()

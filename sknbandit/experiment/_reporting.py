@@ -1,0 +1,125 @@
+"""From the record's rows to a report."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._utils.typing import Array
+from .._utils.validation import label_array
+from ..arms._arms import Arms
+from ..evaluation._counts import lost_rounds
+from . import _problems
+from ._advice import advice_on
+from ._contrasts import Race, Rounds, are_clicks, lift_of, value_of
+from ._report import Report
+from ._settings import Settings
+from ._times import in_words
+from ._wording import History, Story, cells, lift_in_words, period
+
+# The plots have at most so many points in time.
+_N_POINTS = 30
+
+
+def report_of(
+    name: str,
+    rows: dict[str, Array],
+    n_rewards: tuple[int, int],
+    arms: Arms,
+    settings: Settings,
+    confidence: float,
+    now: int,
+) -> Report:
+    """`n_rewards` counts the late ones and the others."""
+    labels, offered, window = arms.labels, arms.offered, settings.window
+    rounds = Rounds.of(rows, len(labels))
+    lift = lift_of(rounds, settings.control, settings.holdout, confidence)
+    values = {arm: value_of(rounds, arm, confidence) for arm in range(len(labels))}
+    problems, winner, chances = [], None, dict.fromkeys(offered, math.nan)
+    advice = f"Each decision counts once it is {in_words(window)} old. None is yet."
+    if len(rounds) and offered:
+        race = Race.of(rounds, {arm: values[arm] for arm in offered}, confidence)
+        chances, advice = race.chances(values, rounds), advice_on(race, rounds, labels)
+        logged = rounds.arm, rounds.propensity, rounds.available, rounds.units
+        if lost := lost_rounds(*logged, labels):
+            problems, advice = [lost], "With rounds missing, no winner can be named."
+        elif race.is_won:
+            winner = race.leader
+            advice = (
+                f"If everyone is to get the same, choose {labels[winner]!r}: it beats "
+                "each of the others by more than luck explains."
+            )
+        problems += _problems.late_rewards(*n_rewards, settings)
+        problems += _problems.stopped_rewards(rounds, labels, offered, settings)
+        problems += _problems.stopped_learner(
+            rows["time"], rows["learned"], now - window, window
+        )
+        problems += _problems.untried_arms(rounds, labels, offered)
+    table = _table(labels, rounds, values, chances)
+    is_rate = bool(len(rounds)) and are_clicks(rounds.reward)
+    baseline = "a choice at random"
+    if settings.control is not None:
+        baseline = f"giving everyone {labels[settings.control]!r}"
+    about = period(rounds.time, rounds.held_out, has_slots=bool(rows["slot"].any()))
+    story = Story(
+        name,
+        about,
+        *lift_in_words(lift, baseline, is_rate),
+        "Not yet." if winner is None else f"Yes: {labels[winner]!r}.",
+        advice,
+        problems,
+        cells(table, offered, is_rate),
+        baseline,
+        confidence,
+        _history(rounds, settings, confidence, is_rate),
+    )
+    return Report(
+        lift=lift,
+        arms=table,
+        winner=None if winner is None else labels[winner],
+        advice=advice,
+        problems=problems,
+        _story=story,
+    )
+
+
+def _table(
+    labels: list[Any], rounds: Rounds, values: dict[int, Any], chances: dict[int, float]
+) -> Array:
+    counts = np.bincount(rounds.arm, minlength=len(labels))
+    columns = {"arm": label_array(labels), "rounds": counts}
+    columns["share"] = counts / max(len(rounds), 1)
+    found = np.transpose([[e.value, *e.interval] for e in values.values()])
+    columns |= dict(zip(("reward", "low", "high"), found, strict=True))
+    columns["best"] = np.array([chances.get(arm, math.nan) for arm in values])
+    table = np.empty(len(labels), [(name, v.dtype) for name, v in columns.items()])
+    for name, column in columns.items():
+        table[name] = column
+    return table
+
+
+def _history(
+    rounds: Rounds, settings: Settings, confidence: float, is_rate: bool
+) -> History | None:
+    """Return the lift up to some moments, and the shares since the moment before."""
+    if len(times := np.unique(rounds.time)) < 2:
+        return None
+    if len(times) > _N_POINTS:
+        ends = np.linspace(times[0], times[-1], _N_POINTS + 1)[1:].round().astype(int)
+        times = np.unique(times[times.searchsorted(ends + 1, "right") - 1])
+    lifts = [
+        lift_of(
+            rounds.where(rounds.time <= t),
+            settings.control,
+            settings.holdout,
+            confidence,
+        )
+        for t in times
+    ]
+    counts = np.zeros((len(times), rounds.available.shape[1]))
+    np.add.at(counts, (times.searchsorted(rounds.time), rounds.arm), 1)
+    bands = np.array([[lift.value, *lift.interval] for lift in lifts])
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    return History(times, bands * (1000 if is_rate else 1), shares, is_rate)
