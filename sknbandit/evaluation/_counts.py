@@ -14,8 +14,8 @@ import numpy as np
 from .._utils.typing import Array
 from ._intervals import Units, upper_bound
 
-# The chance of accusing a clean log.
-_RISK = 1e-3
+# The chance of accusing a clean log, at most.
+_RISK = 0.006
 
 
 def lost_rounds(
@@ -42,7 +42,7 @@ def lost_rounds(
         contrast = terms / due.mean()
         contrast -= (weights * (arms == k) - available[:, k]) / available[:, k].mean()
         if (
-            contrast.mean() > 3 * units.standard_error(contrast)
+            contrast.mean() > 2.5 * units.standard_error(contrast)
             and upper_bound(-terms, units, due.max(), _RISK / n_arms) < 0
         ):
             return (
