@@ -42,6 +42,7 @@ from .policies import (
     SupNNUCB,
     SupNTKUCB,
 )
+from .regression import NTKClassifier, NTKRegressor
 from .simulation import (
     Comparison,
     ReplayResult,
@@ -76,6 +77,8 @@ __all__ = [
     "KernelUCB",
     "Limits",
     "LinUCB",
+    "NTKClassifier",
+    "NTKRegressor",
     "NeuralTS",
     "NeuralTangentsKernel",
     "NeuralUCB",

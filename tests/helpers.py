@@ -38,6 +38,7 @@ def small(kind, **params):
 PUBLIC = [getattr(sknbandit, name) for name in sknbandit.__all__]
 ESTIMATORS = [k for k in PUBLIC if isinstance(k, type) and issubclass(k, BaseEstimator)]
 POLICIES = [k for k in ESTIMATORS if issubclass(k, RegressorMixin)]
+POLICIES.remove(sknbandit.NTKRegressor)
 
 
 def around(estimator, *, has_std):

@@ -39,6 +39,8 @@ def models():
         "ArmBandit": bandit,
         "BanditClassifier": sb.BanditClassifier(ntk).fit(X[:20], Y[:20] > 0),
         "GradientFeatures": sb.GradientFeatures(width=4, random_state=0).fit(X),
+        "NTKClassifier": sb.NTKClassifier().fit(X[:20], Y[:20] > 0),
+        "NTKRegressor": sb.NTKRegressor(budget=8, random_state=0).fit(X, Y),
         "Pipeline": small(sb.Pipeline).fit(X[:9], Y[:9]),
     }
     own = sb.ArmBandit(OwnPolicy(epsilon=0.5), random_state=0)
@@ -66,6 +68,10 @@ def carry_on(model):
     """Return choices, and numbers before and after more learning."""
     if isinstance(model, sb.GradientFeatures):
         return [], model.transform(X[:1]).ravel().tolist()
+    if isinstance(model, sb.NTKClassifier):
+        return model.predict(X).tolist(), model.predict_proba(X[:2]).ravel().tolist()
+    if isinstance(model, sb.NTKRegressor):
+        return [], np.ravel(model.predict(X[:2], return_std=True)).tolist()
     if isinstance(model, sb.BanditClassifier):
         return model.partial_fit(X[20:40], Y[20:40] > 0).regret_.tolist(), []
     if isinstance(model, sb.ArmBandit):

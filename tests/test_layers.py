@@ -17,7 +17,7 @@ LAYERS = [
     {"kernels", "limits"},
     {"models", "environments"},
     {"_learner", "evaluation", "theory"},
-    {"policies"},
+    {"policies", "regression"},
     {"arms", "pipeline"},
     {"simulation"},
     {"plotting", "persistence"},
@@ -48,7 +48,7 @@ def test_imports_point_downward(path):
         if top == "sknbandit" and rest[0] != part:
             assert HEIGHT[rest[0]] < HEIGHT[part], name
         if top == "torch":
-            assert part == "networks"
+            assert part == "networks" or path.name == "_torch.py"
         if top == "sklearn":  # _safe_indexing is public, in spite of its name
             assert not any(n.startswith("_") and n != "_safe_indexing" for n in rest)
 

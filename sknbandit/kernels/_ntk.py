@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter
 from sklearn.utils import gen_even_slices
 
-from .._utils.linalg import directions, inner
+from .._utils.linalg import directions, inner, product
 from .._utils.threads import in_threads, threads_for
 from .._utils.typing import Array
 from .._utils.validation import check_flag, check_integer, check_number, check_vector
@@ -192,3 +192,18 @@ class PreparedNTK(PreparedKernel):
 
     def shared(self, a: Rows) -> Array:
         return a.amplitudes * math.sqrt(self.offset)
+
+
+def by_log_scale(
+    by_kernel: Array, A: Array, B: Array, depth: int, blur: float = 1.0
+) -> Array:
+    """Take a gradient by the normalised NTK on to the log scale of each column.
+
+    `A` and `B` are the rows' vectors, whose squared length is `blur`.
+    """
+    cosines, by_cosine = inner(A, B), by_kernel / (depth + 1)
+    fused().times_slope(by_cosine, cosines, depth)
+    gradient = 2 * np.einsum("ij,ij->j", product(by_cosine.T, A), B)
+    gradient -= np.einsum("ij,ij->i", by_cosine, cosines).dot(A**2) / blur
+    gradient -= np.einsum("ij,ij->j", by_cosine, cosines).dot(B**2) / blur
+    return gradient[:-1]

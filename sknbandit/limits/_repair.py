@@ -64,7 +64,7 @@ def _least_moves(
     room = np.r_[(is_open * had.sum(axis=1, keepdims=True)).ravel(), had.ravel(), high]
     found = optimize.milp(
         np.repeat([1, 0], [had.size, had.size + k]),
-        integrality=np.repeat([0, 1], [2 * had.size, k]),
+        integrality=np.r_[np.zeros(2 * had.size), cost > 0],
         bounds=optimize.Bounds(0, room),
         constraints=optimize.LinearConstraint(A, least, most),
         options={"mip_rel_gap": 0.2, "presolve": False},

@@ -89,6 +89,10 @@ class Model(ABC):
             "sampled. Use AutoPolicy."
         )
 
+    def supposing(self, X: Array) -> Self:
+        """Return it as if arm 0 had earned just what is expected at these rows."""
+        raise TypeError("This policy cannot choose a batch. Use NTKUCB or AutoPolicy.")
+
     @property
     def units(self) -> tuple[float, float]:
         """The typical reward, and the typical distance from it."""

@@ -162,6 +162,14 @@ class GaussianProcess(Model):
                 draft._keep_up()
         return draft
 
+    def supposing(self, X: Array) -> Self:
+        draft, arms = self._draft(), np.zeros(len(X), np.intp)
+        if len(X):
+            draft._condition(
+                Feedback(X, arms, self.mean(X, [0])[:, 0], np.ones(len(X)))
+            )
+        return draft
+
     def with_sigma(self, sigma: float) -> Self:
         """Return the posterior of the same rows at another noise level."""
         draft = self._draft()

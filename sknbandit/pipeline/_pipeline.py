@@ -288,6 +288,24 @@ class Pipeline(Sealed, pipeline.Pipeline):
             return result[0] % shape[1], result[1]
         return result % shape[1]
 
+    @available_if(_last_has("select_batch"))
+    def select_batch(self, Z: Data, size: int) -> Array:
+        """Choose candidates to try side by side; see `NTKUCB.select_batch`.
+
+        Parameters
+        ----------
+        Z : array-like of shape (n_candidates, n_features)
+            Candidates, before the transformers.
+        size : int
+            How many to choose.
+
+        Returns
+        -------
+        choices : ndarray of shape (size,)
+            Their positions in `Z`.
+        """
+        return self._last.select_batch(transformed(self, Z), size)
+
     @available_if(_last_has("select_proba"))
     def select_proba(self, Z: Data, **options: Any) -> Array:
         """Return the distribution that `select` draws from.

@@ -12,12 +12,12 @@ from ..models import LearnedModel, Model, Settings, check_admitted
 from ..rules import BatchUCB
 from ..rules._belief import Rule
 from ..rules._beta import check_beta
-from ._base import BasePolicy
 from ._estimator import Problem
 from ._priors import kernel_block, sigma_or_none
+from ._side_by_side import SideBySide
 
 
-class AutoPolicy(BasePolicy):
+class AutoPolicy(SideBySide):
     """A Gaussian process whose prior the rewards choose. It needs no tuning.
 
     The reward is a sum of parts: a constant, a linear trend and an `NTK` term in the

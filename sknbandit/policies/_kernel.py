@@ -16,12 +16,12 @@ from ..models import Model
 from ..rules import Thompson
 from ..rules._belief import Rule
 from ..rules._beta import check_beta
-from ._base import BasePolicy
 from ._estimator import Problem
 from ._priors import gaussian_process, kernel_block, set_parameters, tangent_kernel
+from ._side_by_side import SideBySide
 
 
-class KernelPolicy(BasePolicy):
+class KernelPolicy(SideBySide):
     """A policy whose model is the Gaussian process of Equation 4."""
 
     budget: int | None

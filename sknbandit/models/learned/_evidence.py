@@ -17,8 +17,8 @@ from scipy.spatial.distance import cdist
 
 from ..._utils.linalg import cholesky, distinct_rows, inner, product, squared_norms
 from ..._utils.typing import Array
-from ...kernels._recursion import fused
-from ._basis import NTK, Basis, Embedded
+from ...kernels._ntk import by_log_scale
+from ._basis import NTK, Embedded
 from ._history import ARM, POOLED
 from ._hyperprior import EVERYWHERE, OWN, Theta, hyperprior
 from ._posterior import Posterior, solve
@@ -107,6 +107,7 @@ class Evidence:
         by_noise, by_leading = np.zeros(len(theta["arms"])), np.zeros_like(rows.leading)
         by_remainder, by_scale, in_remainder = 0.0, np.zeros(self.inputs.shape[1]), 0.0
         arms, by_mean = list(self.groups), 0.0
+        depth, blur = prior.basis.depth, prior.basis.blur
         for arm, weights, shared_weights, shared in zip(
             arms,
             posterior.arm_weights(arms),
@@ -150,7 +151,7 @@ class Evidence:
                 by_block *= prior.remainder
                 own[:n] -= 2 * product(by_block, some.leading[:n])
                 vectors = some.rows.vectors[:n]
-                by_scale += _by_log_scale(by_block, vectors, vectors, prior.basis)
+                by_scale += by_log_scale(by_block, vectors, vectors, depth, blur)
 
             extra, squares = self.within[arm]
             noise, squares = prior.noise(arm), squares + BARRIER * prior.unit
@@ -231,15 +232,7 @@ def _through_leading(prior: Prior, rows: Embedded, by_leading: Array) -> Array:
     lower = np.tril(product(by_leading.T, rows.leading))
     lower.flat[:: len(lower) + 1] /= 2
     by_centres = -P.dot(lower).dot(P.T)
-    by_rows = _by_log_scale(inner(by_leading, P), rows.rows.vectors, centres, basis)
-    return by_rows + _by_log_scale(by_centres, centres, centres, basis)
-
-
-def _by_log_scale(by_kernel: Array, A: Array, B: Array, basis: Basis) -> Array:
-    """Take a gradient by the NTK of unit vectors on to their inputs' log scales."""
-    cosines, by_cosine = inner(A, B), by_kernel / (basis.depth + 1)
-    fused().times_slope(by_cosine, cosines, basis.depth)
-    gradient = 2 * np.einsum("ij,ij->j", product(by_cosine.T, A), B)
-    gradient -= np.einsum("ij,ij->i", by_cosine, cosines).dot(A**2) / basis.blur
-    gradient -= np.einsum("ij,ij->j", by_cosine, cosines).dot(B**2) / basis.blur
-    return gradient[:-1]
+    by_rows = by_log_scale(
+        inner(by_leading, P), rows.rows.vectors, centres, basis.depth, basis.blur
+    )
+    return by_rows + by_log_scale(by_centres, centres, centres, basis.depth, basis.blur)

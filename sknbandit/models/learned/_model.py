@@ -152,6 +152,15 @@ class LearnedModel(Model):
             [p.sample(X, arms, now, rng, n_samples) for p in self.processes]
         )
 
+    def supposing(self, X: Array) -> Self:
+        now, ones, new = self.clock.now, np.ones(len(X)), []
+        for process in self.processes if len(X) else ():
+            link = process.likelihood
+            y = link.possible(link.mean(process.mean(X, [0], now)[:, 0]))
+            table = table_of(Feedback(X, 0 * ones, y, ones), now, self.n_rows)
+            new.append(process.conditioned(table, None))
+        return replace(self, processes=tuple(new) or self.processes)
+
     def learn(self, feedback: Feedback) -> Self:
         self._check(feedback)
         clock, times = self.clock.after(feedback, counts=self.family != GAUSSIAN)

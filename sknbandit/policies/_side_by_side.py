@@ -1,0 +1,54 @@
+"""Choosing several candidates to try at once."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._learner import pick
+from .._utils.typing import Array, Data
+from .._utils.validation import check_integer
+from ..rules._ucb import UCB
+from ._base import BasePolicy
+
+
+class SideBySide(BasePolicy):
+    """For policies whose model can tell what a reward would teach, before it comes."""
+
+    def select_batch(self, Z: Data, size: int) -> Array:
+        """Choose distinct candidates to try side by side. This works before any data.
+
+        Each has the highest upper confidence bound if the earlier ones are taken to
+        have been observed: their means stay, and the doubt near them shrinks (GP-BUCB;
+        Desautels et al. 2014). So the batch spreads, where `top_k` would take the
+        neighbours of one best point.
+
+        Parameters
+        ----------
+        Z : array-like of shape (n_candidates, n_features)
+            A row for each candidate.
+        size : int
+            How many to choose.
+
+        Returns
+        -------
+        choices : ndarray of shape (size,)
+            Their positions in `Z`, in the order in which they were chosen.
+        """
+        X, size = self._rows(Z), check_integer(size, "size")
+        if size > len(X):
+            raise ValueError(f"size={size}, but there are only {len(X)} candidates.")
+        learner, is_left = self._learner(X.shape[1]), np.ones((1, len(X)), dtype=bool)
+        model = first = learner.model
+        (mean, std), chosen = model.predict(X, [0]), np.zeros(size, dtype=np.intp)
+        for k, uniform in enumerate(self._uniforms((size, 1))):
+            model = model.supposing(X[chosen[:k][-1:]])
+            std = (
+                model.predict(X, [0])[1] * (first.units[1] / model.units[1])
+                if k
+                else std
+            )
+            belief = learner.belief(first, mean.T, std.T, is_left)
+            proba = UCB(learner.rule.beta).probabilities(belief)  # type: ignore[attr-defined]
+            chosen[k] = pick(proba, uniform).item()
+            is_left[0, chosen[k]] = False
+        return chosen

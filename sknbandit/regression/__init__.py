@@ -1,0 +1,6 @@
+"""Gaussian process regression and classification, at any number of rows."""
+
+from ._classifier import NTKClassifier
+from ._regressor import NTKRegressor
+
+__all__ = ["NTKClassifier", "NTKRegressor"]

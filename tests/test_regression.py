@@ -1,0 +1,242 @@
+"""NTKRegressor and NTKClassifier, against sklearn's Gaussian process."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize
+from scipy.special import expit
+from sklearn.datasets import load_digits, make_friedman1
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern, WhiteKernel
+from sklearn.kernel_ridge import KernelRidge
+
+from sknbandit import CNTK, NTK, NTKClassifier, NTKRegressor, load, save
+
+KERNELS = [
+    NTK(bias_bounds="fixed"),
+    NTK(3, length_scale=[1, 2, 3, 4], normalize=False, bias_bounds="fixed"),
+    CNTK(bias_bounds="fixed"),
+    CNTK(2, image_shape=(2, 1, 2), pool_size=2, normalize=False, bias_bounds="fixed"),
+    Matern(2.0, "fixed") + WhiteKernel(0.1, "fixed"),
+]
+every_kernel = pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+
+
+def assert_same(ours, theirs, X, other=None, tolerance=1e-8):
+    other = X if other is None else other
+    for option in "return_std", "return_cov":
+        pairs = (
+            ours.predict(X, **{option: True}),
+            theirs.predict(other, **{option: True}),
+        )
+        for found, expected in zip(*pairs, strict=True):
+            assert found.shape == expected.shape
+            assert_allclose(found, expected, 0, tolerance)
+    expected = theirs.log_marginal_likelihood_value_
+    assert ours.log_marginal_likelihood_value_ == pytest.approx(expected, tolerance)
+
+
+@every_kernel
+@pytest.mark.parametrize(
+    ("normalize_y", "n_outputs"), [(True, 1), (False, 1), (True, 3)]
+)
+def test_with_a_fixed_kernel_it_is_sklearns(kernel, normalize_y, n_outputs, data, rng):
+    (X, y), weights = data, rng.uniform(0.5, 2, 60)
+    X[1], y[1] = X[0], y[0]
+    y = y if n_outputs == 1 else np.c_[y, y**2, X[:, 0]]
+    weights = np.ones(60) if normalize_y else weights
+    ours = NTKRegressor(kernel, alpha=0.05, normalize_y=normalize_y).fit(X, y, weights)
+    theirs = GaussianProcessRegressor(
+        kernel, alpha=0.05 / weights, normalize_y=normalize_y
+    )
+    assert_same(ours, theirs.fit(X, y), rng.normal(size=(9, 4)))
+
+
+def test_the_default_is_sklearns_with_the_fitted_kernel(data, rng):
+    ours, new = NTKRegressor().fit(*data), rng.normal(size=(9, 4))
+    theirs = GaussianProcessRegressor(ours.kernel_, alpha=0, normalize_y=True)
+    assert_same(
+        ours, theirs.fit(data[0] - ours.centre_, data[1]), new, new - ours.centre_
+    )
+
+
+@pytest.mark.parametrize("kernel", [RBF([1.0] * 4), NTK()], ids=repr)
+def test_it_finds_the_maximum_that_sklearn_finds(kernel, data, rng):
+    X, y = data[0], data[1] + 0.5 * rng.normal(size=60)
+    theirs = GaussianProcessRegressor(1.0 * kernel + WhiteKernel(), normalize_y=True)
+    with warnings.catch_warnings(action="ignore"):  # some reach their bounds
+        expected = theirs.fit(X, y).log_marginal_likelihood_value_
+    assert (
+        NTKRegressor(kernel).fit(X, y).log_marginal_likelihood_value_ > expected - 0.05
+    )
+
+
+def test_the_gradient_by_the_scales_is_that_of_the_evidence(data, monkeypatch):
+    minimize, errors = optimize.minimize, []
+
+    def checked(loss, start, **options):
+        x = np.random.default_rng(0).normal(start, 0.3)
+        slopes = optimize.approx_fprime(x, lambda x: loss(x)[0], 1e-6)
+        errors.append(np.abs(slopes - loss(x)[1]).max())
+        return minimize(loss, start, **options)
+
+    monkeypatch.setattr(optimize, "minimize", checked)
+    NTKRegressor().fit(data[0], np.c_[data[1], data[0][:, 3] ** 2])
+    assert len(errors) == 2
+    assert max(errors) < 1e-4
+
+
+@pytest.mark.parametrize(
+    "kernel", [DotProduct(1, "fixed"), RBF(30.0, "fixed")], ids=repr
+)
+def test_inducing_rows_that_span_the_kernel_give_the_exact_posterior(kernel, rng):
+    X = rng.normal(size=(700, 2))
+    y = X @ [1, -2] + 0.1 * rng.normal(size=700)
+    ours = NTKRegressor(kernel, alpha=0.01, budget=400, random_state=0).fit(X, y)
+    theirs = GaussianProcessRegressor(kernel, alpha=0.01, normalize_y=True).fit(X, y)
+    assert_same(ours, theirs, X[:20] + 0.1, tolerance=1e-4)
+
+
+def test_inducing_rows_give_the_textbooks_projected_process(rng):
+    X, kernel = rng.normal(size=(300, 3)), NTK(bias_bounds="fixed")
+    y, new = np.sin(2 * X[:, 0]), rng.normal(size=(5, 3))
+    model = NTKRegressor(kernel, alpha=1e4, budget=40, normalize_y=False).fit(
+        X, 1e4 * y
+    )
+    Z = model._posterior["centres"]
+    Kzz, Kzx, Kzn = kernel(Z), kernel(Z, X), kernel(Z, new)
+    inner = np.linalg.inv(1e4 * Kzz + Kzx @ Kzx.T)
+    mean, covariance = model.predict(new, return_cov=True)
+    assert_allclose(mean, Kzn.T @ inner @ Kzx @ (1e4 * y), 1e-3)
+    expected = kernel(new) - Kzn.T @ (np.linalg.inv(Kzz) - 1e4 * inner) @ Kzn
+    assert_allclose(covariance, expected, atol=1e-5)
+
+
+@every_kernel
+@pytest.mark.parametrize("budget", [100, 30])
+def test_a_torch_device_gives_the_same(kernel, budget, data):
+    models = [
+        NTKRegressor(kernel, budget=budget, device=device, random_state=0).fit(*data)
+        for device in (torch.device("cpu"), "cpu")
+    ]
+    assert_same(*models, np.r_[data[0][:1], data[0][:8] + 0.1], tolerance=1e-6)
+    labels = data[1] > 3
+    found = [
+        NTKClassifier(kernel, budget=budget, device=device, random_state=0)
+        .fit(data[0], labels)
+        .predict_proba(data[0] + 0.1)
+        for device in ("cpu:0", "cpu")
+    ]
+    assert_allclose(*found, atol=1e-5)
+
+
+def test_it_finds_a_kink_in_one_of_twelve_raw_columns(rng):
+    Z = rng.uniform(-1, 1, (1000, 12))
+    X, truth = 100 + Z * 10.0 ** np.arange(-4, 8), 60 * np.abs(Z[:, 0])
+    model = NTKRegressor().fit(X[:400], rng.normal(truth[:400], 0.5))
+    assert np.sqrt(np.mean((model.predict(X[400:]) - truth[400:]) ** 2)) < 0.45
+
+
+def test_on_friedman_1_it_beats_boosting_and_its_intervals_cover():
+    X, truth = make_friedman1(27_000, random_state=0)
+    y, train, test = (
+        np.random.default_rng(0).normal(truth),
+        slice(24_000),
+        slice(24_000, None),
+    )
+    model = NTKRegressor(random_state=0).fit(X[train], y[train])
+    mean, std = model.predict(X[test], return_std=True)
+    trees = HistGradientBoostingRegressor(random_state=0).fit(X[train], y[train])
+    assert np.std(mean - truth[test]) < 0.7 * np.std(
+        trees.predict(X[test]) - truth[test]
+    )
+    assert 0.87 < np.mean(np.abs(mean - y[test]) < 1.645 * std) < 0.94
+
+
+def test_hundreds_of_columns_that_all_matter_are_not_overfitted(rng):
+    X, weights = rng.normal(size=(1400, 300)), rng.normal(size=(300, 5))
+    y, alike = rng.normal(X @ weights / 300**0.5, 0.3), NTK(length_scale=17.0)
+    scores = [
+        NTKRegressor(k).fit(X[:400], y[:400]).score(X[400:], y[400:])
+        for k in (None, alike)
+    ]
+    assert scores[0] > scores[1] - 0.05
+
+
+def test_draws_have_the_predicted_distribution(data):
+    model = NTKRegressor().fit(data[0], np.c_[data[1], -10 * data[1]])
+    mean, covariance = model.predict(new := data[0][:3] + 0.5, return_cov=True)
+    draws = model.sample_y(new, 20_000)
+    assert_allclose(draws.mean(axis=2), mean, atol=0.03 * covariance.max() ** 0.5)
+    assert_allclose(
+        np.cov(draws[:, 1]), covariance[..., 1], atol=0.04 * covariance.max()
+    )
+
+
+def test_repeated_rows_and_heavy_weights_are_not_taken_for_a_lack_of_noise(rng):
+    X = rng.normal(size=(150, 2))
+    y = rng.normal(X[:, 0])
+    plain = NTKRegressor().fit(X, y).predict(X)
+    assert_allclose(NTKRegressor().fit(X, y, [1000] * 150).predict(X), plain, atol=1e-3)
+    assert_allclose(
+        NTKRegressor().fit(X.repeat(2, 0), y.repeat(2)).predict(X), plain, atol=0.1
+    )
+
+
+def test_the_cntk_needs_no_tuning():
+    X, y = load_digits(return_X_y=True)
+    X, kernel = X / 16, CNTK(image_shape=(8, 8))
+    model = NTKClassifier(kernel).fit(X[:1200:2], y[:1200:2])
+    ridge = KernelRidge(1e-6, kernel="precomputed").fit(
+        kernel(X[:1200:2]), np.eye(10)[y[:1200:2]]
+    )
+    expected = np.mean(
+        ridge.predict(kernel(X[1::4], X[:1200:2])).argmax(axis=1) == y[1::4]
+    )
+    assert model.score(X[1::4], y[1::4]) > expected - 0.01 > 0.9
+
+
+@pytest.mark.parametrize(("n", "budget"), [(800, 800), (5000, 400)])
+def test_probabilities_are_calibrated(n, budget, rng):
+    X = rng.normal(size=(n + 2000, 3))
+    truth = expit(2 * X[:, 0] - X[:, 1] ** 2)
+    y = np.where(rng.random(n) < truth[:n], "yes", "no")
+    proba = (
+        NTKClassifier(budget=budget, random_state=0)
+        .fit(X[:n], y)
+        .predict_proba(X[n:])[:, 1]
+    )
+    for i in np.array_split(np.argsort(proba), 5):
+        assert proba[i].mean() == pytest.approx(truth[n:][i].mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("kind", [NTKRegressor, NTKClassifier])
+@pytest.mark.parametrize("budget", [100, 30])
+def test_frames_progress_and_files(kind, budget, data, tmp_path, capsys):
+    X, y = pd.DataFrame(data[0], columns=list("abcd")), data[1].round()
+    save(model := kind(budget=budget).fit(X, y, progress=True), tmp_path / "model")
+    assert "Solving" in capsys.readouterr().err
+    assert_array_equal(
+        load(tmp_path / "model").predict(X), expected := model.predict(X)
+    )
+    assert_allclose(model.predict(X.iloc[0].to_dict()), expected[:1])
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(X[list("dcba")])
+    with pytest.raises(ValueError, match="holds categories"):
+        model.fit(X.assign(e=pd.Categorical([1, 2] * 30)), y)
+    with pytest.raises(ValueError, match="device='nowhere' cannot be used"):
+        model.set_params(device="nowhere").fit(X, y)
+    assert_array_equal(model.set_params(device="cpu").predict(X), expected)
+
+
+def test_what_cannot_fit_is_refused_at_once(data):
+    X = np.zeros((2_000_000, 1))
+    with pytest.raises(MemoryError, match="budget"):
+        NTKRegressor(budget=10**6).fit(X, X[:, 0])
+    with pytest.raises(MemoryError, match="covariance"):
+        NTKRegressor().fit(data[0][:, :1], data[1]).predict(X, return_cov=True)
