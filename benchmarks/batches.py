@@ -10,7 +10,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 from task_runs import in_parallel
 
-from sknbandit import NTKUCB, AutoPolicy
+from sknbandit import NTKUCB, AutoPolicy, KernelUCB
 
 SIZE, N_BATCHES = 8, 15
 HEIGHTS = np.array([1.0, 1.2, 3.0, 3.2])
@@ -59,6 +59,9 @@ def batch_of(policy):
 PLAYERS = {"GP-UCB on sklearn's Matern GP": matern_batch}
 for kind in NTKUCB, AutoPolicy:
     PLAYERS |= {repr(policy): batch_of(policy) for policy in (kind(), kind(beta=4))}
+PLAYERS["KernelUCB(Matern(nu=2.5), beta=4)"] = batch_of(
+    KernelUCB(Matern(nu=2.5), beta=4)
+)
 
 
 def best_found(player, seed):

@@ -47,9 +47,11 @@ def mnist(folder):
 
 def convolutions(folder):
     X, y = load_raw("mnist", folder)
-    model = NTKClassifier(CNTK(), random_state=0).fit(X[:2000] / 255, y[:2000])
-    accuracy = model.score(X[60_000:62_000] / 255, y[60_000:62_000])
-    report("CNTK() on 2,000 digits: right of 2,000 others", accuracy, at_least=0.97)
+    model = NTKClassifier(CNTK(image_shape=(28, 28)), random_state=0).fit(
+        X[:2000] / 255, y[:2000]
+    )
+    accuracy = model.score(X[60_000::5] / 255, y[60_000::5])
+    report("The CNTK on 2,000 digits: right of 2,000 others", accuracy, at_least=0.97)
 
 
 def peers():

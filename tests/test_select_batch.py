@@ -35,9 +35,8 @@ def test_a_batch_spreads_where_the_top_few_are_one_point(kind, rng):
     assert len(set(batch)) == 8
     assert batch[0] == top[0]
     # AutoPolicy takes a dozen rewards for noisy, so one more would teach it little.
-    assert (
-        pdist(Z[batch]).mean() > (1 if kind is AutoPolicy else 3) * pdist(Z[top]).mean()
-    )
+    summary, factor = (np.mean, 1) if kind is AutoPolicy else (np.min, 3)
+    assert summary(pdist(Z[batch])) > factor * summary(pdist(Z[top]))
 
 
 def test_what_it_cannot_do_is_refused():
