@@ -7,6 +7,7 @@ interrupted command goes on from there.
 
 import functools
 import itertools
+import time
 from pathlib import Path
 
 import joblib
@@ -141,8 +142,7 @@ def live(folder):
     kinds = {
         "MABWiser": MABWiser,
         "contextualbandits": ContextualBandits,
-        "NTKUCB()": Ours,
-        "AutoPolicy()": functools.partial(Ours, policy=AutoPolicy()),
+        "NTKUCB()": functools.partial(Ours, policy=NTKUCB()),
     }
     rows = [["Milliseconds a round", *kinds]]
     for name, n_before, target in (("mnist", 5000, 0.7), ("pendigits", 1000, 0.5)):
@@ -161,6 +161,23 @@ def live(folder):
             f"{name}: over contextualbandits", seconds[2] / seconds[1], at_most=target
         )
     write_table("live", rows)
+
+
+def live_auto(folder):
+    """So many rounds that AutoPolicy's refits have their due share."""
+    X, y = rounds("pendigits", folder, 3000, 0)
+    players, seconds = (Ours(10, 0, AutoPolicy()), ContextualBandits(10, 0)), []
+    for x, rewards in zip(X[:, None], np.eye(10)[y, None], strict=True):
+        for player in players:
+            start = time.perf_counter()
+            play(player, x, rewards)
+            seconds.append(time.perf_counter() - start)
+    ours, theirs = np.reshape(seconds, (-1, 2))[1000:].T
+    report(
+        "AutoPolicy over contextualbandits, median", np.median(ours) / np.median(theirs)
+    )
+    what = f"  in all, with refits of up to {ours.max():.2f} s"
+    report(what, ours.sum() / theirs.sum(), at_most=1)
 
 
 def kernels(folder):
@@ -190,4 +207,4 @@ def kernels(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, live, kernels, clean, noisy)
+    main(__doc__, live, live_auto, kernels, clean, noisy)

@@ -2,28 +2,21 @@
 A month of a campaign
 =====================
 
-Each day, 600 customers get one offer. Their clicks are known two days later. On day 10
-a new offer is added, and on day 20 the discount is retired. Each night the model is
-saved, and the next morning it is loaded, as a server would.
+Each day, 600 customers get one offer, within a budget. Their clicks count for two days.
+On day 10 a new offer is added, and on day 20 the discount is retired.
 """
-
-import tempfile
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import skrub
 
-from sknbandit import ArmBandit, AutoPolicy, load, make_log, make_pipeline, save
+from sknbandit import ArmBandit, Experiment, Limits
 
 rng, n = np.random.default_rng(0), 18_000
 customers = pd.DataFrame(
     {
         "plan": rng.choice(["basic", "family", "student"], n),
         "age": np.where(rng.random(n) < 0.1, np.nan, rng.integers(18, 80, n)),
-        "joined": pd.Timestamp("2020-01-01")
-        + pd.to_timedelta(rng.integers(1500, size=n), "D"),
     }
 )
 
@@ -44,58 +37,39 @@ eligible = pd.DataFrame(True, index=rates.index, columns=rates.columns)
 eligible["upgrade"] = plan != "family"
 
 # %%
-# A day is one ``select``. Its log waits until the clicks are final. Late rewards of a
-# retired offer are still learned.
+# A day is one ``decide``. Only the clicks are reported, and ``learn`` takes the days
+# whose window has closed.
 
-offers = ArmBandit(
-    AutoPolicy(), arms=["newsletter", "discount", "upgrade"], random_state=0
+bandit = ArmBandit(arms=["newsletter", "discount", "upgrade"], random_state=0)
+campaign = Experiment(
+    "offers", bandit, url="sqlite://", window="2D", control="newsletter", holdout=0.1
 )
-bandit = make_pipeline(skrub.TableVectorizer(), offers).fit_transformers(customers)
-waiting, days = [], []
-with tempfile.TemporaryDirectory() as folder:
-    path = Path(folder) / "campaign.skops"
-    for day in range(30):
-        if day == 10:
-            bandit.add_arm("cinema")
-        if day == 20:
-            bandit.remove_arm("discount")
-        today = customers[600 * day : 600 * (day + 1)]
-        allowed = eligible.loc[today.index, bandit.arms_]
-        actions, p = bandit.select(
-            today, available=allowed, keys=today.index, return_proba=True
-        )
+limits, days = Limits(cost={"discount": 1}, budget=150), {}
+for day, now in enumerate(pd.date_range("2030-03-01", periods=30)):
+    if day == 10:
+        campaign.add_arm("cinema")
+    if day == 20:
+        campaign.remove_arm("discount")
+    campaign.learn(now=now)
+    today = customers[600 * day : 600 * (day + 1)]
+    allowed = eligible.loc[today.index]
+    sent = campaign.decide(
+        today, keys=today.index, available=allowed, limits=limits, now=now
+    )
 
-        chances = rates.to_numpy()[today.index, rates.columns.get_indexer(actions)]
-        waiting.append(
-            (today, make_log(actions, rng.random(600) < chances, p, allowed))
-        )
-        if len(waiting) > 2:
-            bandit.partial_fit(*waiting.pop(0))
-        save(bandit, path)
-        bandit = load(path, trusted=[skrub])
+    chances = rates.to_numpy()[today.index, rates.columns.get_indexer(sent.action)]
+    campaign.reward(sent.id[rng.random(600) < chances], 1, now=now)
+    days[day] = {**pd.Series(sent.action).value_counts() / 600, "rate": chances.mean()}
 
-        possible = rates.loc[today.index, bandit.arms_].where(allowed)
-        days.append(
-            {
-                **pd.Series(actions).value_counts(normalize=True),
-                "Best possible": possible.max(axis=1).mean(),
-                "The bandit": chances.mean(),
-                "At random": possible.mean(axis=1).mean(),
-            }
-        )
+print(campaign.report(now="2030-04-01"))
 
 # %%
-# The first three days are random, since no click has come back. Nothing is known of the
-# new offer, so it gets everyone until its own clicks arrive, and then goes to those who
-# like it. To try it on fewer people, make it available to only some at first.
+# The first two days are random, since no window has closed. The discount never gets
+# more than the quarter that the budget pays for.
 
-days = pd.DataFrame(days).fillna(0).rename_axis("Day")
+days = pd.DataFrame(days).T.fillna(0).rename_axis("Day")
 _, (top, bottom) = plt.subplots(2, sharex=True, figsize=(8, 6), layout="constrained")
-days[rates.columns].plot.area(
-    ax=top, ylabel="Share of customers", ylim=(0, 1), linewidth=0
-)
-styles = {"Best possible": "k:", "The bandit": "k-", "At random": "k--"}
-days[list(styles)].plot(ax=bottom, style=styles, ylabel="Expected click rate", ylim=0)
-for ax in (top, bottom):
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+days[rates.columns].plot.area(ax=top, ylabel="Share of customers", linewidth=0)
+top.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+days["rate"].plot(ax=bottom, style="k-", ylabel="Expected click rate", ylim=0)
 plt.show()

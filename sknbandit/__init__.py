@@ -52,7 +52,7 @@ from .simulation import (
     simulate,
 )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CNNUCB",

@@ -1,8 +1,10 @@
 """An experiment among many processes, some killed, and on a database in trouble."""
 
 import concurrent.futures
+import json
 import multiprocessing
 import resource
+import shutil
 import signal
 import time
 import traceback
@@ -12,6 +14,8 @@ import pytest
 import sqlalchemy as sa
 from helpers import sql
 from numpy.testing import assert_allclose, assert_array_equal
+from pages import ROOT
+from stored_experiments import carry_on
 
 from sknbandit import ArmBandit, Experiment, LinUCB
 
@@ -241,3 +245,30 @@ def test_a_missing_folder_or_another_file_is_named(tmp_path):
     for name, message in ("no/x.db", "unable to open"), ("notes.db", "not a database"):
         with pytest.raises(OSError, match=f"{name} failed: .*{message}"):
             counting(f"sqlite:///{tmp_path}/{name}")
+
+
+def tables_of(url):
+    with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
+        (found := sa.MetaData()).reflect(connection)
+    return {
+        name: [
+            *((c.name, str(c.type), c.nullable, c.primary_key) for c in table.columns),
+            *sorted((i.name, *i.columns.keys()) for i in table.indexes),
+        ]
+        for name, table in found.tables.items()
+    }
+
+
+def test_a_stored_database_has_todays_tables_and_goes_on(url):
+    counting(url)
+    todays, folder = tables_of(url), ROOT / "tests" / "stored" / "schema1"
+    if url.startswith("sqlite"):
+        shutil.copy(folder / "sqlite.db", (url := url + ".old")[10:])
+    else:
+        sql(url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        sql(url, (folder / "postgresql.sql").read_text())
+    assert tables_of(url) == todays
+    exact, numbers = carry_on(url)
+    expected = json.loads((folder / "expected.json").read_text())
+    assert exact == expected[0]
+    assert_allclose(numbers, expected[1], atol=1e-6)

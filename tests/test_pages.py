@@ -32,10 +32,12 @@ def test_no_code_is_in_a_block_that_is_not_run(page):
     assert set(fences[::2]) <= {"python", "sh", "{toctree}"}
 
 
-def test_the_readmes_four_uses_work(run):
+def test_the_readmes_uses_work(run):
     names = run(README)
     X, y, customers = names["X"], names["y"], names["customers"]
-    assert (names["bandit"].predict(customers) == names["favourite"]).mean() > 0.85
+    best = names["spring"].bandit.predict(customers)
+    assert (best == names["favourite"]).mean() > 0.85
+    assert names["report"].lift.interval[0] > 0
     assert names["policy"].score(X, names["rewards"]) > 0.8
     assert names["search"].best_score_ > 0.8
     assert names["model"].score(X[400:], y[400:]) > 0.7
@@ -45,5 +47,5 @@ def test_the_readme_links_to_every_page_and_to_nothing_missing():
     text = README.read_text(encoding="utf-8")
     targets = {ROOT / link for link in re.findall(r"\]\((?!http)([^)#]+)", text)}
     assert all(target.exists() for target in targets)
-    contents = {"index.md", "guide.md", "howto.md"}
+    contents = {"index.md"}
     assert {page.name for page in set(PAGES) - targets} == contents

@@ -21,6 +21,9 @@ from ._table import Table
 N_ROWS, _GRADIENT = 1500, 2e7
 # The log length of a typical row, beside a bias of 1, has this std about 0.
 _RADIUS_STD = 2.0
+# Rows are left out if there are fewer than so many for each column, but at least so
+# many.
+_ROWS_A_COLUMN, _FEWEST = 10, 80
 _NTK = NTK()._prepare(1)
 
 
@@ -33,8 +36,9 @@ class Prior(NamedTuple):
 def with_scales(sample: Table, scales: Array, noise: float | None) -> Prior:
     """Fit an NTK with a length scale for each column, starting from `scales`.
 
-    Hundreds of them can fit a sample too well. So the first climb leaves out a quarter
-    of the rows, and the scales are fixed where it begins to predict those worse.
+    Many of them can fit a sample too well. Then a first climb leaves out a quarter of
+    the rows, and the scales stay at its earliest step that predicts those within a
+    standard error of its best.
     """
     varies, typical = np.isfinite(scales), float(np.median(sample.weights))
     X = sample.rows()[:, varies] / scales[varies]
@@ -58,31 +62,38 @@ def with_scales(sample: Table, scales: Array, noise: float | None) -> Prior:
 
         return Evidence(sample.take(i), matrix, None, noise, typical, _penalty)
 
-    is_fitted = np.random.default_rng(0).permutation(len(X)) >= len(X) // 4
-    first, whole = evidence(is_fitted), evidence(np.ones(len(X), dtype=bool))
-    bounds, path = np.tile([-12.0, 12.0], (1 + X.shape[1], 1)), []
+    bounds = np.tile([-12.0, 12.0], (1 + X.shape[1], 1))
+    x, n_steps = np.r_[START, np.zeros(len(bounds))], 35
+    if _FEWEST <= len(X) < _ROWS_A_COLUMN * X.shape[1]:
+        is_fitted = np.random.default_rng(0).permutation(len(X)) >= len(X) // 4
+        first, path = evidence(is_fitted), []
 
-    def stop_if_worse(x: Array) -> None:
-        (amplitude, noise), rows = first.sizes(x), _NTK.embed(X * factors(x[2:]))
-        K = _NTK.gram(rows, rows[is_fitted])
-        dual = cho_solve(
-            (first.factor(K[is_fitted], noise / amplitude), True), first.sample.Y
-        )
-        errors = squared_norms(product(K[~is_fitted], dual) - sample.Y[~is_fitted])
-        path.append((x.copy(), errors * sample.weights[~is_fitted]))
-        best, least = min(path, key=lambda step: step[1].sum())
-        gaps = path[-1][1] - least
-        if gaps.sum() > 3 * math.sqrt(gaps @ gaps):
-            bounds[1:] = best[3:, None]
-            raise StopIteration
+        def check(x: Array) -> None:
+            (amplitude, noise), rows = first.sizes(x), _NTK.embed(X * factors(x[2:]))
+            K = _NTK.gram(rows, rows[is_fitted])
+            factor = first.factor(K[is_fitted], noise / amplitude)
+            mean = product(K[~is_fitted], cho_solve((factor, True), first.sample.Y))
+            errors = squared_norms(mean - sample.Y[~is_fitted])
+            path.append((x.copy(), errors * sample.weights[~is_fitted]))
+            if _excesses(path)[-1] > 3:
+                raise StopIteration
 
-    x = np.r_[START, np.zeros(len(bounds))]
-    x = first.maximised(x, bounds.copy(), 35, stop_if_worse if len(X) >= 40 else None)
-    x[2:] = x[2:].clip(*bounds.T)
-    x = whole.maximised(x, bounds, 10)
+        check(x)
+        first.maximised(x, bounds, n_steps, check)
+        x, n_steps = path[np.argmax(_excesses(path) <= 1)][0], 12
+        bounds[1:] = x[3:, None]
+    whole = evidence(np.ones(len(X), dtype=bool))
+    x = whole.maximised(x, bounds, n_steps)
     lengths = np.full(len(scales), 1e300)
     lengths[varies] = scales[varies] / factors(x[2:])
     return Prior(NTK(length_scale=lengths, bias_bounds="fixed"), *whole.sizes(x))
+
+
+def _excesses(path: list[tuple[Array, Array]]) -> Array:
+    """Return how many standard errors each step's errors are above the best one's."""
+    errors = np.array([step[1] for step in path])
+    gaps = errors - errors[errors.sum(axis=1).argmin()]
+    return gaps.sum(axis=1) / (np.sqrt(squared_norms(gaps)) + 1e-300)
 
 
 def _penalty(theta: Array) -> tuple[float, Array]:
