@@ -121,9 +121,11 @@ class Ours:
     """Through the public methods, a round at a time."""
 
     def __init__(self, n_arms, seed, policy=None):
-        from sknbandit import ArmBandit, make_log
+        from sknbandit import NTKUCB, ArmBandit, make_log
 
-        self.model = ArmBandit(policy, arms=range(n_arms), random_state=seed)
+        self.model = ArmBandit(
+            policy or NTKUCB(), arms=range(n_arms), random_state=seed
+        )
         self.log = make_log
 
     def choose(self, x):

@@ -142,7 +142,7 @@ def live(folder):
     kinds = {
         "MABWiser": MABWiser,
         "contextualbandits": ContextualBandits,
-        "NTKUCB()": functools.partial(Ours, policy=NTKUCB()),
+        "NTKUCB()": Ours,
     }
     rows = [["Milliseconds a round", *kinds]]
     for name, n_before, target in (("mnist", 5000, 0.7), ("pendigits", 1000, 0.5)):

@@ -88,7 +88,7 @@ def many_actions(folder):
 
     def live_rounds(n_arms):
         n = 20 * n_arms
-        bandit = ArmBandit().fit(X[:n], make_log(np.arange(n) % n_arms, y[:n]))
+        bandit = ArmBandit(NTKUCB()).fit(X[:n], make_log(np.arange(n) % n_arms, y[:n]))
         return lambda: [
             bandit.partial_fit(x, make_log(bandit.select(x), [0.5]))
             for x in X[:20, None]

@@ -21,10 +21,10 @@ def advice_on(race: Race, rounds: Rounds, labels: list[Any]) -> str:
     pair = f"{labels[race.leader]!r} and {labels[rival]!r}"
     recent = rounds.arm[rounds.time >= rounds.time[-1 - len(rounds) // 10]]
     shares = np.array([np.mean(recent == k) for k in (race.leader, rival)]).clip(1e-4)
-    even = 1 / len(arms)
+    even, rarer = 1 / len(arms), (race.leader, rival)[shares.argmin()]
     remedy = (
         "More even shares would bring a winner sooner, at the price of some reward: "
-        f"give `decide` a least share, as in Limits(share={{{labels[rival]!r}: "
+        f"set a least share, as in Limits(share={{{labels[rarer]!r}: "
         f"({np.floor(80 * even) / 100 or 0.8 * even:.2g}, 1)}})."
         if shares.min() < 0.6 * even
         else "More rounds, or fewer arms, would bring a winner sooner."

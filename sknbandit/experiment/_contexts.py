@@ -84,7 +84,8 @@ class Layout:
     @classmethod
     def of(cls, X: Data, known: list[Any], top_k: int | None) -> Layout:
         """Return that of a first request, to a bandit that knows these names."""
-        form, names, types = "array", [], []
+        types: list[Any] = []
+        form, names = "array", []
         if X is None or getattr(X, "shape", ())[1:] == (0,):
             return cls("none", [], [0], [], [], top_k)
         if is_dicts(X):

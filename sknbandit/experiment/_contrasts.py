@@ -36,7 +36,10 @@ class Rounds:
         masks, which = offers_of(rows["available"], n_arms)
         keys = units_of(rows)
         return cls(
-            *(rows[name] for name in ("time", "arm", "propensity", "reward")),
+            rows["time"],
+            rows["arm"],
+            rows["propensity"],
+            rows["reward"],
             _calibrated(rows["expected"], rows["reward"]),
             rows["held_out"],
             masks[which],

@@ -19,8 +19,15 @@ _PATIENCE = 30
 
 # No connection may cross a fork: two processes would speak through it at once.
 _engines: weakref.WeakSet[sa.Engine] = weakref.WeakSet()
-before_fork(lambda: [engine.dispose() for engine in list(_engines)])
-after_fork(lambda: [engine.dispose(close=False) for engine in list(_engines)])
+
+
+def _drop_connections(*, close: bool) -> None:
+    for engine in list(_engines):
+        engine.dispose(close=close)
+
+
+before_fork(lambda: _drop_connections(close=True))
+after_fork(lambda: _drop_connections(close=False))
 
 
 class Database:

@@ -217,8 +217,8 @@ class Experiment:
         text = None if layout is old else layout.dumps()
         self._record.add_decisions(columns, version, text)
         actions = arms.columns[np.searchsorted(arms.offered, chosen.arms)]
-        parts = ids, actions, chosen.propensities
-        return Decisions(*(v if top_k else v[:, 0] for v in parts), chosen.held_out)
+        i = slice(None), slice(None) if top_k else 0
+        return Decisions(ids[i], actions[i], chosen.propensities[i], chosen.held_out)
 
     def reward(
         self, ids: Data, rewards: Data, *, event_ids: Data = None, now: Any = None

@@ -39,8 +39,11 @@ def as_log(bandit: Any, layout: Layout, rows: Rows) -> tuple[Data, Array]:
         flags = [dict(zip(labels, mask, strict=True)) for mask in masks.tolist()]
         available = np.fromiter(flags, object, len(flags))[which]
     columns = label_array(labels)[rows["arm"]], rows["reward"], rows["propensity"]
+    actions, rewards, propensities = (v.reshape(-1, k) if k else v for v in columns)
     log = make_log(
-        *(column.reshape(-1, k) if k else column for column in columns),
+        actions,
+        rewards,
+        propensities,
         keys=units_of(first),
         times=first["time"].astype("M8[us]"),
         available=available,

@@ -38,7 +38,7 @@ _STYLE = """
 .skn .plot span{position:absolute;right:100%;padding-right:.4em;font-size:.8em;
  transform:translateY(-50%);white-space:nowrap}
 .skn .ends{display:flex;justify-content:space-between;font-size:.8em;margin-left:4.5em}
-@media(max-width:30em){.skn table{font-size:.75em}}
+@media(max-width:30em){.skn table{font-size:.8em}.skn tr>:nth-child(2){display:none}}
 """
 
 
@@ -136,7 +136,7 @@ def _lift_plot(history: History, baseline: str) -> list[str]:
     marks = (
         f'<polygon points="{_points(times, lower, upper)}" fill="#c6e0f2"/>'
         f'<polyline points="{_points(times, zero)}" stroke="#000" '
-        'stroke-dasharray="5"/>'
+        'stroke-width="2" stroke-dasharray="5"/>'
         f'<polyline points="{_points(times, value)}" stroke="{_COLOURS[0]}" '
         'stroke-width="3" fill="none"/>'
     )

@@ -24,7 +24,7 @@ def late_rewards(n_late: int, n_in_time: int, settings: Settings) -> Iterator[st
             f"{n_late:,} of {n_late + n_in_time:,} rewards came after the window of "
             f"{in_words(settings.window)}, and were not used. Arms whose rewards come "
             "slowly look worse than they are. If they were only sent late, give "
-            "`reward` the time of each as `now`, before `learn` runs."
+            "'reward' the time of each as 'now', before 'learn' runs."
         )
 
 
@@ -39,7 +39,7 @@ def stopped_learner(
     if (overdue := closed_by - waiting[0]) > allowed:
         yield (
             f"The bandit has stopped learning: {len(waiting):,} decisions wait for "
-            f"`learn`, the oldest since {in_words(overdue)} ago. Check that it runs."
+            f"'learn', the oldest since {in_words(overdue)} ago. Check that it runs."
         )
 
 
@@ -47,7 +47,7 @@ def stopped_rewards(
     rounds: Rounds, labels: list[Any], offered: list[int], settings: Settings
 ) -> Iterator[str]:
     is_paid = rounds.reward != settings.default_reward
-    check = "Check that they are still sent to `reward`."
+    check = "Check that they are still sent to 'reward'."
     if not is_paid.any():
         if len(rounds) >= _PATIENCE:
             yield f"None of {len(rounds):,} decisions has had a reward. Check the ids."
@@ -67,7 +67,7 @@ def _silence(is_paid: Array, time: Array) -> int:
     """Return how many rounds came after the last reward, if that is too many."""
     if not is_paid.any():
         return 0
-    n = np.count_nonzero(time > time[is_paid][-1])
+    n = int(np.count_nonzero(time > time[is_paid][-1]))
     return n if (1 - n / len(time)) ** int(is_paid.sum()) < _CHANCE else 0
 
 
@@ -85,5 +85,5 @@ def untried_arms(
         yield (
             f"In some rounds there was next to no chance of {', '.join(untried[:5])}"
             f"{more}. What that would have earned is unknown, so the ranges are wide. "
-            "A holdout, or a least share for each arm in `Limits`, prevents this."
+            "A holdout, or a least share for each arm in 'Limits', prevents this."
         )

@@ -76,7 +76,7 @@ def lift_in_words(
 
     def amount(gain: float) -> str:
         word = "more" if gain >= 0 else "fewer" if is_rate else "less"
-        return f"{number(abs(gain))} {word}"
+        return f"{number(float(f'{abs(gain):.2g}'))} {word}"
 
     return verdict, (
         f"Compared with {baseline}, the bandit has earned about {amount(value)} "

@@ -52,8 +52,8 @@ class Limits:
     share: Any = None
 
     def __post_init__(self) -> None:
-        checks = {"cost": check_number, "capacity": check_number, "share": _check_pair}
-        for name, check in checks.items():
+        for name in ("cost", "capacity", "share"):
+            check: Any = _check_pair if name == "share" else check_number
             if (given := getattr(self, name)) is None:
                 continue
             if not hasattr(given, "items"):

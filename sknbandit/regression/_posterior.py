@@ -39,7 +39,8 @@ class Predictor:
         """Return the mean, and `V` and `W` as far as there are factors."""
         algebra = self.algebra
         K = algebra.gram(self.kernel.embed(X), self.centres)
-        mean, parts = algebra.numpy(algebra.product(K, self.dual)), []
+        mean = algebra.numpy(algebra.product(K, self.dual))
+        parts: list[Any] = []
         for factor in self.factors:
             parts.append(algebra.whiten(factor, parts[-1] * 1.0 if parts else K))
         return mean, parts

@@ -123,7 +123,7 @@ def _projected(
         b = algebra.whiten(factor, b)
     inner = algebra.cholesky(G, np.ones(m))
     b = algebra.whiten(inner, b)
-    misfit = squared_norms(table.Y) @ (1 / variances) - float((b * b).sum())
+    misfit = float(squared_norms(table.Y) @ (1 / variances)) - float((b * b).sum())
     for triangle in inner, factor:
         b = algebra.whiten(triangle, b, transposed=True)
     posterior = posterior._replace(
