@@ -317,6 +317,8 @@ def test_bad_input_names_its_cause_and_stores_nothing(url):
         "rewards contains NaN": lambda: test.reward([a, b], [1, np.nan]),
         "must be 0 or 1; got 2.5": lambda: test.reward(a, 2.5),
         "must be 0 or 1; got 2": lambda: test.reward(b, 1, event_ids="next", now=0),
+        "be 0 or 1; got 2": lambda: test.reward({b}, 1, now=["1970-01-01"]),
+        "keys is empty": lambda: test.decide(X, keys=[]),
         "one for each id": lambda: test.reward([a, b], [1, 0, 1]),
         "another order": lambda: test.reward(
             pd.Series([a, b]), pd.Series([1, 0])[::-1]

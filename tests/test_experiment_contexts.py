@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from sknbandit import ArmBandit, Experiment, make_pipeline
 
@@ -90,6 +91,20 @@ def test_arrays(X):
     found = returned(X)
     assert found.dtype == X.dtype
     assert_array_equal(found, X)
+
+
+@pytest.mark.parametrize("table", [pl.DataFrame, pa.table])
+def test_a_later_value_of_another_type_can_be_learned(table):
+    first = table({"zip": ["8001"], "price": [decimal.Decimal("1.5")]})
+    found = pa.table(returned(first, {"zip": 8001, "price": 0.25}))
+    assert found["zip"].to_pylist() == ["8001"] * 2
+    assert [*map(float, found["price"].to_pylist())] == [1.5, 0.25]
+
+
+def test_a_gap_in_text_reaches_an_encoder_that_was_fitted_elsewhere():
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["c"]))
+    step = encoder.fit(pd.DataFrame({"c": ["a", "b"]}))
+    assert returned({"c": None}, step=step) == [{"c": None}]
 
 
 def test_other_forms():

@@ -14,6 +14,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern, WhiteKernel
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import roc_auc_score
+from sklearn.utils.class_weight import compute_sample_weight
 
 from sknbandit import CNTK, NTK, NTKClassifier, NTKRegressor, load, save
 
@@ -191,6 +193,46 @@ def test_repeated_rows_and_heavy_weights_are_not_taken_for_a_lack_of_noise(rng):
     assert_allclose(
         NTKRegressor().fit(X.repeat(2, 0), y.repeat(2)).predict(X), plain, atol=0.1
     )
+
+
+def test_a_few_distinct_rows_may_fix_the_target(rng):
+    X = rng.integers(2, size=(200, 2))
+    y = X[:, 0] ^ X[:, 1]
+    assert_allclose(NTKRegressor().fit(X, y).predict(X), y, atol=0.01)
+    assert_allclose(NTKClassifier().fit(X, y).predict_proba(X)[:, 1], y, atol=0.05)
+
+
+def test_repeats_do_not_use_up_the_budget(rng):
+    levels, means = rng.integers(30, size=400), rng.normal(size=30)
+    model = NTKRegressor(budget=64, random_state=0)
+    model.fit(np.eye(30)[levels], rng.normal(means[levels], 0.1))
+    assert_allclose(model.predict(np.eye(30)), means, atol=0.15)
+
+
+def test_one_absurd_value_does_not_hide_its_column(rng):
+    X = rng.normal(size=(800, 3))
+    y = rng.normal(np.sin(2 * X[:, 0]) + X[:, 1] / 2, 0.1)
+    X[0, 0] = -99_999
+    assert NTKRegressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.9
+
+
+def test_targets_that_are_not_normalised_may_have_any_unit(data):
+    small, large = (
+        NTKRegressor(normalize_y=False).fit(data[0], k * data[1]) for k in (1, 1e6)
+    )
+    assert_allclose(large.predict(-data[0]), 1e6 * small.predict(-data[0]), 1e-3)
+
+
+def test_a_classifiers_weights_may_be_counts_or_balance_the_classes(rng):
+    model = NTKClassifier(random_state=0).fit(
+        [[0], [0], [1], [1]], [0, 1, 0, 1], [450, 50, 50, 450]
+    )
+    assert_allclose(model.predict_proba([[0], [1]])[:, 1], [0.1, 0.9], atol=0.02)
+    X = rng.normal(size=(3400, 3))
+    y = X[:, 0] + 0.5 * rng.logistic(size=3400) > 1.8
+    model.fit(X[:400], y[:400], compute_sample_weight("balanced", y[:400]))
+    found = roc_auc_score(y[400:], model.predict_proba(X[400:])[:, 1])
+    assert found > roc_auc_score(y[400:], X[400:, 0]) - 0.04
 
 
 def test_the_cntk_needs_no_tuning():

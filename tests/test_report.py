@@ -204,6 +204,31 @@ def test_each_problem_is_told(url, rng):
     assert report.winner is None
 
 
+@pytest.mark.parametrize("fault", ["stopped", "late"])
+def test_an_arm_whose_rewards_fail_loses_to_no_one(fault, rng):
+    test = started(arms="ab", control="a")
+    for day in range(4):
+        rates = {"a": 0.2 * (fault == "stopped" and not day), "b": 0.2}
+        sent, _ = play(test, day, rates, rng, learns=False)
+        if fault == "late":
+            test.reward(sent.id[sent.action == "a"][::5], 1, now=(day + 1.1) * DAY)
+    report = test.report(now=4.5 * DAY)
+    assert report.lift.interval[0] > 0
+    assert report.winner is None
+    assert "Is it working? Unsure" in str(report)
+
+
+def test_a_first_report_claims_little():
+    test = started()
+    sent = test.decide(None, n_rounds=30, now=0)
+    test.reward(sent.id[sent.action == "a"][:2], 1, now=0)
+    report = test.report(now=DAY)
+    assert report.lift.interval == (0, 0)
+    assert "done the same as" in str(report)
+    assert 0.5 < report.arms["best"][0] < 0.95
+    assert "'a' and 'd' on offer" in test.add_arm("d").report(now=DAY).advice
+
+
 def test_a_policy_that_does_not_explore_proves_nothing(rng):
     X = rng.normal(size=(4000, 1))
     bandit = ArmBandit(LinUCB(beta=0)).fit(

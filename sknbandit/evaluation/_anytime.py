@@ -34,7 +34,7 @@ def anytime_interval(
     z, centre = boundary(len(terms), confidence), float(terms.mean())
     gaps, noise = units.sums(terms - centre), units.sums(residuals - residuals.mean())
     slopes = units.sums(slopes) / units.sizes
-    if not slopes.any() and not gaps.any():
+    if not (slopes.any() or gaps.any()):
         return centre, centre
     if len(gaps) < 2 or np.ptp(residuals) == 0:
         return -math.inf, math.inf

@@ -22,13 +22,18 @@ def advice_on(race: Race, rounds: Rounds, labels: list[Any]) -> str:
     recent = rounds.arm[rounds.time >= rounds.time[-1 - len(rounds) // 10]]
     shares = np.array([np.mean(recent == k) for k in (race.leader, rival)]).clip(1e-4)
     even, rarer = 1 / len(arms), (race.leader, rival)[shares.argmin()]
-    remedy = (
-        "More even shares would bring a winner sooner, at the price of some reward: "
-        f"set a least share, as in Limits(share={{{labels[rarer]!r}: "
-        f"({np.floor(80 * even) / 100 or 0.8 * even:.2g}, 1)}})."
-        if shares.min() < 0.6 * even
-        else "More rounds, or fewer arms, would bring a winner sooner."
-    )
+    least = {labels[rarer]: (float(f"{0.8 * even:.2g}"), 1)}
+    how = f"a least share, as in Limits(share={least})"
+    if len(np.unique(rounds.time)) > len(rounds) / 20:  # limits are for batches
+        how = "a high epsilon in the policy of a new experiment"
+    remedy = "More rounds, or fewer arms, would bring a winner sooner."
+    if shares.min() < 0.6 * even:
+        remedy = (
+            "More even shares would bring a winner sooner, at the price of some "
+            f"reward: set {how}."
+        )
+    if np.isnan(deviates[rival]):
+        return f"Too few rounds have had both {pair} on offer, and tried them."
     if not deviates[rival] > 1:
         return f"So far {pair} cannot be told apart, and they may be equal. {remedy}"
 

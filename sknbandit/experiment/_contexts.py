@@ -57,8 +57,8 @@ def _written(value: Any) -> Any:
         if isinstance(value, kind):
             return {_TAG: [name, write(value)]}
     raise TypeError(
-        f"X holds {value!r}, and a {type(value).__name__} cannot be stored. Give that "
-        "column as numbers or as text."
+        f"X holds {value!r}, and its type {type(value).__name__} cannot be stored. "
+        "Give that column as numbers or as text."
     )
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from .._utils.typing import Array
-from ..evaluation._anytime import anytime_interval, boundary
+from ..evaluation._anytime import anytime_interval
 from ..evaluation._estimates import OffPolicyEstimate, reward_range
 from ..evaluation._intervals import Units, upper_bound
+from ..rules._thompson import highest_draw
 from ._choices import offers_of
 from ._lessons import units_of
 
@@ -84,7 +84,9 @@ def contrast(
             terms += sign * (mean + weights * (residuals - mean))
             slopes += sign * weights
         value, error = float(terms.mean()), rounds.units.standard_error(terms)
-        if np.ptp(rounds.reward):
+        if np.allclose(slopes, 0):  # both have chosen alike
+            value, error, ends[:] = 0.0, 0.0, 0.0
+        elif np.ptp(rounds.reward):
             ends[:] = anytime_interval(
                 terms, slopes, residuals, rounds.units, confidence
             )
@@ -109,7 +111,10 @@ def are_clicks(rewards: Array) -> bool:
 def unseen_share(weights: Array, units: Units) -> float:
     """If a choice plainly had no chance in some rounds, return their share at most."""
     lacking, margin = 1 - weights.mean(), 3 * units.standard_error(weights)
-    if lacking <= margin or upper_bound(weights, units, weights.max(), 1e-3) >= 1:
+    if (
+        lacking <= margin + 1e-9
+        or upper_bound(weights, units, weights.max(), 1e-3) >= 1
+    ):
         return 0.0
     return min(lacking + margin, 1.0)
 
@@ -169,22 +174,16 @@ class Race:
         """Return each arm's chance of being the best, if all were alike beforehand."""
         arms, noise = [self.leader, *self.leads], float(rounds.reward.std()) or 1.0
         means = np.nan_to_num([0.0, *(-found.value for found in self.leads.values())])
-        widths = np.array([np.ptp(values[arm].interval) for arm in arms])
-        counts = np.maximum(rounds.available[:, arms].sum(axis=0), 1).tolist()
-        z = np.array([boundary(count, self.plain) for count in counts])
-        stds = np.minimum(widths / 2 / z, noise) + 1e-12 * noise
-        return dict(zip(arms, _chances_of_highest(means, stds).tolist(), strict=True))
-
-    @property
-    def plain(self) -> float:
-        """The confidence of a single arm's interval."""
-        return 1 - (1 - self.confidence) * (len(self.leads) + 1)
+        stds = np.array([_doubt(values[arm], rounds, arm, noise) for arm in arms])
+        chances = highest_draw(means[None], stds[None], np.ones((1, len(arms)), bool))
+        return dict(zip(arms, chances[0].tolist(), strict=True))
 
 
-def _chances_of_highest(means: Array, stds: Array) -> Array:
-    quantiles = special.ndtri((np.arange(200) + 0.5) / 200)
-    chances = np.empty(len(means))
-    for k, (mean, std) in enumerate(zip(means, stds, strict=True)):
-        below = special.ndtr(((mean + std * quantiles)[:, None] - means) / stds)
-        chances[k] = np.delete(below, k, axis=1).prod(axis=1).mean()
-    return chances / chances.sum()
+def _doubt(value: OffPolicyEstimate, rounds: Rounds, arm: int, noise: float) -> float:
+    """Return the standard error; more for few rounds, and for those with no chance."""
+    if not value.effective_sample_size:
+        return noise
+    some = rounds.where(rounds.available[:, arm])
+    unseen = unseen_share(some.weights(arm), some.units)
+    least = noise * (unseen + value.effective_sample_size**-0.5)
+    return min(max(value.standard_error, least), noise)

@@ -28,9 +28,10 @@ from ._learning import forget, learn
 from ._lessons import as_log
 from ._report import Report
 from ._reporting import report_of
-from ._rewards import read_rewards, read_texts
+from ._rewards import read_rewards
 from ._settings import Settings, last_step
 from ._shelf import Shelf
+from ._texts import read_texts
 from ._times import in_words, read_moment
 
 
@@ -94,7 +95,7 @@ class Experiment:
 
         if not isinstance(name, str):
             raise TypeError("Experiment takes its name first, and then the bandit.")
-        self.name = read_texts([name], "name")[0]
+        self.name = read_texts(name, "name")[0]
         options = window, default_reward, control, holdout
         bandit = getattr(bandit, "best_estimator_", bandit)
         given = None if bandit is None else Settings.of(bandit, *options)
@@ -180,7 +181,8 @@ class Experiment:
             raise ValueError("n_rounds is for X=None; each row of X is a round.")
         if keys is not None:
             check_aligned(X=X, keys=keys)
-            keys = read_texts(keys if np.ndim(keys) else [keys], "keys")
+            if not (keys := read_texts(keys, "keys")):
+                raise ValueError("keys is empty: give at least one round.")
             n_rounds = len(keys) if n_rounds == 1 else n_rounds
         request = X, keys, available, n_rounds, top_k, limits, time
         return until_done(lambda: self._decide(*request))
@@ -236,7 +238,8 @@ class Experiment:
         rewards : float or array-like
             One for each id, or one for all.
         event_ids : int, str or array-like, default=None
-            Names the events, such as orders. A decision's distinct events add up.
+            Names the events, such as orders. A decision's distinct events add up, and
+            a reward without a name is one more.
         now : datetime, str, float or array-like, default=None
             As in `decide`; or for each reward, when it happened.
         """
@@ -365,6 +368,4 @@ class Experiment:
         count : int
             The number of decisions that were erased.
         """
-        keys = list(keys) if isinstance(keys, set | frozenset) else keys
-        texts = read_texts(keys if np.ndim(keys) else [keys], "keys")
-        return forget(self._shelf, self._settings, texts)
+        return forget(self._shelf, self._settings, read_texts(keys, "keys"))

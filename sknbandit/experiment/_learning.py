@@ -24,9 +24,14 @@ def learn(shelf: Shelf, settings: Settings, now: int) -> int:
         if len(rows["id"]):
             try:
                 rows["expected"] = teach(bandit, layout, rows, settings.control)
-            except Exception:
+            except Exception as error:
                 if record.version() != version:  # the rows may have a newer arm
                     raise Conflict from None
+                error.add_note(
+                    f"This was among the decisions {rows['id'].min()} to "
+                    f"{rows['id'].max()}, none of which has been learned. To correct a "
+                    "reward, send it again with a `now` at the end of its window."
+                )
                 raise
             record.mark_learned(version, dumps(bandit), rows)
         return len(rows["id"])

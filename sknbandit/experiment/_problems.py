@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array
+from ..arms._arms import Arms
+from ..evaluation._counts import lost_rounds
 from ._contrasts import Rounds, unseen_share
 from ._settings import Settings
 from ._times import DAY, in_words
@@ -16,9 +18,34 @@ from ._times import DAY, in_words
 _CHANCE = 1e-5
 # So many rounds should have brought some reward. This share of rewards may be late.
 _PATIENCE, _LATE = 2000, 0.01
+# With this share of them late, no winner is named.
+_FAR_TOO_LATE = 0.2
 
 
-def late_rewards(n_late: int, n_in_time: int, settings: Settings) -> Iterator[str]:
+def problems_of(
+    rounds: Rounds,
+    rows: dict[str, Array],
+    n_rewards: tuple[int, int],
+    arms: Arms,
+    settings: Settings,
+    now: int,
+) -> tuple[list[str], bool]:
+    """Return them, and whether they may have decided which arm leads."""
+    if not len(rounds):
+        return [], False
+    labels, offered, window = arms.labels, arms.offered, settings.window
+    logged = rounds.arm, rounds.propensity, rounds.available, rounds.units
+    grave = [lost] if (lost := lost_rounds(*logged, labels)) else []
+    grave += _stopped_rewards(rounds, labels, offered, settings)
+    others = [
+        *_late_rewards(*n_rewards, settings),
+        *_stopped_learner(rows["time"], rows["learned"], now - window, window),
+        *_untried_arms(rounds, labels, offered),
+    ]
+    return grave + others, bool(grave) or n_rewards[0] > _FAR_TOO_LATE * sum(n_rewards)
+
+
+def _late_rewards(n_late: int, n_in_time: int, settings: Settings) -> Iterator[str]:
     if n_late > _LATE * (n_late + n_in_time):
         yield (
             f"{n_late:,} of {n_late + n_in_time:,} rewards came after the window of "
@@ -28,7 +55,7 @@ def late_rewards(n_late: int, n_in_time: int, settings: Settings) -> Iterator[st
         )
 
 
-def stopped_learner(
+def _stopped_learner(
     time: Array, learned: Array, closed_by: int, window: int
 ) -> Iterator[str]:
     """Allow twice the usual time between two lessons, and at least a window."""
@@ -43,14 +70,14 @@ def stopped_learner(
         )
 
 
-def stopped_rewards(
+def _stopped_rewards(
     rounds: Rounds, labels: list[Any], offered: list[int], settings: Settings
 ) -> Iterator[str]:
     is_paid = rounds.reward != settings.default_reward
     check = "Check that they are still sent to 'reward'."
     if not is_paid.any():
         if len(rounds) >= _PATIENCE:
-            yield f"None of {len(rounds):,} decisions has had a reward. Check the ids."
+            yield f"None of {len(rounds):,} decisions has had a reward in time."
     elif n := _silence(is_paid, rounds.time):
         yield f"Rewards have stopped: the last {n:,} decisions had none. {check}"
     else:
@@ -71,19 +98,21 @@ def _silence(is_paid: Array, time: Array) -> int:
     return n if (1 - n / len(time)) ** int(is_paid.sum()) < _CHANCE else 0
 
 
-def untried_arms(
+def _untried_arms(
     rounds: Rounds, labels: list[Any], offered: list[int]
 ) -> Iterator[str]:
     untried = []
     for arm in offered:
         some = rounds.where(rounds.available[:, arm])
         weights = some.weights(arm)
-        if len(some) >= 100 and weights.any() and unseen_share(weights, some.units):
+        if len(some) >= 100 * len(offered) and (
+            not weights.any() or unseen_share(weights, some.units)
+        ):
             untried.append(repr(labels[arm]))
     if untried:
         more = f" and {len(untried) - 5} more" * (len(untried) > 5)
         yield (
             f"In some rounds there was next to no chance of {', '.join(untried[:5])}"
             f"{more}. What that would have earned is unknown, so the ranges are wide. "
-            "A holdout, or a least share for each arm in 'Limits', prevents this."
+            "A policy with some epsilon, or a least share in each batch, prevents this."
         )

@@ -33,7 +33,7 @@ _in_time = sa.and_(_r.decision == _d.id, ~_r.late)
 _stands = ~sa.exists().where(_is_twin, ~_other.late, _is_later)
 _TOTAL = sa.select(sa.func.sum(_r.value)).where(_in_time, _stands).scalar_subquery()
 _N_REWARDS = sa.select(sa.func.count()).where(_in_time).scalar_subquery()
-_INSERT = decisions.insert()
+_INSERT, _TOTALS = decisions.insert(), sa.select(_d.id, _TOTAL)
 
 
 class Record:
@@ -156,9 +156,8 @@ class Record:
             pairs = zip(columns["decision"], columns["time"], strict=True)
             late = [time > ends[id_] for id_, time in pairs]
             connection.execute(rewards.insert(), _by_row(columns | {"late": late}))
-            if any(columns["event"]):
-                totals = _for_ids(connection, sa.select(_d.id, _TOTAL), ids)
-                check_totals(np.array([total or 0.0 for _, total in totals]))
+            totals = _for_ids(connection, _TOTALS, ids)
+            check_totals(np.array([total or 0.0 for _, total in totals]))
 
     def _read(self, query: sa.Select[Any]) -> Rows:
         with self.database.connect() as connection:

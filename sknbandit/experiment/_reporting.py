@@ -10,10 +10,9 @@ import numpy as np
 from .._utils.typing import Array
 from .._utils.validation import label_array
 from ..arms._arms import Arms
-from ..evaluation._counts import lost_rounds
-from . import _problems
 from ._advice import advice_on
 from ._contrasts import Race, Rounds, are_clicks, lift_of, value_of
+from ._problems import problems_of
 from ._report import Report
 from ._settings import Settings
 from ._times import in_words
@@ -37,36 +36,35 @@ def report_of(
     rounds = Rounds.of(rows, len(labels))
     lift = lift_of(rounds, settings.control, settings.holdout, confidence)
     values = {arm: value_of(rounds, arm, confidence) for arm in range(len(labels))}
-    problems, winner, chances = [], None, dict.fromkeys(offered, math.nan)
-    advice = f"Each decision counts once it is {in_words(window)} old. None is yet."
-    if len(rounds) and offered:
+    winner, chances = None, dict.fromkeys(offered, math.nan)
+    problems, is_biased = problems_of(rounds, rows, n_rewards, arms, settings, now)
+    if not len(rounds):
+        advice = f"Each decision counts once it is {in_words(window)} old. None is yet."
+    elif not offered:
+        advice = "No arm is on offer."
+    elif is_biased:
+        advice = "With rounds or rewards missing, no winner can be named."
+    else:
         race = Race.of(rounds, {arm: values[arm] for arm in offered}, confidence)
         chances, advice = race.chances(values, rounds), advice_on(race, rounds, labels)
-        logged = rounds.arm, rounds.propensity, rounds.available, rounds.units
-        if lost := lost_rounds(*logged, labels):
-            problems, advice = [lost], "With rounds missing, no winner can be named."
-        elif race.is_won:
+        if race.is_won:
             winner = race.leader
             advice = (
                 f"If everyone is to get the same, choose {labels[winner]!r}: it beats "
                 "each of the others by more than luck explains."
             )
-        problems += _problems.late_rewards(*n_rewards, settings)
-        problems += _problems.stopped_rewards(rounds, labels, offered, settings)
-        problems += _problems.stopped_learner(
-            rows["time"], rows["learned"], now - window, window
-        )
-        problems += _problems.untried_arms(rounds, labels, offered)
     table = _table(labels, rounds, values, chances)
     is_rate = bool(len(rounds)) and are_clicks(rounds.reward)
     baseline = "a choice at random"
     if settings.control is not None:
         baseline = f"giving everyone {labels[settings.control]!r}"
     about = period(rounds.time, rounds.held_out, has_slots=bool(rows["slot"].any()))
+    verdict, amount = lift_in_words(lift, baseline, is_rate)
     story = Story(
         name,
         about,
-        *lift_in_words(lift, baseline, is_rate),
+        "Unsure, until the problem is mended." if is_biased else verdict,
+        amount,
         "Not yet." if winner is None else f"Yes: {labels[winner]!r}.",
         advice,
         problems,

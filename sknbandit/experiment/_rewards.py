@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
 
 from .._utils.typing import Data
 from .._utils.validation import check_aligned, check_labels, check_vector
-from ..evaluation._stamps import read_keys
+from ._texts import read_texts
 from ._times import read_moments
 
 
 def read_rewards(
     ids: Data, rewards: Data, event_ids: Data, now: Any
 ) -> dict[str, list[Any]]:
+    ids = list(ids) if isinstance(ids, Set) else ids
     check_aligned(ids=ids, rewards=rewards, event_ids=event_ids, now=now)
     shape = np.shape(ids)
     given = {"rewards": rewards, "event_ids": event_ids, "now": now}
@@ -35,19 +37,6 @@ def read_rewards(
         "value": check_vector(_flat(rewards, n), "rewards", n).tolist(),
         "time": read_moments(_flat(now, n) if np.ndim(now) else now, n).tolist(),
     }
-
-
-def read_texts(values: Data, name: str) -> list[str]:
-    """Return keys or event ids as text that any database can hold."""
-    values = check_labels(values, name)
-    try:
-        texts = read_keys(values, len(values)).tolist()
-    except TypeError:
-        raise TypeError(f"{name} must be integers, strings or UUIDs.") from None
-    if "\0" in (joined := "".join(texts)):
-        raise ValueError(f"{name} must not hold the character NUL.")
-    joined.encode()  # which refuses half a surrogate pair
-    return texts
 
 
 def _flat(values: Data, n: int) -> Data:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array
+from .._utils.validation import as_python
 from ..evaluation._stamps import read_times
 
 SECOND, DAY = 1_000_000, 86_400_000_000
@@ -42,6 +43,8 @@ def read_moments(now: Any, n: int) -> Array:
         return np.full(n, time.time_ns() // 1000)
     if isinstance(now, str):
         now = datetime.datetime.fromisoformat(now)
+    elif np.ndim(now) and isinstance(np.asarray(now).flat[0], str):
+        now = [datetime.datetime.fromisoformat(text) for text in as_python(now)]
     times = read_times(now, n) if np.ndim(now) else read_times([now], 1).repeat(n)
     if times.dtype.kind == "M":
         return times.astype(np.int64)

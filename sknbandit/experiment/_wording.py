@@ -54,7 +54,7 @@ def period(times: Array, held_out: Array, *, has_slots: bool) -> str:
     when = f"at {first}" if first == last else f"from {first} to {last}"
     held = f" Of these, {held_out.sum():,} were held out." * bool(held_out.any())
     slots = " Only the first slot of each slate is judged." * has_slots
-    return f"{len(times):,} rounds {when}.{held}{slots}"
+    return f"{len(times):,} round{'s' * (len(times) > 1)} {when}.{held}{slots}"
 
 
 def lift_in_words(
@@ -64,10 +64,15 @@ def lift_in_words(
     value, low, high = (
         v * (1000 if is_rate else 1) for v in (lift.value, *lift.interval)
     )
+    if low == high == 0:
+        return (
+            "Too early to say.",
+            f"So far the bandit has done the same as {baseline}.",
+        )
     if not math.isfinite(value + low + high) or (is_rate and high - low >= 2000):
         return (
             "Too early to say.",
-            f"There is too little to compare it with {baseline}.",
+            f"Too few rewards differ to compare it with {baseline}.",
         )
     verdict = (
         "Yes." if low > 0 else "No: it does worse." if high < 0 else "Not clear yet."

@@ -20,7 +20,8 @@ class SideBySide(BasePolicy):
         Each has the highest upper confidence bound if the earlier ones are taken to
         have been observed: their means stay, and the doubt near them shrinks (GP-BUCB;
         Desautels et al. 2014). So the batch spreads, where `top_k` would take the
-        neighbours of one best point.
+        neighbours of one best point. Whatever the policy's rule and `epsilon`, only
+        ties are left to chance; before any data, `AutoPolicy` has nothing but ties.
 
         Parameters
         ----------

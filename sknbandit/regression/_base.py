@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.gaussian_process.kernels import ConstantKernel, WhiteKernel
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
@@ -16,11 +16,13 @@ from .._utils.random import as_seed, substream
 from .._utils.stored import Stored
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import (
+    check_aligned,
     check_column_order,
     check_integer,
     check_matrix,
     check_memory,
     check_number,
+    check_weights,
     is_dicts,
     is_frame,
     wrapped_input,
@@ -55,46 +57,58 @@ class BaseProcess(Stored, BaseEstimator):
         )
         return X if numbers is None else numbers
 
+    def _training(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
+        """Return the rows and their weights."""
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None.")
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
+        X = self._checked(X, reset=True)
+        return X, check_weights(sample_weight, len(X))
+
+    def _check_room(self, n_rows: int, width: int) -> None:
+        m = min(n_rows, check_integer(self.budget, "budget"))
+        n_values = m * m * (1 + (m < n_rows)) + (m + 2 * BLOCK) * width + BLOCK * m
+        check_memory(8 * n_values, m)
+        kernel = prepare(self.kernel or ConstantKernel(), width, arms=False)
+        algebra_on(self.device, kernel).check_room(16 * n_values)
+
     def _fit(
-        self, X: Array, Y: Array, weights: Array, *, progress: bool, merges: bool
+        self, X: Array, Y: Array, weights: Array, progress: bool
     ) -> _solvers.Solution:
-        """Learn standardised outputs. If it `merges`, exact repeats become one row."""
-        budget, is_auto = check_integer(self.budget, "budget"), self.alpha == "auto"
+        """Learn standardised outputs."""
+        is_auto = isinstance(self.alpha, str) and self.alpha == "auto"
         noise = None if is_auto else check_number(self.alpha, "alpha")
-        rng, table = (
-            substream(as_seed(self.random_state), "rows"),
-            Table(X, Y, weights, 0 * X[0]),
-        )
-        table = table if weights.all() else table.take(np.flatnonzero(weights))
-        m, width = min(len(table), budget), X.shape[1]
-        n_bytes = 8 * (
-            m * m * (1 + (m < len(table))) + (m + 2 * BLOCK) * width + BLOCK * m
-        )
-        check_memory(n_bytes, m)
         given = None if self.kernel is None else clone(check_kernel(self.kernel))
-        algebra_on(
-            self.device, prepare(given or ConstantKernel(), width, arms=False)
-        ).check_room(2 * n_bytes)
+        rng, width = substream(as_seed(self.random_state), "rows"), X.shape[1]
+        table = Table(X, Y, weights, np.zeros(width))
+        table = table if weights.all() else table.take(np.flatnonzero(weights))
+        self._check_room(len(table), width)
 
         with tqdm(desc="Fitting the kernel", unit="row", disable=not progress) as bar:
             if given is None:
                 centre, scales = table.moments()
                 table = replace(table, centre=centre)
             size = min(len(table), _prior.N_ROWS)
-            sample = table.take(rng.choice(len(table), size, replace=False)).merged()
+            sample, factor = (
+                table.take(rng.choice(len(table), size, False)).merged(),
+                1.0,
+            )
+            if is_classifier(self) and is_auto:  # a label's weight makes it no surer
+                factor = float(np.average(sample.weights, weights=sample.weights))
+                sample = replace(sample, weights=np.ones(len(sample)))
             if given is None:
                 prior = _prior.with_scales(sample, scales, noise)
             else:
                 prior = _prior.with_kernel(sample, given, noise)
             bar.set_description("Solving")
             algebra = algebra_on(self.device, prepare(prior.kernel, width, arms=False))
-            ratio = prior.noise / prior.amplitude
-            if len(table) > budget:
+            ratio = factor * prior.noise / prior.amplitude
+            if len(table) > self.budget:
                 solution = _solvers.inducing(
-                    table, algebra, ratio, budget, rng, bar.update
+                    table, algebra, ratio, self.budget, rng, bar.update
                 )
-            else:
-                table = table.merged() if merges else table
+            else:  # a row must be left out with its repeats
+                table = table.merged() if is_classifier(self) else table
                 solution = _solvers.exact(table, algebra, ratio)
                 bar.update(len(table))
 

@@ -12,14 +12,17 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from .._utils.atomic import atomic
+from .._utils.linalg import distinct_rows
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import (
-    check_aligned,
     check_dense_size,
     check_length,
-    check_weights,
 )
 from ._base import BaseProcess
+from ._table import MANY
+
+# A table of counts gains about so many rows at most.
+_COPIES = 4000
 
 
 class NTKClassifier(ClassifierMixin, BaseProcess):
@@ -99,20 +102,20 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
         self : object
             The fitted estimator.
         """
-        if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None.")
-        check_aligned(X=X, y=y, sample_weight=sample_weight)
-        X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
+        (X, weights), y = (
+            self._training(X, y, sample_weight),
+            column_or_1d(y, warn=True),
+        )
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         check_length(y, "y", len(X))
         self.classes_, labels = np.unique(y, return_inverse=True)
         check_dense_size((2 * len(X), len(self.classes_)), "the classes' indicators")
-        weights = check_weights(sample_weight, len(X))
+        X, labels, weights = _as_rows(X, labels, weights)
         shares = np.bincount(labels, weights) / weights.sum()
         unit = np.sqrt(np.mean(shares * (1 - shares))) or 1.0
         Y = ((labels[:, None] == np.arange(len(shares))) - shares) / unit
-        solution = self._fit(X, Y, weights, progress=progress, merges=True)
+        solution = self._fit(X, Y, weights, progress)
         rows, residuals = solution.left_out()
         self._shares, self._unit = shares, unit
         features, truth = (
@@ -165,6 +168,19 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
         """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+
+def _as_rows(X: Array, labels: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Write out a table of counts, whose rows could not be left out one at a time.
+
+    It has whole weights, and most of its rows come again with another label.
+    """
+    is_counts = weights.max() >= MANY and (weights % 1 == 0).all()
+    if not is_counts or len(distinct_rows(X.astype(float))[0]) > 0.75 * len(X):
+        return X, labels, weights
+    copies = np.ceil(weights * min(1, (len(X) + _COPIES) / weights.sum())).astype(int)
+    i = np.arange(len(X)).repeat(copies)
+    return X[i], labels[i], weights[i] / copies[i]
 
 
 def _softmax_of(features: Array, truth: Array, weights: Array) -> tuple[Array, Array]:

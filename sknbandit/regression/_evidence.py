@@ -34,9 +34,12 @@ class Evidence:
     typical: float  # the weight of a row whose noise is the exponential of its log
     penalty: Callable[[Array], tuple[float, Array]] = lambda theta: (0.0, 0 * theta)
 
+    def __post_init__(self) -> None:
+        self.unit = float(np.mean(self.sample.Y**2)) or 1.0
+
     def sizes(self, x: Array) -> tuple[float, float]:
         """Return the amplitude and the noise."""
-        amplitude, noise = np.exp(x[:2]).tolist()
+        amplitude, noise = (np.exp(x[:2]) * self.unit).tolist()
         noise = noise * self.typical if self.noise is None else self.noise
         return self.amplitude or amplitude, noise
 

@@ -42,7 +42,7 @@ def with_scales(sample: Table, scales: Array, noise: float | None) -> Prior:
     """
     varies, typical = np.isfinite(scales), float(np.median(sample.weights))
     X = sample.rows()[:, varies] / scales[varies]
-    shares = np.maximum(sample.weights @ X**2 / sample.weights.sum(), 1e-3)
+    shares = np.average(X.clip(-30, 30) ** 2, 0, sample.weights).clip(1e-3)
 
     def factors(theta: Array) -> Array:
         """`theta` has the log of the radius, and then of each column's relevance."""

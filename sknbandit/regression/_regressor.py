@@ -12,12 +12,10 @@ from .._utils.atomic import atomic
 from .._utils.random import as_seed, substream
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import (
-    check_aligned,
     check_dense_size,
     check_flag,
     check_integer,
     check_length,
-    check_weights,
 )
 from ._base import BaseProcess
 
@@ -105,7 +103,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
         X : array-like of shape (n_samples, n_features)
             Numbers in any unit, without gaps.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The targets. Several outputs share one kernel.
+            The targets. Several outputs share one kernel and one level of noise.
         sample_weight : array-like of shape (n_samples,), default=None
             A row of weight 2 is the mean of two.
         progress : bool, default=False
@@ -116,20 +114,18 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
         self : object
             The fitted estimator.
         """
-        if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None.")
-        check_aligned(X=X, y=y, sample_weight=sample_weight)
-        X = self._checked(X, reset=True)
+        X, weights = self._training(X, y, sample_weight)
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         check_length(y, "y", len(X))
-        Y, weights = y.reshape(len(y), -1), check_weights(sample_weight, len(X))
+        Y = y.reshape(len(y), -1)
+        Y = np.where(weights[:, None] > 0, Y, Y[weights.argmax()])
         offset, unit = np.zeros(Y.shape[1]), np.ones(Y.shape[1])
         if check_flag(self.normalize_y, "normalize_y"):
             offset = Y[0] + np.average(Y - Y[0], 0, weights)
             peak = np.abs(Y - offset).max(axis=0) + 1e-300  # the squares may overflow
             unit = peak * np.average(((Y - offset) / peak) ** 2, 0, weights) ** 0.5
             unit[unit == 0] = 1.0
-        self._fit(X, (Y - offset) / unit, weights, progress=progress, merges=False)
+        self._fit(X, (Y - offset) / unit, weights, progress)
         self._offset, self._unit = offset, unit
         return self
 
@@ -153,9 +149,8 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
             The posterior mean.
         std : ndarray of the shape of `mean`
             Only with `return_std`.
-        cov : ndarray of shape (n_samples, n_samples) or (n_samples, n_samples,
-        n_outputs)
-            Only with `return_cov`.
+        cov : ndarray of shape (n_samples, n_samples)
+            Only with `return_cov`. With several outputs, they are a last axis.
         """
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, and not for both.")

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from .._utils.linalg import distinct_rows, squared_norms
+from .._utils.linalg import squared_norms
 from .._utils.typing import Array
 from ._algebra import Algebra
 from ._posterior import Posterior, Predictor
@@ -65,10 +65,11 @@ def inducing(
     order = rng.permutation(len(table))
     n_checks = min(_N_CHECKS, max(1 + len(table) // 5, len(table) - 4 * budget))
     checks, free = table.take(order[:n_checks]), order[n_checks:]
-    chosen, least = free[: -(-budget // 2**_DOUBLINGS)], math.inf
+    size = -(-budget // 2**_DOUBLINGS)
+    chosen, least = table.distinct(free, size), math.inf
     while True:
         solution, error = _projected(table, checks, chosen, algebra, noise, progress)
-        n_more = min(len(chosen), budget - len(chosen))
+        n_more, size = min(size, budget - size), min(2 * size, budget)
         pool = rng.permutation(np.setdiff1d(free, chosen))[: _POOL * n_more]
         if not len(pool) or error > (1 - _GAIN) * least:
             return solution
@@ -78,7 +79,8 @@ def inducing(
             errors.append(table.weights[i] * squared_norms(residuals))
         # A race of exponential times draws them by the fourth power of their errors.
         speeds = np.concatenate(errors) ** 2 / rng.standard_exponential(len(pool))
-        chosen, least = np.r_[chosen, pool[np.argsort(-speeds)[:n_more]]], error
+        chosen = table.distinct(np.r_[chosen, pool[np.argsort(-speeds)]], size)
+        least = error
         del solution, predictor
 
 
@@ -92,7 +94,6 @@ def _projected(
 ) -> tuple[Solution, float]:
     """Return the solution with some inducing rows, and its error on the `checks`."""
     kernel, centres = algebra.kernel, table.rows(chosen)
-    centres = centres[distinct_rows(centres)[0]]
     Z, m = kernel.embed(centres), len(centres)
     size = float(kernel.diag(Z).mean())
     factor = algebra.cholesky(algebra.gram(Z, Z), np.full(m, _JITTER * size))

@@ -11,7 +11,9 @@ from .._utils.batches import batches
 from .._utils.linalg import distinct_rows
 from .._utils.typing import Array
 
-BLOCK = 2048
+BLOCK, MANY = 2048, 5
+# For a column's moments, a value is at most so many interquartile ranges from the rest.
+_FENCE = 50
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,20 @@ class Table:
         return iter(batches(len(self), BLOCK))
 
     def merged(self) -> Table:
-        """Make one row of repeats that agree, which would pass for a lack of noise."""
+        """Make one row of a few repeats that agree, as if it had been sent again.
+
+        They would pass for proof that there is no noise. Many repeats are such proof.
+        """
         first, which = distinct_rows(self.rows())
         differs = np.bincount(which, (self.Y[first[which]] != self.Y).any(axis=1)) > 0
+        differs |= np.bincount(which) >= MANY
         own = np.where(differs[which], len(first) + np.arange(len(which)), which)
         _, kept, places = np.unique(own, return_index=True, return_inverse=True)
         return replace(self.take(kept), weights=np.bincount(places, self.weights))
+
+    def distinct(self, i: Array, n: int) -> Array:
+        """Return the first `n` distinct rows of some, looking at four times as many."""
+        return i[np.sort(distinct_rows(self.rows(i[: 4 * n]))[0])[:n]]
 
     def moments(self) -> tuple[Array, Array]:
         """Return each column's mean and scale; that of a constant one is infinite.
@@ -48,18 +58,25 @@ class Table:
         it up. So a rare flag, or a pixel at the edge, does not rule the kernel.
         """
         low, high = self.X.min(axis=0).astype(float), self.X.max(axis=0).astype(float)
+        first, third = np.quantile(
+            self.X[:: 1 + len(self) // BLOCK], [0.25, 0.75], axis=0
+        )
+        reach = np.where(third > first, _FENCE * (third - first), np.inf)
+        low, high = np.maximum(low, first - reach), np.minimum(high, third + reach)
         varies = high - low > 1e-13 * np.abs(low)
         width, shares = (
             np.where(varies, high - low, 1.0),
             self.weights / self.weights.sum(),
         )
-        mean = sum(shares[i] @ ((self.X[i] - low) / width) for i in self.blocks())
+
+        def places(i: slice) -> Array:
+            return ((self.X[i] - low) / width).clip(0, 1)
+
+        mean = sum(shares[i] @ places(i) for i in self.blocks())
         second, fourth = np.zeros((2, len(low)))
         for i in self.blocks():
-            squares = ((self.X[i] - low) / width - mean) ** 2
-            second, fourth = (
-                second + shares[i] @ squares,
-                fourth + shares[i] @ squares**2,
-            )
+            squares = (places(i) - mean) ** 2
+            second += shares[i] @ squares
+            fourth += shares[i] @ squares**2
         scales = width * np.sqrt(np.maximum(second, np.sqrt(fourth / 3)))
         return low + width * mean, np.where(varies, scales, np.inf)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import decimal
 import math
 import numbers
 from typing import Any
@@ -62,10 +63,13 @@ def typed(values: list[Any], kind: dict[str, Any] | None, library: Any) -> Data:
             may_round = column.dtype.is_integer() or column.dtype == nw.Boolean
             if not may_round or _with_none(column.to_list()) == values:
                 return column.to_native()
-    are_numbers = all(v is None or isinstance(v, numbers.Real) for v in values)
-    if are_numbers and not all(isinstance(v, numbers.Integral) for v in values):
-        return np.array(values, dtype=float)
-    return values
+    kinds = {type(value) for value in values if value is not None}
+    is_mixed = len(kinds) > 1 and library != "pandas"  # the others have one type
+    quantities = (numbers.Real, decimal.Decimal) if is_mixed else numbers.Real
+    if kinds and all(issubclass(kind, quantities) for kind in kinds):
+        is_whole = all(isinstance(value, numbers.Integral) for value in values)
+        return values if is_whole else np.array(values, dtype=float)
+    return [v if v is None else str(v) for v in values] if is_mixed else values
 
 
 def _with_none(values: list[Any]) -> list[Any]:
