@@ -237,7 +237,7 @@ def test_the_value_of_slates_is_that_of_a_simulated_truth(method):
         sum(chance_of(s, shares) * (1 - np.prod(1 - APPEAL[s])) for s in slates)
         for shares in (TARGET, LOGGER)
     )
-    log, options = cascade(20_000, 0), {"method": method, "random_state": 0}
+    log, options = cascade(20_000, 1), {"method": method, "random_state": 0}
     value = off_policy_value(fixed(TARGET), None, log, **options)
     assert truth - 0.05 < value.interval[0] < truth < value.interval[1] < truth + 0.05
     assert off_policy_scorer(method)(fixed(TARGET), None, log) == pytest.approx(
@@ -245,6 +245,12 @@ def test_the_value_of_slates_is_that_of_a_simulated_truth(method):
     )
     low, high = off_policy_lift(fixed(TARGET), None, log, **options).interval
     assert 0 < low < truth - logged < high
+
+
+def test_counts_that_may_be_chance_get_a_warning_and_an_estimate():
+    log = cascade(20_000, 0)  # one arm is four standard errors short, by luck
+    with pytest.warns(BanditWarning, match="arm 1 are missing.*Chance alone"):
+        assert off_policy_value(fixed(TARGET), None, log, method="ips").value > 0.5
 
 
 def test_each_slot_is_weighted_by_the_ratios_up_to_it():

@@ -14,9 +14,6 @@ import numpy as np
 from .._utils.typing import Array
 from ._intervals import Units, upper_bound
 
-# The chance of accusing a clean log, at most.
-_RISK = 0.006
-
 
 def lost_rounds(
     arms: Array,
@@ -24,8 +21,12 @@ def lost_rounds(
     available: Array,
     units: Units,
     labels: list[Any],
+    risk: float = 0.006,
 ) -> str | None:
-    """Return a sentence that names the arm whose rounds are missing, if any."""
+    """Return a sentence that names the arm whose rounds are missing, if any.
+
+    A clean log is accused with the chance `risk` at most.
+    """
     weights, n_arms = 1 / propensities, len(labels)
     expected = available.sum(axis=0)
     found, squares = (np.bincount(arms, w, n_arms) for w in (weights, weights**2))
@@ -43,7 +44,7 @@ def lost_rounds(
         contrast -= (weights * (arms == k) - available[:, k]) / available[:, k].mean()
         if (
             contrast.mean() > 2.5 * units.standard_error(contrast)
-            and upper_bound(-terms, units, due.max(), _RISK / n_arms) < 0
+            and upper_bound(-terms, units, due.max(), risk / n_arms) < 0
         ):
             return (
                 f"Rounds of the arm {labels[k]!r} are missing: it has "

@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from .._utils.steps import has_arms, parts_for, transform
 from .._utils.typing import Array, Data
 from .._utils.validation import as_table, number_labels
+from .._utils.warnings import warn
 from ._counts import lost_rounds
 from ._folds import at_random, in_turn
 from ._intervals import upper_bound
@@ -91,7 +92,7 @@ class Weighed:
         return np.transpose(columns)
 
     def check_counts(self) -> None:
-        """Raise if the first slot lacks rounds of an arm."""
+        """Raise if the first slot lacks rounds of an arm; warn if it may be chance."""
         if self.arms is None:
             return
         slot = self.slots[0]
@@ -102,12 +103,15 @@ class Weighed:
         for k, label in enumerate(labels if slot.game.available is not None else []):
             if label in places:  # of the others, the policy has read no mask
                 available[:, k] = slot.game.available[:, places[label]]  # type: ignore[index]
-        chances = slot.log.required_propensities()
-        if lost := lost_rounds(arms, chances, available, self.units, labels):
-            raise ValueError(
-                f"{lost} Restore them, or correct the propensities. If users keep "
-                "their arm, give make_log their `keys`."
+        logged = arms, slot.log.required_propensities(), available, self.units, labels
+        if lost := lost_rounds(*logged):
+            lost += (
+                " Restore them, or correct the propensities. If users keep their arm, "
+                "give make_log their `keys`."
             )
+            if lost_rounds(*logged, risk=1e-6):
+                raise ValueError(lost)
+            warn(f"{lost} Chance alone does this to about one log in 300.")
 
     def clipped(self, clip: float | None) -> Array:
         return self.weights if clip is None else np.minimum(self.weights, clip)
