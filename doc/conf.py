@@ -1,5 +1,7 @@
 """Sphinx's settings. Build with `make doc`."""
 
+import re
+
 import sknbandit
 
 project = "sknbandit"
@@ -48,3 +50,13 @@ html_sidebars = {
     page: []
     for page in ("concepts", "getting_started", "benchmarks", "architecture", "storage")
 }
+
+
+def setup(app):
+    """The docstrings that we inherit refer to sections of sklearn's manual."""
+
+    def unlink(app, what, name, member, options, lines):
+        if (getattr(member, "__module__", None) or "").startswith("sklearn."):
+            lines[:] = [re.sub(r":ref:`([^`<]+?) ?<.*?>`", r"\1", s) for s in lines]
+
+    app.connect("autodoc-process-docstring", unlink)

@@ -12,6 +12,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from sknbandit import (
     ArmBandit,
+    BanditWarning,
     LinUCB,
     Policy,
     make_log,

@@ -11,6 +11,7 @@ from pages import ROOT
 
 def test_the_web_server_decides_hears_learns_and_reports(url, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", url)
+    np.random.seed(0)  # noqa: NPY002, from which a model with no seed takes its own
     create_app = runpy.run_path(ROOT / "examples" / "serve.py")["create_app"]
     first, second = create_app().test_client(), create_app().test_client()
     for user in range(60):

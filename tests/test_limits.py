@@ -100,6 +100,7 @@ def test_frequencies_match_the_propensities(rng):
     X, mask = rng.normal(size=(12, 3)), rng.random((12, 3)) < [2, 0.7, 0.7]
     limits = Limits(cost={1: 0.7, 2: 2}, budget=7, share={1: (0.2, 0.5)})
     counts, proba, n = np.zeros((12, 3)), np.zeros((12, 3)), 600
+    SOFT.reseed(0)
     for _ in range(n):
         actions, p = SOFT.select(X, available=mask, limits=limits, return_proba=True)
         known = proba[range(12), actions]
@@ -175,7 +176,9 @@ def test_estimates_are_unbiased_on_a_limited_log_with_a_holdout(rng):
 
 
 def test_a_pipeline_takes_them_and_a_removed_arms_limits_lapse(rng):
-    bandit = make_pipeline(StandardScaler(), ArmBandit(arms=["a", "b", "c"]))
+    bandit = make_pipeline(
+        StandardScaler(), ArmBandit(arms=["a", "b", "c"], random_state=0)
+    )
     bandit.fit_transformers(X := rng.normal(size=(50, 2))).remove_arm("c")
     limits = Limits(capacity=pd.Series({"a": 5}), share={"c": (0.5, 1)})
     assert bandit.select(X, limits=limits).tolist().count("a") == 5

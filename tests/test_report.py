@@ -12,6 +12,7 @@ from scipy import stats
 
 from sknbandit import (
     ArmBandit,
+    BanditWarning,
     Experiment,
     Limits,
     LinUCB,
@@ -162,7 +163,8 @@ def test_lost_rounds_are_found_and_named(arm, masked):
     assert low < 0.05 < high
     is_lost = (log["action"] == arm) & (log["reward"] == 0) & (rng.random(60_000) < 0.1)
     with pytest.raises(
-        ValueError, match=rf"'{arm}' are missing: it has ([7-9]|1[0-2])%"
+        (ValueError, BanditWarning) if masked else ValueError,
+        match=rf"'{arm}' are missing: it has ([7-9]|1[0-2])%",
     ):
         off_policy_value(uniform, None, log[~is_lost], method="ips")
 

@@ -1,5 +1,7 @@
 """The estimates treat a key's rounds as one unit."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -21,10 +23,12 @@ def returning_users(seed, visits):
 
 @pytest.mark.parametrize("visits", [[20] * 300, [1, 4, 15, 60] * 75])
 def test_equal_arms_seldom_differ_and_the_standard_error_is_true(visits):
-    lifts = [
-        off_policy_lift(B, None, returning_users(s, visits), baseline=A, method="snips")
-        for s in range(60)
-    ]
+    logs = [returning_users(seed, visits) for seed in range(60)]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        lifts = [
+            off_policy_lift(B, None, log, baseline=A, method="snips") for log in logs
+        ]
+    assert [*("Chance alone" in str(w.message) for w in caught)] in ([], [True])
     assert np.mean([not e.interval[0] < 0 < e.interval[1] for e in lifts]) <= 0.07
     errors = np.mean([e.standard_error for e in lifts])
     assert errors == pytest.approx(np.std([e.value for e in lifts]), rel=0.25)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import math
-import secrets
 from dataclasses import asdict, dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from .._utils.random import as_seed
 from .._utils.steps import unwrap
 from .._utils.validation import check_labels, check_number
 from ..arms import ArmBandit
@@ -39,8 +39,7 @@ class Settings:
         arms = last._on_offer()
         if control is not None:
             control = int(arms.number(check_labels([control], "control"))[0])
-        seed = last._given_seed()
-        seed = int(seed) if isinstance(seed, Integral) else secrets.randbits(31)
+        seed = as_seed(copy.deepcopy(last._given_seed()))
         return cls(read_window(window), default_reward, control, holdout, seed)
 
     @classmethod

@@ -40,7 +40,7 @@ class Limits:
     --------
     >>> from sknbandit import ArmBandit, Limits
     >>> limits = Limits(cost={"call": 2}, budget=30, share={"email": (0.6, 0.6)})
-    >>> bandit = ArmBandit(arms=["email", "sms", "call"])
+    >>> bandit = ArmBandit(arms=["email", "sms", "call"], random_state=0)
     >>> actions = bandit.select(None, n_rounds=100, limits=limits)
     >>> [actions.tolist().count(arm) for arm in bandit.arms]
     [60, 25, 15]
