@@ -14,7 +14,7 @@ from ._likelihoods import Bernoulli, Gamma, Gaussian
 from ._process import Process
 from ._schedule import Settings
 
-GAUSSIAN, BERNOULLI, HURDLE = FAMILIES = "gaussian", "bernoulli", "hurdle"
+GAUSSIAN, BERNOULLI, HURDLE = "gaussian", "bernoulli", "hurdle"
 # Amounts get a hurdle from this share of zeros on, and keep it down to half of that.
 ZEROS = 0.5
 # A rate of so many may have been rounded, or its weight scaled.
