@@ -141,14 +141,18 @@ def make_log(
         columns["key"] = read_keys(keys, log.n_rounds)
     if times is not None:
         columns["time"] = read_times(times, log.n_rounds)
-    fields = [(name, v.dtype, v.shape[1:]) for name, v in columns.items()]
-    packed = np.empty(log.n_rounds, fields)
-    for name, column in columns.items():
-        packed[name] = column
+    packed = structured(columns, log.n_rounds)
     for index in indexes:
         if index is not None and len(index) == len(packed):
             return labelled(packed, index)
     return packed
+
+
+def structured(columns: dict[str, Array], n_rows: int) -> Array:
+    table = np.empty(n_rows, [(k, v.dtype, v.shape[1:]) for k, v in columns.items()])
+    for name, column in columns.items():
+        table[name] = column
+    return table
 
 
 def _indexes(given: dict[str, Data]) -> list[Any]:

@@ -24,10 +24,11 @@ def advice_on(race: Race, rounds: Rounds, labels: list[Any]) -> str:
     even, rarer = 1 / len(arms), (race.leader, rival)[shares.argmin()]
     least = {labels[rarer]: (float(f"{0.8 * even:.2g}"), 1)}
     how = f"a least share, as in Limits(share={least})"
-    if len(np.unique(rounds.time)) > len(rounds) / 20:  # limits are for batches
+    n_times, is_uneven = len(np.unique(rounds.time)), bool(shares.min() < 0.6 * even)
+    if n_times > len(rounds) / 20:  # limits are for batches
         how = "a high epsilon in the policy of a new experiment"
     remedy = "More rounds, or fewer arms, would bring a winner sooner."
-    if shares.min() < 0.6 * even:
+    if is_uneven:
         remedy = (
             "More even shares would bring a winner sooner, at the price of some "
             f"reward: set {how}."
@@ -46,12 +47,12 @@ def advice_on(race: Race, rounds: Rounds, labels: list[Any]) -> str:
         return float(f"{more[np.append(margins[:-1], 0) < lead.value][0]:.2g}")
 
     now, evenly = rounds_needed(shares), rounds_needed(np.full(2, 0.8 * even))
-    n_times, span = len(np.unique(rounds.time)), np.ptp(rounds.time)
+    span = np.ptp(rounds.time)
     pace = span * n_times / max(n_times - 1, 1) / len(rounds)
     wait = f", or {in_words(now * pace)}," if span else ""
-    gain = f" It would then take about {evenly:,.0f}." * bool(shares.min() < 0.6 * even)
+    gain = f" It would then take about {evenly:,.0f}." * (is_uneven and evenly < now)
     return (
         f"{labels[race.leader]!r} is ahead of {labels[rival]!r}, but that may be luck. "
         f"If the lead is real, about {now:,.0f} more rounds{wait} will show it. "
-        f"{remedy}{gain * (evenly < now)}"
+        f"{remedy}{gain}"
     )

@@ -10,6 +10,7 @@ import numpy as np
 from .._utils.typing import Array
 from .._utils.validation import label_array
 from ..arms._arms import Arms
+from ..evaluation._log import structured
 from ._advice import advice_on
 from ._contrasts import Race, Rounds, are_clicks, lift_of, value_of
 from ._problems import problems_of
@@ -92,10 +93,7 @@ def _table(
     found = np.transpose([[e.value, *e.interval] for e in values.values()])
     columns |= dict(zip(("reward", "low", "high"), found, strict=True))
     columns["best"] = np.array([chances.get(arm, math.nan) for arm in values])
-    table = np.empty(len(labels), [(name, v.dtype) for name, v in columns.items()])
-    for name, column in columns.items():
-        table[name] = column
-    return table
+    return structured(columns, len(labels))
 
 
 def _history(

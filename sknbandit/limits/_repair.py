@@ -78,7 +78,8 @@ def _why_not(available: Array, bounds: Bounds) -> str:
     cheapest = np.where(available, bounds.cost, np.inf).min(axis=1).sum()
     cheapest = max(cheapest, bounds.cost @ low)
     why = "together, and with the arms that are available, they leave no way"
-    if (k := int((low - high).argmax())) >= 0 and low[k] > high[k]:
+    k = int((low - high).argmax())
+    if low[k] > high[k]:
         why = f"{bounds.labels[k]!r} must get {low[k]:g}, and can get {high[k]:g}"
     elif low.sum() > n:
         why = f"the least shares come to {low.sum():g} whole rounds"
