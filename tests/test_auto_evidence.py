@@ -9,7 +9,14 @@ import torch
 from numpy.testing import assert_allclose
 
 from sknbandit import ArmBandit, AutoPolicy, make_log
-from sknbandit.models.learned import _basis, _climb, _evidence, _hyperprior, _refit
+from sknbandit.models.learned import (
+    _basis,
+    _climb,
+    _evidence,
+    _hyperprior,
+    _prior,
+    _refit,
+)
 
 N, N_ARMS = 150, 3
 
@@ -46,7 +53,7 @@ def dense(theta, prior, inputs, design, arms, directions):
     relevance = theta["relevance"][:, prior.sources]
     scales = torch.exp((relevance[3] + relevance[4]) / 2)
     size = (scales * T(basis.columns.spread)).norm()
-    scales = scales * _hyperprior.MEDIAN_RADIUS * theta["radius"].exp() / size
+    scales = scales * _prior.MEDIAN_RADIUS * theta["radius"].exp() / size
     X, Z, B = T(inputs) * scales, T(basis.landmarks) * scales, T(basis.mixing)
     jitter = 1e-9 * torch.eye(B.shape[1])
     root = torch.linalg.cholesky(B.T @ ntk(Z, Z, basis.blur) @ B + jitter)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -111,9 +111,6 @@ class Basis:
         mixing = np.ascontiguousarray(vectors[:, top] / np.sqrt(values[top]))
         ntk = scales, landmarks, mixing
         return cls(columns, depth, blur, linear, *ntk, np.zeros(1), 1)
-
-    def with_scales(self, scales: Array) -> Basis:
-        return replace(self, scales=scales)
 
     def embed(self, X: Array, times: Array | float, slots: Array | int = 0) -> Embedded:
         inputs = self.columns.inputs(X)

@@ -54,9 +54,8 @@ class Effects:
             is_own, means = keys >> 48 == column, effects._at(keys, variance)[0]
             left = residuals - np.bincount(rows, means * ~is_own, len(X))
             new = np.c_[precisions, precisions * left][rows[is_own]]
-            every, places = np.unique(
-                np.r_[effects.keys, keys[is_own]], return_inverse=True
-            )
+            both = np.r_[effects.keys, keys[is_own]]
+            every, places = np.unique(both, return_inverse=True)
             sums = np.zeros((len(every), 2))
             np.add.at(sums, places, np.vstack([effects.sums, new]))
             effects = Effects(every, sums)

@@ -71,7 +71,7 @@ class Evidence:
 
     def prior_at(self, theta: Theta) -> Prior:
         basis = self.prior.basis
-        basis = basis.with_scales(scales_of(theta, basis.columns))
+        basis = replace(basis, scales=scales_of(theta, basis.columns))
         return replace(self.prior, theta=theta, basis=basis)
 
     def __call__(self, theta: Theta) -> tuple[float, Theta, Theta]:
@@ -108,13 +108,9 @@ class Evidence:
         by_remainder, by_scale, in_remainder = 0.0, np.zeros(self.inputs.shape[1]), 0.0
         arms, by_mean = list(self.groups), 0.0
         depth, blur = prior.basis.depth, prior.basis.blur
-        for arm, weights, shared_weights, shared in zip(
-            arms,
-            posterior.arm_weights(arms),
-            posterior.shared_weights(arms),
-            _shared_covariances(posterior, covariance, arms),
-            strict=True,
-        ):
+        means = posterior.arm_weights(arms), posterior.shared_weights(arms)
+        each = zip(arms, *means, _by_arm(posterior, covariance, arms), strict=True)
+        for arm, weights, shared_weights, shared in each:
             i, n, Q = self.groups[arm], self.blocks.get(arm, 0), posterior.own[arm]
             left_over = Q - product(inner(product(Q, shared), Q), Q)
             determined[arm] = prior.own(arm) * np.einsum("ij,ij->j", Q, left_over)
@@ -194,10 +190,10 @@ class Evidence:
         return float(value), gradient, known
 
 
-def _shared_covariances(
+def _by_arm(
     posterior: Posterior, covariance: Array, arms: list[int]
 ) -> Iterator[Array]:
-    """Yield that of each arm's shared weights, ``common + u_a W``, and the target."""
+    """Yield the covariance of each arm's ``common + u_a W``, and the target."""
     p, c = posterior.prior.width - 1, posterior.prior.n_crossed
     common = np.pad(covariance[-p:, -p:], (0, 1))
     if posterior.directions is None:
@@ -231,8 +227,6 @@ def _through_leading(prior: Prior, rows: Embedded, by_leading: Array) -> Array:
     P = basis.projection
     lower = np.tril(product(by_leading.T, rows.leading))
     lower.flat[:: len(lower) + 1] /= 2
-    by_centres = -P.dot(lower).dot(P.T)
-    by_rows = by_log_scale(
-        inner(by_leading, P), rows.rows.vectors, centres, basis.depth, basis.blur
-    )
-    return by_rows + by_log_scale(by_centres, centres, centres, basis.depth, basis.blur)
+    by_kernel = inner(np.vstack([by_leading, -P.dot(lower)]), P)
+    vectors = np.vstack([rows.rows.vectors, centres])
+    return by_log_scale(by_kernel, vectors, centres, basis.depth, basis.blur)

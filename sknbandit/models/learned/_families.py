@@ -15,7 +15,8 @@ from ._process import Process
 from ._schedule import Settings
 
 GAUSSIAN, BERNOULLI, HURDLE = "gaussian", "bernoulli", "hurdle"
-# Amounts get a hurdle from this share of zeros on, and keep it down to half of that.
+# Amounts get a hurdle if this share are 0, and they vary as much as clicks of this rate
+# do. They keep it with so much slack.
 ZEROS, SALES, SLACK = 0.5, 0.25, 1.4
 # A rate of so many may have been rounded, or its weight scaled.
 MANY = 10
@@ -54,7 +55,8 @@ def family_of(settings: Settings, table: Array, before: str, has_summary: bool) 
         return GAUSSIAN
     if bound_to == GAUSSIAN or settings.sigma is not None or y.min() < 0:
         return GAUSSIAN
-    zeros, mean, square = np.average([y == 0, y, y * y], axis=1, weights=weights)
+    y = y / (y.max() or 1.0)
+    zeros, mean, square = np.average([y == 0, y, y * y], 1, weights)
     slack = SLACK if before == HURDLE else 1
     is_sparse = zeros * slack >= ZEROS and mean**2 <= slack * SALES * square
     return HURDLE if is_sparse or bound_to == HURDLE else GAUSSIAN
@@ -79,11 +81,9 @@ def carried(
     if not processes or family == before:
         return [*processes, None, None]
     first, summary = processes[0], processes[0].summary.copy()
-    if before == HURDLE and len(processes) == 2:
+    if before == HURDLE and len(processes) == 2 and len(summary):
         size = processes[1]
-        for arm, i in (
-            rows_by_arm(summary[:, ARM].astype(np.intp)) if len(summary) else []
-        ):
+        for arm, i in rows_by_arm(summary[:, ARM].astype(np.intp)):
             latent = size.mean(summary[i, CONTEXT:], [arm], now)[:, 0]
             summary[i, REWARD] *= size.likelihood.mean(latent)
     if family != HURDLE:

@@ -1,11 +1,9 @@
-"""The rows that are kept, as one table, and a summary of the earlier ones."""
+"""The rows that are kept, as one table."""
 
 from __future__ import annotations
 
 import numpy as np
-from scipy import linalg
 
-from ..._utils.linalg import product
 from ..._utils.typing import Array
 from .._base import Feedback, rows_by_arm
 
@@ -57,33 +55,9 @@ def held_back(table: Array) -> tuple[Array, dict[int, tuple[float, float]]]:
         if np.count_nonzero(gaps) > TAIL_ROWS:
             second, first = np.argpartition(gaps, -2)[-2:]
             top, reach = rows[first], gaps[first]
-            if (
-                reach > factor * gaps[second]
-                and is_light[top]
-                and table[top, ARM] == arm
-            ):
+            is_suspect = is_light[top] and table[top, ARM] == arm
+            if is_suspect and reach > factor * gaps[second]:
                 reach = gaps[second]
                 y[top] = middle + np.sign(y[top] - middle) * reach
             limits[arm] = middle - factor * reach, middle + factor * reach
     return y, limits
-
-
-def summarised(
-    design: Array, residuals: Array, precisions: Array, chances: Array
-) -> tuple[Array, Array, Array]:
-    """Return some of an arm's rows, how many each stands for, and its new residual.
-
-    Each is kept with its chance. The residuals are scaled to the noise of a mean of so
-    many, and then moved so that they pull on every weight as all the rows did.
-    """
-    kept = np.flatnonzero(np.diff(np.floor(chances.cumsum() + 0.5), prepend=0))
-    pooled, some = 1 / chances[kept], design[kept]
-    new, weights = residuals[kept] / np.sqrt(pooled), precisions[kept] * pooled
-    lacking = (precisions * residuals).dot(design) - (weights * new).dot(some)
-    free = 1 - chances[kept]
-    gram = product(some.T * (weights * free), some)
-    ridge = 1e-3 * np.einsum("i,ij,ij->j", precisions, design, design) + 1e-12
-    sizes = np.sqrt(ridge)
-    gram = gram / sizes / sizes[:, None] + np.eye(len(gram))
-    step = linalg.solve(gram, lacking / sizes, assume_a="pos") / sizes
-    return kept, pooled, new + free * some.dot(step)

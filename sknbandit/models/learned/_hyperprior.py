@@ -18,16 +18,6 @@ EVERYWHERE, IN_NTK = 3, 4
 #: Each hyperparameter is the log of a quantity over its hyperprior's median.
 Theta: TypeAlias = dict[str, Array]
 
-#: The median variance of each part, over that of the rewards: constant, linear, NTK,
-#: drift and slot.
-MEDIANS = np.array(
-    [
-        [1.0, 0.03, 0.1, 0.05, 0.1],
-        [0.25, 0.03, 0.03, 0.0, 0.0],
-        [0.25, 0.25, 0.6, 0.15, 0.0],
-    ]
-)
-MEDIAN_NOISE, MEDIAN_RADIUS = 0.5, 2.5
 #: Each hyperprior is normal, with these stds.
 STDS: dict[str, Any] = {
     "parts": np.array([[1e-3, 2, 2, 2, 2], [1.5, 2, 2, 1, 1], [0.7, 1.2, 1.0, 1, 1]]),
@@ -42,7 +32,7 @@ STDS: dict[str, Any] = {
 }
 #: Some have a second mode, in which the part is all but absent: by name, its centre and
 #: the log odds on it.
-_PARTS = np.full(MEDIANS.shape, -np.inf)
+_PARTS = np.full(STDS["parts"].shape, -np.inf)
 _PARTS[FEATURES:, [LINEAR, NTK]], _PARTS[COMMON, DRIFT] = [0, -1], 1
 ABSENT: dict[str, Any] = {"parts": (-4.0, _PARTS), "drifts": (-5.5, 2.0)}
 ABSENT_STD = 2.0
@@ -54,7 +44,7 @@ FEW = 40.0
 
 
 def first_theta(n_features: int) -> Theta:
-    shapes = {"parts": MEDIANS.shape, "relevance": (5, 2 * n_features)}
+    shapes = {"parts": _PARTS.shape, "relevance": (5, 2 * n_features)}
     sizes = {"directions": 0, "arms": 0, "drifts": 0, "sizes": 0}
     theta = {name: np.zeros(shapes.get(name, sizes.get(name, 1))) for name in STDS}
     theta["parts"][COMMON, DRIFT] = ABSENT["parts"][0]
@@ -90,7 +80,7 @@ def jumps(theta: Theta, rarity: float, slope: Theta, known: Theta) -> Iterator[T
     With rare clicks, the own parts may go. The absent part that the rewards favour
     most may come.
     """
-    centre, is_weak = ABSENT["parts"][0], np.zeros(MEDIANS.shape, dtype=bool)
+    centre, is_weak = ABSENT["parts"][0], np.zeros(_PARTS.shape, dtype=bool)
     is_weak[OWN, [LINEAR, NTK]] = rarity > 0.5
     is_weak &= (theta["parts"] > centre / 2) & (abs(known["parts"] - FEW) < FEW - 1)
     if is_weak.any():

@@ -14,16 +14,8 @@ from ..._utils.typing import Array
 from ..._utils.validation import check_memory
 from .._base import Feedback, Model
 from .._growing import append
-from ._families import (
-    BERNOULLI,
-    GAUSSIAN,
-    HURDLE,
-    admits,
-    carried,
-    check_admitted,
-    family_of,
-    parts_of,
-)
+from . import _families as families
+from ._families import BERNOULLI, GAUSSIAN, HURDLE, admits, parts_of
 from ._history import ARM, CONTEXT, REWARD, SLOT, STAMP, WEIGHT, held_back, table_of
 from ._likelihoods import Bernoulli, Gaussian
 from ._process import Process
@@ -147,10 +139,8 @@ class LearnedModel(Model):
     def sample(
         self, X: Array, arms: Sequence[int], rng: np.random.Generator, n_samples: int
     ) -> Array:
-        now = self.clock.now
-        return self._reward(
-            [p.sample(X, arms, now, rng, n_samples) for p in self.processes]
-        )
+        given = X, arms, self.clock.now, rng, n_samples
+        return self._reward([process.sample(*given) for process in self.processes])
 
     def supposing(self, X: Array) -> Self:
         now, ones, new = self.clock.now, np.ones(len(X)), []
@@ -180,25 +170,21 @@ class LearnedModel(Model):
         if len(X) > 1 or self.n_rows % 64 == 0:
             self.check_room(dict(Counter(arms.tolist())), X.shape[1])
         # A row that is let in is in every later refit.
-        check_admitted(self.settings.likelihood, y, weights)
+        families.check_admitted(self.settings.likelihood, y, weights)
         if np.count_nonzero(np.abs(X) > 1e300):
             raise ValueError("X has values too large to subtract. Scale the features.")
 
     def _with(self, table: Array, clock: Clock) -> Self:
         """Learn some rows under the same prior, unless they call for a new one."""
         settings = self.settings
-        if clock.is_due(settings, is_surprised=False) or not self._expects(
-            table, clock
-        ):
+        if clock.is_due(settings, False) or not self._expects(table, clock):
             return self.refitted(table, clock)
         parts = zip(self.processes, parts_of(self.family, table), strict=False)
         new = tuple(p.conditioned(rows, settings.budget) for p, (rows, _) in parts)
-        is_surprised = any(p.is_surprised for p in new)
-        if is_surprised and clock.is_due(settings, is_surprised=True):
+        if any(p.is_surprised for p in new) and clock.is_due(settings, True):
             return self.refitted(table, clock)
-        return replace(
-            self, table=append(self.table, table), clock=clock, processes=new
-        )
+        table = append(self.table, table)
+        return replace(self, table=table, clock=clock, processes=new)
 
     def _expects(self, table: Array, clock: Clock) -> bool:
         """Tell whether the likelihood and the features have a place for these rows."""
@@ -223,8 +209,8 @@ class LearnedModel(Model):
         held = table.copy()
         held[:, REWARD], limits = held_back(table)
         has_summary = any(len(process.summary) for process in self.processes)
-        family = family_of(settings, held, self.family, has_summary)
-        olds = carried(self.processes, self.family, family, clock.now)
+        family = families.family_of(settings, held, self.family, has_summary)
+        olds = families.carried(self.processes, self.family, family, clock.now)
         n_old = len(table) - settings.capacity
         is_full = n_old >= settings.capacity / 2
         held[:, STAMP] += np.arange(len(table)) * 1e-6 / len(table)
@@ -242,15 +228,14 @@ class LearnedModel(Model):
                     refit.tune()
                 old = refit.process(-1.0, exactly=False) if step > 1 else old
             processes.append(refit.process(last_stamp, exactly=is_last))
+        clock = replace(clock, refitted_rows=clock.n_rows, refitted_weight=clock.weight)
         units = Gaussian.of(held[:, REWARD], held[:, WEIGHT])
         if family == BERNOULLI:
             units = processes[0].likelihood
         return replace(
             self,
             table=table[int(n_old) :].copy() if is_full else table,
-            clock=replace(
-                clock, refitted_rows=clock.n_rows, refitted_weight=clock.weight
-            ),
+            clock=clock,
             family=family,
             processes=tuple(processes),
             limits=limits,

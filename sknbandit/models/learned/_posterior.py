@@ -8,7 +8,7 @@ row with a target of 0 takes the same way, and ends with minus its mean.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -21,6 +21,8 @@ from .._growing import append, append_rows
 from .._triangle import Triangle
 from ._basis import Embedded
 from ._prior import Prior
+
+Groups = Collection[tuple[int, Array | slice]]  # each arm, with its rows
 
 
 @dataclass(slots=True)
@@ -121,6 +123,13 @@ class Posterior:
                 row -= self.prior.own(arm) * Q.dot(row).dot(Q)
         return weights
 
+    def fitted(self, design: Array, groups: Groups) -> Array:
+        """Return each row's latent mean, as far as the weights make it."""
+        means, weights = np.empty(len(design)), self.arm_weights([a for a, _ in groups])
+        for (_, i), own in zip(groups, weights, strict=True):
+            means[i] = np.einsum("ij,j->i", design[i], own)
+        return means
+
     def shared_design(self, arm: int, design: Array) -> Array:
         """Return the features of the shared weights, and last the target."""
         if self.directions is not None:
@@ -150,15 +159,11 @@ class Posterior:
         return product(pairs, by_pair.reshape(k * k, c * c)).reshape(len(u), c, c)
 
     def stages(self, arm: int, rows: Embedded) -> Stages:
-        prior, basis, between = self.prior, self.prior.basis, rows.design
+        prior, between = self.prior, rows.design
         variance, V = prior.remainder_variance(rows), np.zeros((len(rows), 0))
         if (exact := self.exact.get(arm)) is not None:
-            is_few, known = len(rows) < 32, exact.whitened
-            K = (
-                basis.remainder(rows, known)
-                if is_few
-                else basis.remainder(known, rows).T
-            )
+            known, gram = exact.whitened, prior.basis.remainder
+            K = gram(rows, known) if len(rows) < 32 else gram(known, rows).T
             K *= prior.remainder * exact.roots
             V = exact.factor.whiten(K)
             between = between - product(V, known.design)
@@ -178,16 +183,12 @@ class Posterior:
         own, exact, gain, handed = dict(self.own), dict(self.exact), self.own_gain, []
         for arm, (at, values, precisions, is_exact) in new.items():
             if is_exact:
-                exact[arm], design, more = with_exact(
-                    self.prior, exact.get(arm), at, values, precisions
-                )
-                gain += more
+                found = with_exact(self.prior, exact.get(arm), at, values, precisions)
+                exact[arm], design, gain = found[0], found[1], gain + found[2]
             else:
                 design = as_noise(at.between, at.remainder_variance, values, precisions)
-            rows = compressed(design)
-            rows, more = _own_rows(
-                self.prior.own(arm), rows, self.own_stage(arm, rows)[0]
-            )
+            left = self.own_stage(arm, rows := compressed(design))[0]
+            rows, more = _own_rows(self.prior.own(arm), rows, left)
             Q = append(own[arm], rows) if arm in own else rows
             own[arm] = compressed(Q) if len(Q) > 1.25 * Q.shape[1] else Q
             handed.append(self.shared_design(arm, rows))
@@ -201,9 +202,10 @@ def with_exact(
     prior: Prior, old: Exact | None, at: Stages, values: Array, precisions: Array
 ) -> tuple[Exact, Array, float]:
     """Condition a remainder on rows. Return their design for the weights, and gain."""
-    roots, schur = np.sqrt(precisions), prior.remainder_covariance(at.rows)
-    if old is not None:
-        schur -= inner(at.on_exact, at.on_exact)
+    roots, schur = np.sqrt(precisions), at.remainder_variance[:, None].copy()
+    if len(roots) > 1:
+        schur = prior.remainder_covariance(at.rows)
+        schur -= 0.0 if old is None else inner(at.on_exact, at.on_exact)
     corner = exact_factor(schur, roots)
     design = solve(corner, _observed(at.between, values, roots))
     if old is None:

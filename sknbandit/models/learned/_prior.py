@@ -9,20 +9,17 @@ import numpy as np
 from ..._utils.typing import Array
 from ._basis import CONSTANT, DRIFT, JITTER, LINEAR, NTK, SLOT, Basis, Embedded
 from ._columns import Columns
-from ._hyperprior import (
-    ABSENT,
-    COMMON,
-    EVERYWHERE,
-    FEATURES,
-    IN_NTK,
-    MEDIAN_RADIUS,
-    MEDIANS,
-    OWN,
-    Theta,
-)
+from ._hyperprior import ABSENT, COMMON, EVERYWHERE, FEATURES, IN_NTK, OWN, Theta
 
-# The NTK's leading eigenfunctions, and the weights through arms' features, at most.
-N_NTK, N_CROSSED = 48, 400
+#: The median variance of each part, over that of the rewards: constant, linear, NTK,
+#: drift and slot.
+MEDIANS = np.array(
+    [[1, 0.03, 0.1, 0.05, 0.1], [0.25, 0.03, 0.03, 0, 0], [0.25, 0.25, 0.6, 0.15, 0]]
+)
+MEDIAN_NOISE, MEDIAN_RADIUS = 0.5, 2.5
+# At most so many numbers of a context have a weight, and so many eigenfunctions; then
+# the eigenfunctions of an arm's features, and the weights through those features.
+N_LINEAR, N_NTK, N_ARM_NTK, N_CROSSED = 192, 48, 6, 400
 # Arms with features have this share of their own parts.
 BESIDE_FEATURES = 0.05
 # An arm with no rows need not be like the others: its constant has so much more.
@@ -36,6 +33,17 @@ def scales_of(theta: Theta, columns: Columns) -> Array:
     scales = np.exp(logs[columns.sources(len(logs) // 2)])
     size = np.linalg.norm(scales * columns.spread) or 1.0
     return scales * (MEDIAN_RADIUS * np.exp(theta["radius"]) / size)
+
+
+def arm_basis_of(features: Array | None, depth: int) -> Basis | None:
+    if features is None:
+        return None
+    columns = Columns.of(features)
+    inputs, size = columns.inputs(features), np.linalg.norm(columns.spread) or 1.0
+    scales = np.full(inputs.shape[1], MEDIAN_RADIUS / size)
+    linear = np.argsort(-columns.spread.round(6), kind="stable")[:N_LINEAR]
+    basis = Basis.of(columns, inputs, depth, 1.0, linear, scales, N_ARM_NTK)
+    return basis if len(basis.kinds) > 1 else None
 
 
 @dataclass

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.random import Generator
 
 from ..._utils.batches import batches
 from ..._utils.linalg import inner, product, squared_norms
@@ -81,45 +82,32 @@ class Process:
                 elif crossed is not None:
                     left = np.ascontiguousarray(at.left[:, :c])
                     variance += np.einsum("ij,ij->i", product(left, crossed[k]), left)
-                moments[:, i, k] = (
-                    inner(weights[k : k + 1], at.left)[0],
-                    variance.clip(0),
-                )
+                moments[:, i, k] = inner(weights[[k]], at.left)[0], variance.clip(0)
         if len(prior.basis.columns.categorical):
             self.effects.add_to(moments, prior, X, np.asarray(arms))
         return moments
 
     def _at_row(self, row: Embedded, arms: Sequence[int], weights: Array) -> Array:
         """Do `Posterior.stages` in vectors, which halves the time of a live round."""
-        posterior, prior, column = (
-            self.posterior,
-            self.prior,
-            self.prior.basis.kernel.column,
-        )
+        posterior, prior, kernel = self.posterior, self.prior, self.prior.basis.kernel
         design, leading = row.design[0], row.leading[0]
         lefts, scaled = np.empty((2, len(arms), len(design)))
-        explained = np.zeros(len(arms))
+        remainders = np.full(
+            len(arms), prior.remainder_variance(row)[0] * self.is_exact
+        )
         for k, arm in enumerate(arms):
             between = design
             if (exact := posterior.exact.get(arm)) is not None:
                 known = exact.whitened
-                v = column(row.rows, known.rows)
-                v -= known.leading.dot(leading)
-                v *= exact.roots
-                v *= prior.remainder
-                v = exact.factor.solve(v)
-                between, explained[k] = design - v.dot(known.design), v.dot(v)
+                v = kernel.column(row.rows, known.rows) - known.leading.dot(leading)
+                v = exact.factor.solve(v * exact.roots) * prior.remainder
+                between = design - v.dot(known.design)
+                remainders[k] -= v.dot(v)
             scaled[k] = found = between * prior.own(arm)
             Q = posterior.own.get(arm)
             lefts[k] = between if Q is None else between - Q.dot(found).dot(Q)
-        variance = np.einsum("ij,ij->i", scaled, lefts)
-        if self.is_exact:
-            variance += (
-                prior.remainder * (prior.basis.peak - leading.dot(leading)) - explained
-            )
-        return np.array(
-            [np.einsum("ij,ij->i", weights, lefts), np.maximum(variance, 0)]
-        )
+        variance = np.maximum(np.einsum("ij,ij->i", scaled, lefts) + remainders, 0)
+        return np.array([np.einsum("ij,ij->i", weights, lefts), variance])
 
     def mean(self, X: Array, arms: Sequence[int], now: float) -> Array:
         """Return the latent's mean alone, which needs no solve for each row."""
@@ -129,36 +117,26 @@ class Process:
         for k, arm in enumerate(arms):
             if (exact := posterior.exact.get(arm)) is not None:
                 known = exact.whitened
-                alpha = exact.factor.weights(inner(weights[k : k + 1], known.design)[0])
+                alpha = exact.factor.weights(inner(weights[[k]], known.design)[0])
                 alpha = (-prior.remainder * exact.roots * alpha)[None]
                 expansions.append((k, known.rows, alpha, product(alpha, known.leading)))
         for i in batches(len(X), _ROWS):
             rows = prior.basis.embed(X[i], now)
             moments[0, i] = inner(rows.design, weights)
             for k, centres, alpha, by_leading in expansions:
-                K = prior.basis.kernel.gram(rows.rows, centres)
-                moments[0, i, k] += (inner(alpha, K) - inner(by_leading, rows.leading))[
-                    0
-                ]
+                whole = inner(alpha, prior.basis.kernel.gram(rows.rows, centres))
+                moments[0, i, k] += (whole - inner(by_leading, rows.leading))[0]
         if len(prior.basis.columns.categorical):
             self.effects.add_to(moments, prior, X, np.asarray(arms))
         return moments[0]
 
     def sample(
-        self,
-        X: Array,
-        arms: Sequence[int],
-        now: float,
-        rng: np.random.Generator,
-        n_samples: int,
+        self, X: Array, arms: Sequence[int], now: float, rng: Generator, n: int
     ) -> Array:
-        """Return joint draws of the latent, (n_samples, n_rows, n_arms)."""
+        """Return joint draws of the latent, (n, n_rows, n_arms)."""
         posterior, prior = self.posterior, self.prior
-        rows, draws = (
-            prior.basis.embed(X, now),
-            np.empty((n_samples, len(X), len(arms))),
-        )
-        shared = rng.standard_normal((n_samples, len(prior.shared)))
+        rows, draws = prior.basis.embed(X, now), np.empty((n, len(X), len(arms)))
+        shared = rng.standard_normal((n, len(prior.shared)))
         remainder = prior.remainder_covariance(rows)
         for k, arm in enumerate(arms):
             at = posterior.stages(arm, rows)
@@ -166,7 +144,7 @@ class Process:
             covariance -= inner(at.on_exact, at.on_exact)
             covariance += self.effects.covariance(prior, X, arm)
             values, vectors = np.linalg.eigh(covariance)
-            own = rng.standard_normal((n_samples, len(X))) * np.sqrt(values.clip(0))
+            own = rng.standard_normal((n, len(X))) * np.sqrt(values.clip(0))
             draws[..., k] = inner(own, vectors)
             draws[..., k] += inner(shared, posterior.on_shared(arm, at.left))
         return draws + self.mean(X, arms, now)
@@ -210,11 +188,9 @@ class Process:
         posterior, effects = posterior.extended(new), self.effects
         if len(prior.basis.columns.categorical) and len(prior.basis.columns.rare(X)[0]):
             residuals, precisions = np.empty((2, len(X)))
-            for (arm, i), w in zip(
-                groups, posterior.arm_weights(list(new)), strict=True
-            ):
-                at, values, precisions[i], _ = new[arm]
-                residuals[i] = values - at.rows.design.dot(w)
+            for arm, i in groups:
+                residuals[i], precisions[i] = new[arm][1:3]
+            residuals -= posterior.fitted(rows.design, groups)
             effects = effects.extended(prior, X, arms, residuals, precisions)
         parts = self.is_exact, self.n_parameters, self.summary, self.past_effects
         lately = recent, news, is_surprised
@@ -224,6 +200,4 @@ class Process:
         count, found, expected = sums.tolist()
         between = self.likelihood.possible(np.array((found + 2 * expected) / 3 / count))
         gap = (found - expected) / self.likelihood.slope_and_std(between)[1]
-        return bool(
-            gap * gap / (2 * count) > SURPRISE + math.log(len(self.prior.noises))
-        )
+        return bool(gap**2 / (2 * count) > SURPRISE + math.log(len(self.prior.noises)))

@@ -7,41 +7,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._utils.linalg import squared_norms
 from ..._utils.typing import Array
 from ._basis import LINEAR, NTK, Basis, knots_for
-from ._climb import LIMIT, maximised
+from ._climb import LIMIT, Bounds, maximised, within
 from ._columns import Columns
 from ._effects import Effects
 from ._evidence import Evidence, blocks_first
-from ._history import (
-    ARM,
-    CONTEXT,
-    POOLED,
-    REWARD,
-    SLOT,
-    STAMP,
-    TIME,
-    WEIGHT,
-    summarised,
-)
-from ._hyperprior import (
-    EVERYWHERE,
-    FEATURES,
-    MEDIAN_NOISE,
-    OWN,
-    Theta,
-    first_theta,
-    resized,
-)
+from ._history import ARM, CONTEXT, POOLED, REWARD, SLOT, STAMP, TIME, WEIGHT
+from ._hyperprior import EVERYWHERE, FEATURES, OWN, Theta, first_theta, resized
 from ._likelihoods import Bernoulli, Gaussian, sites
-from ._posterior import Posterior, Stages, as_noise, with_exact
-from ._prior import N_NTK, Prior, scales_of
+from ._posterior import Posterior, as_noise, with_exact
+from ._prior import MEDIAN_NOISE, N_LINEAR, N_NTK, Prior, arm_basis_of, scales_of
 from ._process import Process
 from ._schedule import Clock, Settings
+from ._summary import summarised
 
-# The features of a context: so many numbers at most. Then an arm's of the NTK.
-N_LINEAR, N_ARM_NTK = 192, 6
 # A round of the optimiser has so many steps. Another follows if it gained so much.
 N_STEPS, N_ROUNDS, GAIN = 4, 5, 15.0
 # A gain of so much for each row is not worth climbing on for. So few rows are cheap.
@@ -78,16 +58,13 @@ class Refit:
         columns = Columns.of(table[:, CONTEXT:], categorical)
         inputs, scales = columns.inputs(table[:, CONTEXT:]), scales_of(theta, columns)
         order, self.blocks = blocks_first(table, inputs * scales)
-        table, self.inputs = table[order], inputs[order]
-        self.table = table
-        self.is_summary = order < n_old
+        self.table = table = table[order]
+        self.inputs, self.is_summary = inputs[order], order < n_old
         self.arms, self.y = table[:, ARM].astype(np.intp), table[:, REWARD]
         arms, starts = np.unique(self.arms, return_index=True)
         stops = [*starts[1:].tolist(), len(table)]
         self.groups = dict(zip(arms.tolist(), map(slice, starts, stops), strict=True))
-        self.fade = np.maximum(
-            settings.decay ** (clock.n_rows - table[:, STAMP]), 1e-12
-        )
+        self.fade = (settings.decay ** (clock.n_rows - table[:, STAMP])).clip(1e-12)
         self.weights = table[:, WEIGHT] * self.fade
 
         linear = self._linear(columns, theta)
@@ -95,7 +72,7 @@ class Refit:
         basis = Basis.of(columns, self.inputs, *kernel, linear, scales, N_NTK)
         knots, n_slots = knots_for(table[:, TIME], clock.now), table[:, SLOT].max() + 1
         basis = replace(basis, knots=knots, n_slots=int(n_slots))
-        arm_basis = _arm_basis(arm_features, settings.depth)
+        arm_basis = arm_basis_of(arm_features, settings.depth)
         n_directions = 0 if arm_basis is None else len(arm_basis.kinds) - 1
         theta = resized(theta, int(arms[-1]) + 1, n_directions)
         self.pooled = table[:, POOLED]
@@ -107,10 +84,8 @@ class Refit:
         if isinstance(likelihood, Bernoulli):  # the medians hold for the logit
             unit, signal = MEDIAN_NOISE, min(4 * likelihood.offset, 1.0)
         self.weight = weight if settings.sigma is None else 0.0
-        self.prior = Prior(
-            theta, basis, arm_basis, settings.has_arms, arms, unit, signal
-        )
-        self.directions = self.prior.directions(arm_features)
+        prior = Prior(theta, basis, arm_basis, settings.has_arms, arms, unit, signal)
+        self.prior, self.directions = prior, prior.directions(arm_features)
         self.design = basis.fixed_design(self.inputs, table[:, TIME], table[:, SLOT])
         self.n_parameters = 1.0 if old is None else old.n_parameters
 
@@ -123,7 +98,7 @@ class Refit:
             counts = np.append(np.bincount(self.arms, table[:, POOLED]), 0).clip(1)
             gaps = np.append(2 * likelihood.latent(likelihood.offset + means), 1)
             gaps[np.setdiff1d(range(len(gaps)), arms)] = 1.0
-            self.prior = replace(self.prior, least_noises=(gaps / counts) ** 2)
+            self.prior = replace(prior, least_noises=(gaps / counts) ** 2)
         self._settle()
 
     def _linear(self, columns: Columns, theta: Theta) -> Array:
@@ -142,7 +117,7 @@ class Refit:
         is_indicator = order >= len(order) - len(columns.codes)
         return order[is_indicator | (np.cumsum(~is_indicator) <= N_LINEAR)]
 
-    def _bounds(self) -> dict[str, tuple[float, float]]:
+    def _bounds(self) -> Bounds:
         """A click's noise is fixed by its rate, as far as the link is logistic.
 
         An arm's few clicks cannot tell its NTK's size, and too low a one would stick.
@@ -169,15 +144,12 @@ class Refit:
         prior, likelihood = self.prior, self.likelihood
         self.rows = rows = prior.basis.completed(self.design, self.inputs)
         if isinstance(likelihood, Bernoulli):
-            signal = prior.parts[OWN, [LINEAR, NTK]].sum() * bool(
-                len(prior.basis.at_ntk)
-            )
+            signal = prior.parts[OWN, [LINEAR, NTK]].sum() * prior.basis.at_ntk.any()
             noise = prior.unit * math.exp(prior.theta["noise"].item())
             self.likelihood = likelihood = likelihood.at_signal(signal / noise)
-        bounds = self._bounds()
-        fixed = {k: prior.theta[k].clip(*ends) for k, ends in bounds.items()}
+        theta = within(prior.theta, self._bounds())
         left = float(prior.basis.remainder_diag(rows).mean()) * self.weight
-        self.prior = prior = replace(prior, theta=prior.theta | fixed, unexplained=left)
+        self.prior = prior = replace(prior, theta=theta, unexplained=left)
         self.remainder = prior.remainder_variance(rows) / self.pooled
         self.design[:, -1] = 0.0
         for _ in range(12):
@@ -187,7 +159,7 @@ class Refit:
             self.plain = as_noise(rows.design, self.remainder, values, precisions)
             designs = {arm: self.plain[i] for arm, i in self.groups.items()}
             self.posterior = Posterior.of(prior, self.directions, designs)
-            self.fitted = self._weighted(self.posterior)
+            self.fitted = self.posterior.fitted(rows.design, self.groups.items())
             if not likelihood.bend:
                 break
             before = likelihood.latent(self.expected)
@@ -196,16 +168,6 @@ class Refit:
             if max(np.abs(step[i]).mean() for i in self.groups.values()) < 0.03:
                 break
             self.expected = likelihood.mean(before + step.clip(-1, 1) / likelihood.bend)
-
-    def _weighted(self, posterior: Posterior) -> Array:
-        """Return each row's latent mean, as far as the weights make it."""
-        weights = posterior.arm_weights(list(self.groups))[:, :-1]
-        return np.concatenate(
-            [
-                np.einsum("ij,j->i", self.rows.design[i, :-1], w)
-                for i, w in zip(self.groups.values(), weights, strict=True)
-            ]
-        )
 
     def evidence(self) -> Evidence:
         self.design[:, -1], precisions = self._sites()
@@ -259,7 +221,10 @@ class Refit:
             effects = with_effects(past, ~is_old & ~self.is_summary)
         summary = self.table[self.is_summary]
         if (is_old & ~self.is_summary).any():
-            summary = self._summary(is_old | self.is_summary, residuals, precisions)
+            i, size = is_old | self.is_summary, self.settings.capacity / 2
+            slopes = self.likelihood.slope_and_std(self.expected)[0]
+            rows = self.table, self.rows.design, residuals, precisions, slopes
+            summary = summarised(self.posterior, size, *(part[i] for part in rows))
         parts = self.likelihood, posterior, is_exact, self.n_parameters, summary
         return Process(*parts, past, effects)
 
@@ -274,46 +239,11 @@ class Refit:
             best = i.start + np.argsort(-ranks[i], kind="stable")[:n]
             designs[arm] = self.plain[i].copy()
             if n:
-                rows, empty = self.rows[best], np.zeros(0)
-                at = Stages(rows, empty, rows.design, empty, empty, empty)
-                exact[arm], designs[arm][best - i.start], more = with_exact(
-                    prior, None, at, values[best], precisions[best]
+                at = self.posterior.stages(arm, self.rows[best]), values[best]
+                exact[arm], design, more = with_exact(
+                    prior, None, *at, precisions[best]
                 )
+                designs[arm][best - i.start] = design
                 gain += more
         posterior = Posterior.of(prior, self.directions, designs)
         return replace(posterior, exact=exact, own_gain=posterior.own_gain + gain)
-
-    def _summary(self, is_old: Array, residuals: Array, precisions: Array) -> Array:
-        """Keep rows by their leverage, so that some bear on each weight."""
-        groups = {
-            a: i.start + np.flatnonzero(is_old[i]) for a, i in self.groups.items()
-        }
-        groups = {arm: i for arm, i in groups.items() if len(i)}
-        leverages = {}
-        for arm, i in groups.items():
-            left, own = self.posterior.own_stage(arm, self.rows.design[i])
-            shared = squared_norms(self.posterior.on_shared(arm, left))
-            leverages[arm] = precisions[i] * (own + shared)
-        total = sum(leverage.sum() for leverage in leverages.values())
-        parts, share = [], self.settings.capacity / 2 / total
-        for arm, i in groups.items():
-            chances = np.maximum(share * leverages[arm], 4 / len(i)).clip(max=1)
-            design = self.rows.design[i, :-1]
-            kept, pooled, new = summarised(design, residuals[i], precisions[i], chances)
-            rows, kept = self.table[i[kept]], i[kept]
-            slope = self.likelihood.slope_and_std(self.expected[kept])[0]
-            rows[:, REWARD] += slope * (new - residuals[kept]) * (pooled > 1)
-            rows[:, [WEIGHT, POOLED]] *= pooled[:, None]
-            parts.append(rows)
-        return np.vstack(parts)
-
-
-def _arm_basis(features: Array | None, depth: int) -> Basis | None:
-    if features is None:
-        return None
-    columns = Columns.of(features)
-    scales = scales_of(first_theta(features.shape[1]), columns)
-    linear = np.argsort(-columns.spread.round(6), kind="stable")[:N_LINEAR]
-    inputs = columns.inputs(features)
-    basis = Basis.of(columns, inputs, depth, 1.0, linear, scales, N_ARM_NTK)
-    return basis if len(basis.kinds) > 1 else None

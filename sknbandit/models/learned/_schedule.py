@@ -68,11 +68,9 @@ class Clock:
         refitted, now = (self.refitted_rows, self.refitted_weight), max(last, self.last)
         return Clock(*totals, now, last, origin, batch, *refitted), times
 
-    def is_due(self, settings: Settings, *, is_surprised: bool) -> bool:
+    def is_due(self, settings: Settings, is_surprised: bool) -> bool:
         growth = LATE - (LATE - EARLY) / (1 + self.n_rows / HALF_WAY)
         growth = AFTER_SURPRISE if is_surprised else growth
-        n_rows = min(
-            growth * self.refitted_rows, settings.capacity, settings.memory / 4
-        )
+        most = min(growth * self.refitted_rows, settings.capacity, settings.memory / 4)
         is_outweighed = self.weight >= (1 + growth) * self.refitted_weight
-        return is_outweighed or self.n_rows - self.refitted_rows >= n_rows
+        return is_outweighed or self.n_rows - self.refitted_rows >= most
