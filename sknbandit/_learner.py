@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ class Learner:
     epsilon: float
     uniforms: Callable[[tuple[int, int]], Array]
     #: How many more rewards than rows the model has learned, by their weights.
-    surplus: float = field(default=0.0, init=False)
+    surplus: float
 
     def learn(self, feedback: Feedback) -> Model:
         """Return the next model."""
@@ -41,7 +41,6 @@ class Learner:
         flat = -1, *mean.shape[2:]
         return [
             self.belief(
-                self.model,
                 mean.reshape(flat)[group.index],
                 None if std is None else std.reshape(flat)[group.index],
                 group.available,
@@ -51,14 +50,23 @@ class Learner:
 
     def belief(
         self,
-        source: Model | Window,
         mean: Array,
         std: Array | None,
         available: Array | None,
+        window: Window | None = None,
     ) -> Belief:
-        belief = belief_of(source, mean, std, available)
-        belief.t += round(self.surplus)
-        return belief
+        """Return that of the model, or of a `window` that is ahead of it."""
+        if not math.isfinite(np.add.reduce(mean if std is None else mean + std, None)):
+            raise ValueError(
+                "The predicted rewards are not finite, so no choice can be made. "
+                "Scale the features and the rewards."
+            )
+        if available is None:
+            available = np.empty(mean.shape[:2], dtype=bool)
+            available.fill(True)
+        source = window or self.model
+        t, (offset, scale) = source.n_rows + 1 + round(self.surplus), source.units
+        return Belief(mean, std, available, t, scale, offset, None, *self.model.pace)
 
     def probabilities(self, belief: Belief) -> Array:
         """Return the distribution of each round's choice."""
@@ -151,19 +159,3 @@ def pick(proba: Array, uniforms: Array) -> Array:
     """Return a column of each row, by inverting its distribution."""
     edges = np.add.accumulate(proba, 1)
     return (edges > uniforms * edges[:, -1:]).argmax(1)
-
-
-def belief_of(
-    source: Model | Window, mean: Array, std: Array | None, available: Array | None
-) -> Belief:
-    if not math.isfinite(np.add.reduce(mean if std is None else mean + std, None)):
-        raise ValueError(
-            "The predicted rewards are not finite, so no choice can be made. "
-            "Scale the features and the rewards."
-        )
-    if available is None:
-        available = np.empty(mean.shape[:2], dtype=bool)
-        available.fill(True)
-    offset, scale = source.units
-    pace = getattr(source, "pace", ())
-    return Belief(mean, std, available, source.n_rows + 1, scale, offset, None, *pace)

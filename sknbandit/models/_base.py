@@ -99,6 +99,11 @@ class Model(ABC):
         return 0.0, 1.0
 
     @property
+    def pace(self) -> tuple[float, float]:
+        """The `batch` and `n_parameters` of a `Belief`."""
+        return 1.0, 1.0
+
+    @property
     def noise(self) -> float:
         """What `sigma_` reports."""
         return np.nan

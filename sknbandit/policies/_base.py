@@ -73,7 +73,8 @@ class BasePolicy(RegressorMixin, BaseBandit):
         )
 
     def _make_learner(self, owner: BaseBandit, model: Model) -> Learner:
-        return Learner(model, self._make_rule(), self._epsilon(), owner._uniforms)
+        rule, epsilon = self._make_rule(), self._epsilon()
+        return Learner(model, rule, epsilon, owner._uniforms, owner._surplus)
 
     def _epsilon(self) -> float:
         return check_number(self.epsilon, "epsilon", high=1.0)

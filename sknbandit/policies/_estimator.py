@@ -101,9 +101,7 @@ class BaseBandit(Sealed, Seeded):
         return model.adjusted(settings) if settings else model
 
     def _learner(self, n_features: int) -> Learner:
-        learner = self._policy()._make_learner(self, self._current(n_features))
-        learner.surplus = self._surplus
-        return learner
+        return self._policy()._make_learner(self, self._current(n_features))
 
     def _forget(self) -> None:
         """Return to the state of a new instance."""
@@ -185,9 +183,7 @@ class BaseBandit(Sealed, Seeded):
         learner = self._learner(X.shape[1])
         mean, std = learner.model.predict(X, arms)
         beta = getattr(learner.rule, "beta", 0.0) if std is not None else 0.0
-        belief = learner.belief(
-            learner.model, mean, std, np.ones((len(X), n_arms), bool)
-        )
+        belief = learner.belief(mean, std, np.ones((len(X), n_arms), bool))
         return mean + bonus_of(belief, beta)
 
     def _predict(self, X: Data, arms: list[int], return_std: bool) -> Any:

@@ -52,10 +52,10 @@ class LookAhead:
             rows = self.index[start - self.start : stop - self.start]
             mean, std = self.window.compare(rows)
         belief = self.learner.belief(
-            self.window or self.learner.model,
             mean.reshape(n_rounds, -1),
             None if std is None else std.reshape(n_rounds, -1),
             None if game.available is None else game.available[start:stop],
+            self.window,
         )
         proba = self.learner.probabilities(belief)
         chosen = pick(proba, self.learner.uniforms((n_rounds, 1)))

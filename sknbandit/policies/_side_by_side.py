@@ -39,17 +39,13 @@ class SideBySide(BasePolicy):
         if size > len(X):
             raise ValueError(f"size={size}, but there are only {len(X)} candidates.")
         learner, is_left = self._learner(X.shape[1]), np.ones((1, len(X)), dtype=bool)
-        model = first = learner.model
-        (mean, std), chosen = model.predict(X, [0]), np.zeros(size, dtype=np.intp)
-        for k, uniform in enumerate(self._uniforms((size, 1))):
-            model = model.supposing(X[chosen[:k][-1:]])
-            std = (
-                model.predict(X, [0])[1] * (first.units[1] / model.units[1])
-                if k
-                else std
-            )
-            belief = learner.belief(first, mean.T, std.T, is_left)
-            proba = UCB(learner.rule.beta).probabilities(belief)  # type: ignore[attr-defined]
-            chosen[k] = pick(proba, uniform).item()
-            is_left[0, chosen[k]] = False
-        return chosen
+        model, rule = learner.model, UCB(learner.rule.beta)  # type: ignore[attr-defined]
+        mean, unit = model.mean(X, [0]).T, model.units[1]
+        chosen: list[int] = []
+        for uniform in self._uniforms((size, 1)):
+            model = model.supposing(X[chosen[-1:]])
+            std = model.predict(X, [0])[1].T * (unit / model.units[1])
+            proba = rule.probabilities(learner.belief(mean, std, is_left))
+            chosen.append(pick(proba, uniform).item())
+            is_left[0, chosen[-1]] = False
+        return np.array(chosen, dtype=np.intp)

@@ -72,8 +72,9 @@ class Sup(BasePolicy):
 
     def _make_learner(self, owner: BaseBandit, model: Model) -> Learner:
         decisions = owner.__dict__.setdefault("_decisions", Decisions())
+        rule, epsilon = self._make_rule(), self._epsilon()
         return SupLearner(
-            model, self._make_rule(), self._epsilon(), owner._uniforms, decisions
+            model, rule, epsilon, owner._uniforms, owner._surplus, decisions
         )
 
 
