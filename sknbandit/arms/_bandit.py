@@ -257,16 +257,9 @@ class ArmBandit(Roster, DefaultPart):
         """
         return self._add(X, y, sample_weight, complete=False)
 
-    def _add(
-        self,
-        X: Data,
-        y: Data,
-        sample_weight: Data,
-        *,
-        complete: bool,
-        progress: bool = False,
-    ) -> Self:
-        check_aligned(X=X, y=y, sample_weight=sample_weight)
+    def _feedback(
+        self, X: Data, y: Data, sample_weight: Data, complete: bool
+    ) -> Feedback:
         X = NoContext.of(check_log(y).n_rounds) if X is None else X
         X = self._training_rows(X, is_batch=not complete)
         log = check_log(y, len(X))
@@ -286,11 +279,9 @@ class ArmBandit(Roster, DefaultPart):
         if len(known) < len(X):
             numbers = np.zeros(len(X), dtype=np.intp)
             numbers[weights > 0] = known
-        feedback = Feedback(
+        return Feedback(
             X, numbers, rewards, weights, complete, None, slots, keys, times
         )
-        (self._learn_with_bar if progress else self._learn)(feedback)
-        return self
 
     def _player(self, game: Game) -> Player | None:
         if game.arms is None:

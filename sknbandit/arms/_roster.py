@@ -32,7 +32,7 @@ class Roster(BaseBandit):
     def _forget(self) -> None:
         super()._forget()
         changes = self._changes()
-        for name in ("_arms", "_added", "_steps"):
+        for name in ("_arms", "_added"):
             self.__dict__.pop(name, None)
         self.__dict__.update(changes)
 

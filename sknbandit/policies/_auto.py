@@ -87,8 +87,6 @@ class AutoPolicy(SideBySide):
     ['cheap', 'fancy']
     """
 
-    _adjustable = frozenset({"beta", "epsilon", "random_state"})
-
     def __init__(
         self,
         depth: int = 2,

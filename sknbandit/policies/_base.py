@@ -158,30 +158,20 @@ class BasePolicy(RegressorMixin, BaseBandit):
         """
         return self._add(X, y, sample_weight, complete=False)
 
-    def _add(
-        self,
-        X: Data,
-        y: Data,
-        sample_weight: Data,
-        *,
-        complete: bool,
-        progress: bool = False,
-    ) -> Self:
-        check_aligned(X=X, y=y, sample_weight=sample_weight)
+    def _feedback(
+        self, X: Data, y: Data, sample_weight: Data, complete: bool
+    ) -> Feedback | None:
         X, y, sample_weight = chosen_rows(X, y, sample_weight)
         logged = vars(y) if type(y) is SlotRewards else {}
         slots = logged.get("slots")
         if slots is not None and not len(slots):
             if self.__sklearn_is_fitted__():
-                return self
+                return None
             raise ValueError(NOTHING_SEEN)
         X = self._training_rows(X)
         y = check_vector(y, "y", len(X))
         weights = self._training_weights(sample_weight, len(X))
-        arms = np.zeros(len(X), np.intp)
-        feedback = Feedback(X, arms, np.asarray(y), weights, complete, **logged)
-        (self._learn_with_bar if progress else self._learn)(feedback)
-        return self
+        return Feedback(X, np.zeros(len(X), np.intp), y, weights, complete, **logged)
 
     def predict(self, X: Data, return_std: bool = False) -> Array | tuple[Array, Array]:
         """Predict the reward of each row.

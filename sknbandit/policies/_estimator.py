@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,7 @@ from .._utils.random import integer_or_none
 from .._utils.subclasses import Sealed
 from .._utils.typing import Array, Data
 from .._utils.validation import (
+    check_aligned,
     check_dense_size,
     check_features,
     check_scaled,
@@ -113,6 +114,7 @@ class BaseBandit(Sealed, Seeded):
             "_seen",
             "_surplus",
             "_categories",
+            "_steps",
         ):
             self.__dict__.pop(name, None)
 
@@ -143,6 +145,33 @@ class BaseBandit(Sealed, Seeded):
         check_unchanged(vars(self).get("_fitted_with", settings), settings)
         return settings
 
+    def _feedback(
+        self, X: Data, y: Data, sample_weight: Data, complete: bool
+    ) -> Feedback | None:
+        """Check the arguments of `fit`; None if there is nothing to learn."""
+        raise NotImplementedError
+
+    def _add(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        *,
+        complete: bool,
+        progress: bool = False,
+    ) -> Self:
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
+        if (feedback := self._feedback(X, y, sample_weight, complete)) is None:
+            return self
+        if progress:
+            total = int(np.count_nonzero(feedback.weights))
+            with tqdm(total=total, unit="row", smoothing=0) as bar:
+                self._learn(feedback._replace(progress=bar.update))
+                bar.update(total - bar.n)  # of rows that a model passed over
+        else:
+            self._learn(feedback)
+        return self
+
     def _learn(self, feedback: Feedback) -> Model:
         settings = self._check_settings()
         learner = self._learner(feedback.X.shape[1])
@@ -156,12 +185,6 @@ class BaseBandit(Sealed, Seeded):
             if surplus := sum(feedback.weights.tolist()) - len(feedback.y):
                 self._surplus += surplus
         return self._model
-
-    def _learn_with_bar(self, feedback: Feedback) -> None:
-        total = int(np.count_nonzero(feedback.weights))
-        with tqdm(total=total, unit="row", smoothing=0) as bar:
-            self._learn(feedback._replace(progress=bar.update))
-            bar.update(total - bar.n)  # of rows that a model passed over
 
     def _look_ahead(self, game: Game, arms: list[int]) -> LookAhead | None:
         """Return the fast player, but not for slates, or choices to be remembered."""
