@@ -14,16 +14,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .typing import Data
 from .validation import (
     NoContext,
     as_table,
-    check_column_order,
-    check_matrix,
     column_names,
-    is_dicts,
     wrapped_input,
 )
 
@@ -98,17 +95,6 @@ def allows_nan(estimator: Any) -> bool:
     steps, last = unwrap(estimator)
     first = next((step for _, step in steps if is_active(step)), last)
     return isinstance(first, BaseEstimator) and get_tags(first).input_tags.allow_nan
-
-
-def check_input(wrapper: Any, X: Data, *, reset: bool = False) -> Data:
-    """Record or verify the columns, and leave their values to what is wrapped."""
-    check_column_order(wrapper, X, reset=reset)
-    X = as_table(wrapped_input(wrapper, X))
-    if is_dicts(X):
-        return X
-    if not unwrap(wrapper.policy)[0] and (len(X.shape) != 2 or not X.shape[1]):
-        check_matrix(X)  # which says what is wrong
-    return validate_data(wrapper, X, reset=reset, skip_check_array=True)
 
 
 def fit_missing(

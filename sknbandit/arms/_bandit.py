@@ -12,12 +12,9 @@ from .._actions import Actions, Group, check_choice
 from .._learner import Learner
 from .._utils.atomic import atomic
 from .._utils.batches import batches
-from .._utils.default_part import DefaultPart
 from .._utils.random import as_seed, substream, wrapper_seed
 from .._utils.steps import (
     Steps,
-    allows_nan,
-    check_input,
     fit_missing,
     transform,
     unwrap,
@@ -47,11 +44,12 @@ from ..policies._linear import linear_weights
 from ._arms import Arms
 from ._available import read_available
 from ._roster import Roster
+from ._wrapper import Wrapper
 
 _DEFAULT = AutoPolicy()
 
 
-class ArmBandit(Roster, DefaultPart):
+class ArmBandit(Roster, Wrapper):
     """Choose one of several named arms for each context.
 
     The result is that of the policy on the block encoding of Kassraie and Krause
@@ -121,14 +119,6 @@ class ArmBandit(Roster, DefaultPart):
         self.arm_features = arm_features
         self.random_state = random_state
 
-    def _default_part(self, name: str) -> BasePolicy:
-        return AutoPolicy()
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.policy is None or allows_nan(self.policy)
-        return tags
-
     def _policy(self) -> BasePolicy:
         if self.policy is None:
             return _DEFAULT
@@ -157,6 +147,7 @@ class ArmBandit(Roster, DefaultPart):
         return wrapper_seed(self.random_state, self.policy)
 
     def _rows(self, X: Data, *, reset: bool = False, learns: bool = False) -> Array:
+        X = NoContext.of(1) if X is None else X
         n_features = None if reset else vars(self).get("n_features_in_")
         is_empty = getattr(X, "shape", ())[1:] == (0,)
         if n_features is not None and is_empty != (n_features == 0):
@@ -180,7 +171,7 @@ class ArmBandit(Roster, DefaultPart):
             return self._rows(X)
         if type(X) is NoContext or not (steps := unwrap(self.policy)[0]):
             return super()._training_rows(X)
-        check_input(self, X, reset=True)
+        self._check_input(X, reset=True)
         self._steps, X = fit_missing(copy.deepcopy(steps), X, None, is_batch=is_batch)
         return check_matrix(X, allow_nan=self._policy()._allows_nan())
 
@@ -338,15 +329,8 @@ class ArmBandit(Roster, DefaultPart):
             Their probabilities; with `top_k`, given the earlier slots. Only with
             `return_proba`.
         """
-        if limits is not None:
-            if keys is not None or top_k is not None:
-                raise ValueError("With limits, select takes neither keys nor top_k.")
-            arms, learner, actions = self._offer(X, available, n_rounds)
-            columns, proba = learner.allocate(
-                actions, arms.bounds(limits, actions.n_rounds)
-            )
-            labels, chances = arms.columns[columns], proba[range(len(proba)), columns]
-            return (labels, chances) if return_proba else labels
+        if limits is not None and (keys is not None or top_k is not None):
+            raise ValueError("With limits, select takes neither keys nor top_k.")
         if keys is not None:
             check_aligned(X=X, keys=keys)
             keys = check_labels(keys, "keys")
@@ -355,10 +339,15 @@ class ArmBandit(Roster, DefaultPart):
         if keys is not None:
             names = dict(zip(arms.offered, arms.on_offer, strict=True))
             keys = self._keys(keys, actions.n_rounds, names)
-        columns, chances = learner.choose(actions, top_k, keys)
-        columns %= len(arms.offered)
-        if top_k is None:
-            columns, chances = columns[:, 0], chances[:, 0]
+        if limits is None:
+            columns, chances = learner.choose(actions, top_k, keys)
+            columns %= len(arms.offered)
+            if top_k is None:
+                columns, chances = columns[:, 0], chances[:, 0]
+        else:
+            bounds = arms.bounds(limits, actions.n_rounds)
+            columns, proba = learner.allocate(actions, bounds)
+            chances = proba[range(len(proba)), columns]
         labels = arms.columns[columns]
         return (labels, chances) if return_proba else labels
 
@@ -398,7 +387,7 @@ class ArmBandit(Roster, DefaultPart):
             For each of `arms_`, in the rewards' unit.
         """
         arms = self._on_offer().offered
-        return self._bounds(self._rows(_or_one_round(X)), arms, len(arms))
+        return self._bounds(self._rows(X), arms, len(arms))
 
     def predict(self, X: Data, *, available: Data = None) -> Array:
         """Return the arm with the highest expected reward, without exploring.
@@ -415,15 +404,11 @@ class ArmBandit(Roster, DefaultPart):
         actions : ndarray of shape (n_rounds,)
             Labels; of equal arms, the first.
         """
-        self._fitted()
-        arms = self._on_offer()
-        rows = self._rows(_or_one_round(X))
-        model = self._current(rows.shape[1])
-        if (mask := read_available(arms, available, len(rows), X)) is None:
-            return arms.columns[model.mean(rows, arms.offered).argmax(axis=1)]
-        check_choice(int(mask.sum(axis=1).min()), None)
+        arms, rows, mask = self._contest(X, available)
         wanted = np.flatnonzero(mask.any(axis=0))
-        mean = model.mean(rows, [arms.offered[k] for k in wanted])
+        mean = self._current(rows.shape[1]).mean(
+            rows, [arms.offered[k] for k in wanted]
+        )
         best = np.where(mask[:, wanted], mean, -np.inf).argmax(axis=1)
         return arms.columns[wanted[best]]
 
@@ -448,7 +433,7 @@ class ArmBandit(Roster, DefaultPart):
             elsewhere, its bonus. Only with `return_std`.
         """
         self._fitted()
-        return self._predict(_or_one_round(X), self._on_offer().offered, return_std)
+        return self._predict(X, self._on_offer().offered, return_std)
 
     def sample_rewards(
         self, X: Data, n_samples: int = 1, *, random_state: Seed = None
@@ -473,7 +458,7 @@ class ArmBandit(Roster, DefaultPart):
             For each of `arms_`, without the noise.
         """
         self._fitted()
-        arms, rows = self._on_offer().offered, self._rows(_or_one_round(X))
+        arms, rows = self._on_offer().offered, self._rows(X)
         n_samples = check_integer(n_samples, "n_samples")
         check_dense_size(
             (4 * len(rows) + n_samples * len(arms), len(rows)), "the draws"
@@ -497,11 +482,7 @@ class ArmBandit(Roster, DefaultPart):
             For each of `arms_`, from 4,000 draws of `sample_rewards`: good to about
             0.015.
         """
-        self._fitted()
-        arms, rows = self._on_offer(), self._rows(_or_one_round(X))
-        if (mask := read_available(arms, available, len(rows), X)) is None:
-            mask = np.ones((len(rows), len(arms.offered)), dtype=bool)
-        check_choice(int(mask.sum(axis=1).min()), None)
+        arms, rows, mask = self._contest(X, available)
         model, proba = self._current(rows.shape[1]), np.empty(mask.shape)
         for i in batches(len(rows), max(1, min(64, 2048 // mask.shape[1]))):
             draws = model.sample(rows[i], arms.offered, substream(0, "samples"), 4000)
@@ -546,6 +527,11 @@ class ArmBandit(Roster, DefaultPart):
             rows, group.index = rows[:1], index % len(arms.offered)
         return arms, self._learner(rows.shape[1]), Actions(rows, arms.offered, [group])
 
-
-def _or_one_round(X: Data) -> Data:
-    return NoContext.of(1) if X is None else X
+    def _contest(self, X: Data, available: Data) -> tuple[Arms, Array, Array]:
+        """Return the arms of a fitted bandit, the rows, and who competes at each."""
+        self._fitted()
+        arms, rows = self._on_offer(), self._rows(X)
+        if (mask := read_available(arms, available, len(rows), X)) is None:
+            mask = np.ones((len(rows), len(arms.offered)), dtype=bool)
+        check_choice(int(mask.sum(axis=1).min()), None)
+        return arms, rows, mask

@@ -12,9 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._utils.atomic import atomic
-from .._utils.default_part import DefaultPart
 from .._utils.random import as_seed, substream, wrapper_seed
-from .._utils.steps import allows_nan, check_input
 from .._utils.stored import Stored
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import (
@@ -28,11 +26,11 @@ from .._utils.validation import (
 )
 from ..evaluation._game import Game
 from ..evaluation._play import play
-from ..policies import AutoPolicy
 from ._bandit import ArmBandit
+from ._wrapper import Wrapper
 
 
-class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
+class BanditClassifier(ClassifierMixin, Stored, Wrapper):
     """A classifier that is only ever told whether its guess was right.
 
     It plays the rows once, with an arm for each class and a reward of 1 for the
@@ -77,13 +75,9 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
         self.shuffle = shuffle
         self.random_state = random_state
 
-    def _default_part(self, name: str) -> AutoPolicy:
-        return AutoPolicy()
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.policy is None or allows_nan(self.policy)
         return tags
 
     @atomic
@@ -103,7 +97,7 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
             The fitted classifier.
         """
         check_aligned(X=X, y=y)
-        X = check_input(self, X, reset=True)
+        X = self._check_input(X, reset=True)
         y = _check_classes(y, X.shape[0])
         self._start(unique_labels(y))
         return self._add(X, y)
@@ -128,7 +122,7 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
         """
         is_first = not hasattr(self, "classes_")
         check_aligned(X=X, y=y)
-        X = check_input(self, X, reset=is_first)
+        X = self._check_input(X, reset=is_first)
         y = _check_classes(y, X.shape[0])
         if is_first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
@@ -177,7 +171,7 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
 
     def _test_rows(self, X: Data, y: Data) -> tuple[Data, Array]:
         check_is_fitted(self)
-        X = check_input(self, X)
+        X = self._check_input(X)
         y = _check_classes(y, X.shape[0])
         unique_labels(y, self.classes_)  # raises for numbers against strings
         return X, y
@@ -200,7 +194,7 @@ class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
             The predicted classes.
         """
         check_is_fitted(self)
-        return self.classes_[self.bandit_.predict(check_input(self, X))]
+        return self.classes_[self.bandit_.predict(self._check_input(X))]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the online accuracy of a copy that plays on, and learns.
