@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.random import Stream
 from .._utils.shifts import Pooling
+from .._utils.streams import Stream
 from .._utils.validation import Categories
 from ..arms._arms import Arms
 from ..kernels._cntk import PreparedCNTK

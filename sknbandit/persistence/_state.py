@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.random import Unstarted
 from .._utils.stored import State, Stored
+from .._utils.streams import Unstarted
 from . import (  # noqa: F401 (they declare records)
     _auto_records,
     _format1,

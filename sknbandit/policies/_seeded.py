@@ -10,8 +10,9 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator
 
 from .._utils.keys import Keys
-from .._utils.random import Stream, Unstarted, integer_or_none
+from .._utils.random import integer_or_none
 from .._utils.stored import Stored
+from .._utils.streams import Stream, Unstarted
 from .._utils.typing import Array, Data, Seed
 
 
