@@ -8,8 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .typing import Array, Data
-from .validation import as_table, check_dense_size, column_names
-from .validation._frames import frame_of, is_frame
+from .validation import as_table, check_dense_size, column_names, frame_of, is_frame
 
 
 def plain_table(X: Data) -> Data:

@@ -108,14 +108,12 @@ class Pipeline(Sealed, pipeline.Pipeline):
         self : object
             The fitted pipeline.
         """
-        check_aligned(
-            X=X, y=y, **{k: v for k, v in params.items() if k.endswith("sample_weight")}
-        )
+        weights = {k: v for k, v in params.items() if k.endswith("sample_weight")}
+        check_aligned(X=X, y=y, **weights)
         before = [*copy.deepcopy(self.steps[:-1]), self.steps[-1]]
         try:
             rows, rewards, _ = chosen_rows(X, y, None)
-            for name in [name for name in params if name.endswith("sample_weight")]:
-                params[name] = chosen_rows(X, y, params[name])[2]
+            params |= {k: chosen_rows(X, y, v)[2] for k, v in weights.items()}
             super().fit(rows, rewards, **params)
         except BaseException:
             self.steps = before

@@ -13,7 +13,7 @@ from ._columns import (
     wrapped_input,
 )
 from ._floats import check_matrix, check_scaled, check_vector, check_weights
-from ._frames import check_aligned, column_names, is_frame, is_series, row_labels
+from ._frames import check_aligned, column_names, frame_of, is_frame, row_labels
 from ._labels import (
     check_labels,
     distinct,
