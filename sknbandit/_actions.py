@@ -100,7 +100,7 @@ def read_candidates(Z: Data, rounds: Data = None, available: Data = None) -> Can
             "row belongs to with `rounds`."
         )
     table = as_table(Z, "Z")
-    if table is not Z or type(Z) is not np.ndarray:
+    if rounds is not None or type(Z) is not np.ndarray:
         check_aligned(Z=Z, rounds=rounds, available=available)
     shape = table.shape if is_dicts(table) else table.shape[:-1]
     n_axes = len(shape) + 1

@@ -186,6 +186,13 @@ def test_indexes_in_another_order(call):
         call(frame, log.sort_values("reward"))
 
 
+def test_rounds_and_flags_in_other_orders_beside_an_array():
+    rounds, flags = pd.Series([0, 0, 1, 1]), pd.Series([True, False, False, True])
+    assert LinUCB().select(X[:4], rounds=rounds, available=flags).tolist() == [0, 3]
+    with refused("same labels in another order"):
+        LinUCB().select(X[:4], rounds=rounds, available=flags[[1, 0, 3, 2]])
+
+
 def test_flags_by_arm_pass_through_a_pipeline():
     frame, flags = pd.DataFrame(X[:2]), pd.Series([True, False], index=[1, 0])
     pipe = make_pipeline(StandardScaler(), bandit([0, 1]))
