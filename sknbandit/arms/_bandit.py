@@ -146,6 +146,10 @@ class ArmBandit(Roster, Wrapper):
     def _given_seed(self) -> Seed:
         return wrapper_seed(self.random_state, self.policy)
 
+    def _forget(self) -> None:
+        super()._forget()
+        self.__dict__.pop("_steps", None)
+
     def _rows(self, X: Data, *, reset: bool = False, learns: bool = False) -> Array:
         X = NoContext.of(1) if X is None else X
         n_features = None if reset else vars(self).get("n_features_in_")
@@ -405,10 +409,8 @@ class ArmBandit(Roster, Wrapper):
             Labels; of equal arms, the first.
         """
         arms, rows, mask = self._contest(X, available)
-        wanted = np.flatnonzero(mask.any(axis=0))
-        mean = self._current(rows.shape[1]).mean(
-            rows, [arms.offered[k] for k in wanted]
-        )
+        model, wanted = self._current(rows.shape[1]), np.flatnonzero(mask.any(axis=0))
+        mean = model.mean(rows, [arms.offered[k] for k in wanted])
         best = np.where(mask[:, wanted], mean, -np.inf).argmax(axis=1)
         return arms.columns[wanted[best]]
 

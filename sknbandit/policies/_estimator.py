@@ -114,7 +114,6 @@ class BaseBandit(Sealed, Seeded):
             "_seen",
             "_surplus",
             "_categories",
-            "_steps",
         ):
             self.__dict__.pop(name, None)
 
