@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,7 @@ from .._utils.random import integer_or_none
 from .._utils.subclasses import Sealed
 from .._utils.typing import Array, Data
 from .._utils.validation import (
+    check_aligned,
     check_dense_size,
     check_features,
     check_scaled,
@@ -101,9 +102,7 @@ class BaseBandit(Sealed, Seeded):
         return model.adjusted(settings) if settings else model
 
     def _learner(self, n_features: int) -> Learner:
-        learner = self._policy()._make_learner(self, self._current(n_features))
-        learner.surplus = self._surplus
-        return learner
+        return self._policy()._make_learner(self, self._current(n_features))
 
     def _forget(self) -> None:
         """Return to the state of a new instance."""
@@ -145,6 +144,33 @@ class BaseBandit(Sealed, Seeded):
         check_unchanged(vars(self).get("_fitted_with", settings), settings)
         return settings
 
+    def _feedback(
+        self, X: Data, y: Data, sample_weight: Data, complete: bool
+    ) -> Feedback | None:
+        """Check the arguments of `fit`; None if there is nothing to learn."""
+        raise NotImplementedError
+
+    def _add(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        *,
+        complete: bool,
+        progress: bool = False,
+    ) -> Self:
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
+        if (feedback := self._feedback(X, y, sample_weight, complete)) is None:
+            return self
+        if progress:
+            total = int(np.count_nonzero(feedback.weights))
+            with tqdm(total=total, unit="row", smoothing=0) as bar:
+                self._learn(feedback._replace(progress=bar.update))
+                bar.update(total - bar.n)  # of rows that a model passed over
+        else:
+            self._learn(feedback)
+        return self
+
     def _learn(self, feedback: Feedback) -> Model:
         settings = self._check_settings()
         learner = self._learner(feedback.X.shape[1])
@@ -158,12 +184,6 @@ class BaseBandit(Sealed, Seeded):
             if surplus := sum(feedback.weights.tolist()) - len(feedback.y):
                 self._surplus += surplus
         return self._model
-
-    def _learn_with_bar(self, feedback: Feedback) -> None:
-        total = int(np.count_nonzero(feedback.weights))
-        with tqdm(total=total, unit="row", smoothing=0) as bar:
-            self._learn(feedback._replace(progress=bar.update))
-            bar.update(total - bar.n)  # of rows that a model passed over
 
     def _look_ahead(self, game: Game, arms: list[int]) -> LookAhead | None:
         """Return the fast player, but not for slates, or choices to be remembered."""
@@ -185,9 +205,7 @@ class BaseBandit(Sealed, Seeded):
         learner = self._learner(X.shape[1])
         mean, std = learner.model.predict(X, arms)
         beta = getattr(learner.rule, "beta", 0.0) if std is not None else 0.0
-        belief = learner.belief(
-            learner.model, mean, std, np.ones((len(X), n_arms), bool)
-        )
+        belief = learner.belief(mean, std, np.ones((len(X), n_arms), bool))
         return mean + bonus_of(belief, beta)
 
     def _predict(self, X: Data, arms: list[int], return_std: bool) -> Any:
