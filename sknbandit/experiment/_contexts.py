@@ -86,7 +86,7 @@ class Layout:
         """Return that of a first request, to a bandit that knows these names."""
         types: list[Any] = []
         form, names = "array", []
-        if X is None or getattr(X, "shape", ())[1:] == (0,):
+        if _is_empty(X):
             return cls("none", [], [0], [], [], top_k)
         if is_dicts(X):
             form, names = "dicts", by_name(X, known, gaps=True)[0]
@@ -109,7 +109,7 @@ class Layout:
 
     def read(self, X: Data, n_rounds: int) -> tuple[Layout, Data, list[str | None]]:
         """Return the layout after a request, its table, and the text of each row."""
-        is_empty = X is None or getattr(X, "shape", ())[1:] == (0,)
+        is_empty = _is_empty(X)
         if is_empty or self.form == "none":
             if not (is_empty and self.form == "none"):
                 raise self._mismatch("no context" if is_empty else "a context")
@@ -181,6 +181,10 @@ class Layout:
                 narrow = array.astype(self.types[0])
             array = narrow if np.array_equal(narrow, array, True) else array
         return array.reshape(len(rows), *self.shape)
+
+
+def _is_empty(X: Data) -> bool:
+    return X is None or getattr(X, "shape", ())[1:] == (0,)
 
 
 def _is_other(value: Any) -> bool:

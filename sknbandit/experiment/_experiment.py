@@ -24,12 +24,13 @@ from ..limits import Limits
 from ._choices import Decisions, Request, choose
 from ._conflicts import until_done
 from ._contexts import Layout
+from ._last_step import last_step
 from ._learning import forget, learn
 from ._lessons import as_log
 from ._report import Report
 from ._reporting import report_of
 from ._rewards import read_rewards
-from ._settings import Settings, last_step
+from ._settings import Settings
 from ._shelf import Shelf
 from ._texts import read_texts
 from ._times import in_words, read_moment

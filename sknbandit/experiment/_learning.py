@@ -6,8 +6,9 @@ import numpy as np
 
 from ..persistence._save import dumps
 from ._conflicts import Conflict, until_done
+from ._last_step import last_step
 from ._lessons import lesson_size, teach
-from ._settings import Settings, last_step
+from ._settings import Settings
 from ._shelf import Shelf
 
 

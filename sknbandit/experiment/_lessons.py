@@ -13,7 +13,7 @@ from ..evaluation import make_log
 from ..policies._decisions import Decisions
 from ._choices import offers_of
 from ._contexts import Layout
-from ._settings import last_step
+from ._last_step import last_step
 
 if TYPE_CHECKING:
     from ._record import Rows

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._utils.random import as_seed
-from .._utils.steps import unwrap
 from .._utils.validation import check_labels, check_number
-from ..arms import ArmBandit
+from ._last_step import last_step
 from ._times import in_words, read_window
 
 
@@ -70,12 +69,3 @@ class Settings:
                     f"This experiment was started with {name}={old!r}, and not "
                     f"{new!r}. Give that, or start an experiment with another name."
                 )
-
-
-def last_step(bandit: Any) -> ArmBandit:
-    if not isinstance(last := unwrap(bandit)[1], ArmBandit):
-        raise TypeError(
-            "bandit must be an ArmBandit, or a pipeline that ends in one; got "
-            f"{type(last).__name__}. Wrap a policy as ArmBandit(policy, arms=...)."
-        )
-    return last

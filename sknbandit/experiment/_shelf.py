@@ -18,7 +18,8 @@ from ..persistence._save import dumps
 from ..policies._settings import differ, snapshot
 from ._conflicts import Conflict, until_done
 from ._contexts import Layout
-from ._settings import Settings, last_step
+from ._last_step import last_step
+from ._settings import Settings
 
 if TYPE_CHECKING:
     from ._record import Record
