@@ -369,4 +369,4 @@ class Experiment:
         count : int
             The number of decisions that were erased.
         """
-        return forget(self._shelf, self._settings, read_texts(keys, "keys"))
+        return forget(self._shelf, read_texts(keys, "keys"))

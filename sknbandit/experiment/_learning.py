@@ -7,7 +7,7 @@ import numpy as np
 from ..persistence._save import dumps
 from ._conflicts import Conflict, until_done
 from ._last_step import last_step
-from ._lessons import lesson_size, teach
+from ._lessons import Lesson, lesson_size
 from ._settings import Settings
 from ._shelf import Shelf
 
@@ -16,7 +16,7 @@ def learn(shelf: Shelf, settings: Settings, now: int) -> int:
     """Learn the closed decisions, a lesson at a time, and return their number."""
     record, decided = shelf.record, now - settings.window
 
-    def lesson() -> int:
+    def attempt() -> int:
         if not len(record.unlearned(decided, 0.0, 1)["id"]):
             return 0
         version, _, layout, bandit = shelf.take()
@@ -24,7 +24,9 @@ def learn(shelf: Shelf, settings: Settings, now: int) -> int:
         rows = record.unlearned(decided, settings.default_reward, lesson_size(layout))
         if len(rows["id"]):
             try:
-                rows["expected"] = teach(bandit, layout, rows, settings.control)
+                lesson = Lesson(bandit, layout, rows)
+                rows["expected"] = lesson.expected(settings.control)
+                lesson.teach()
             except Exception as error:
                 if record.version() != version:  # the rows may have a newer arm
                     raise Conflict from None
@@ -37,10 +39,10 @@ def learn(shelf: Shelf, settings: Settings, now: int) -> int:
             record.mark_learned(version, dumps(bandit), rows)
         return len(rows["id"])
 
-    return sum(iter(lambda: until_done(lesson), 0))
+    return sum(iter(lambda: until_done(attempt), 0))
 
 
-def forget(shelf: Shelf, settings: Settings, keys: list[str]) -> int:
+def forget(shelf: Shelf, keys: list[str]) -> int:
     """Delete the rows of some keys, with a model that has learned all but those."""
     record, gone = shelf.record, set(keys)
 
@@ -57,7 +59,7 @@ def forget(shelf: Shelf, settings: Settings, keys: list[str]) -> int:
                 done = int(rows["learned"][0])
                 if (i := np.array([key not in gone for key in rows["key"]])).any():
                     kept = {name: column[i] for name, column in rows.items()}
-                    teach(bandit, layout, kept, settings.control)
+                    Lesson(bandit, layout, kept).teach()
             try:
                 return record.erase(version, {"current": dumps(bandit)}, keys)
             except Conflict:  # if that was only a learner, catch up with it

@@ -59,20 +59,26 @@ def units_of(rows: Rows) -> list[str] | None:
     return [f"round {id_}" if key is None else key for key, id_ in pairs]
 
 
-def teach(bandit: Any, layout: Layout, rows: Rows, control: int | None) -> Array:
-    """Let a bandit learn some rows. Return what it had expected of each round."""
-    X, log = as_log(bandit, layout, rows)
-    steps, last, X = parts_for(bandit, X)
-    table, k = (
-        NoContext.of(len(log)) if X is None else transform(steps, X),
-        layout.top_k,
-    )
-    expected = np.full(len(log), None)
-    if last.__sklearn_is_fitted__():
+class Lesson:
+    """Some rows, in the form in which the last step of a bandit takes them."""
+
+    def __init__(self, bandit: Any, layout: Layout, rows: Rows) -> None:
+        X, self.log = as_log(bandit, layout, rows)
+        steps, self.last, X = parts_for(bandit, X)
+        self.table = NoContext.of(len(self.log)) if X is None else transform(steps, X)
+        self.rows, self.n_slots = rows, layout.top_k or 1
+
+    def expected(self, control: int | None) -> Array:
+        """Return, for each row, what the bandit now expects of its round."""
+        if not (last := self.last).__sklearn_is_fitted__():
+            return np.full(len(self.rows["id"]), None)
         arms = last._all_arms().offered[:_N_ARMS] if control is None else [control]
-        expected = last._predict(table, arms, False).mean(axis=1)
-    if rows["level"][0] is not None:  # a Sup policy, which chose in another process
-        waiting = last.__dict__.setdefault("_decisions", Decisions())
-        waiting.note(last._rows(table).repeat(k or 1, 0), rows["arm"], rows["level"])
-    last.partial_fit(table, log)
-    return expected.repeat(k or 1)
+        return last._predict(self.table, arms, False).mean(axis=1).repeat(self.n_slots)
+
+    def teach(self) -> None:
+        last, levels = self.last, self.rows["level"]
+        if levels[0] is not None:  # a Sup policy, which chose in another process
+            X = last._rows(self.table).repeat(self.n_slots, axis=0)
+            waiting = vars(last).setdefault("_decisions", Decisions())
+            waiting.note(X, self.rows["arm"], levels)
+        last.partial_fit(self.table, self.log)
