@@ -11,7 +11,7 @@ import skrub
 from helpers import POLICIES, small, sql
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
@@ -362,6 +362,17 @@ def test_a_gap_that_the_policy_cannot_learn_is_refused_at_once():
     test.decide({"x": 1.0, "y": 2.0})
     with pytest.raises(ValueError, match="NaN"):
         test.decide({"x": 1.0})
+
+
+def test_a_reward_that_only_the_estimator_refuses_is_named_and_can_be_corrected(rng):
+    test = started(MEMORY, Policy(PoissonRegressor(), epsilon=0.1))
+    ids = test.decide(rng.normal(size=(60, 2)), now=0).id
+    test.reward(ids, rng.poisson(3, 60), now=1)
+    test.reward(ids[16], -2, now=2)
+    with pytest.raises(ValueError, match=rf"from -2 \(id {ids[16]}\)"):
+        test.learn(now=20)
+    test.reward(ids[16], 2, now=10)
+    assert test.learn(now=20) == 60
 
 
 def test_users_text_stays_text(url):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._utils.typing import Array
 from ..persistence._save import dumps
 from ._conflicts import Conflict, until_done
 from ._last_step import last_step
@@ -30,16 +31,24 @@ def learn(shelf: Shelf, settings: Settings, now: int) -> int:
             except Exception as error:
                 if record.version() != version:  # the rows may have a newer arm
                     raise Conflict from None
-                error.add_note(
-                    f"This was among the decisions {rows['id'].min()} to "
-                    f"{rows['id'].max()}, none of which has been learned. To correct a "
-                    "reward, send it again with a `now` at the end of its window."
-                )
+                error.add_note(_whereabouts(rows["id"], rows["reward"]))
                 raise
             record.mark_learned(version, dumps(bandit), rows)
         return len(rows["id"])
 
     return sum(iter(lambda: until_done(attempt), 0))
+
+
+def _whereabouts(ids: Array, rewards: Array) -> str:
+    """Name the extreme rewards, since an estimator refuses those beyond its range."""
+    least, most = (
+        f"{rewards[i]:g} (id {ids[i]})" for i in (rewards.argmin(), rewards.argmax())
+    )
+    return (
+        f"This was among the decisions {ids.min()} to {ids.max()}, none of which has "
+        f"been learned. Their rewards range from {least} to {most}. To correct a "
+        "reward, send it again with a `now` at the end of its window."
+    )
 
 
 def forget(shelf: Shelf, keys: list[str]) -> int:
