@@ -49,12 +49,16 @@ class OffPolicyEstimate:
     method: str
 
 
+def are_clicks(rewards: Array) -> bool:
+    return bool(len(rewards) and np.isin(rewards, (0, 1)).all())
+
+
 def reward_range(rewards: Array) -> tuple[float, float]:
     """Return the least and the most that a reward is taken to be.
 
     Where a few large rewards make up the spread, larger ones are still to come.
     """
-    if np.isin(rewards, (0, 1)).all():
+    if are_clicks(rewards):
         return 0.0, 1.0
     ends, middle = np.array([rewards.min(), rewards.max()]), np.median(rewards)
     if _has_long_tail(gaps := np.abs(rewards - middle)):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from .._utils.typing import Array
 from ..evaluation._anytime import anytime_interval
-from ..evaluation._estimates import OffPolicyEstimate, reward_range
+from ..evaluation._estimates import OffPolicyEstimate, are_clicks, reward_range
 from ..evaluation._intervals import Units, upper_bound
 from ..rules._thompson import highest_draw
 from ._choices import offers_of
@@ -67,18 +67,24 @@ def _calibrated(expected: Array, rewards: Array) -> Array:
     return gaps * np.clip(gaps @ rewards / (gaps @ gaps or 1.0), 0, 1)
 
 
-def contrast(
+class Finding(NamedTuple):
+    estimate: OffPolicyEstimate
+    unseen: float  # the share of rounds in which a choice had no chance, at most
+
+
+def _contrast(
     rounds: Rounds, first: Array, second: Array | None, confidence: float
-) -> OffPolicyEstimate:
+) -> Finding:
     """Estimate the mean reward under some importance weights, less that of others."""
     signed = [(1, first)] if second is None else [(1, first), (-1, second)]
     value, ends, error = math.nan, np.array([-math.inf, math.inf]), math.inf
+    unseen = 1.0
     if all(weights.any() for _, weights in signed):
         residuals = rounds.reward - rounds.expected
         terms = np.full(len(rounds), rounds.expected.mean() * (second is None))
         slopes, unseen = np.zeros(len(rounds)), 0.0
         for sign, weights in signed:
-            unseen += unseen_share(weights, rounds.units)
+            unseen += _unseen_share(weights, rounds.units)
             weights = weights / weights.mean()
             mean = np.mean(weights * residuals)
             terms += sign * (mean + weights * (residuals - mean))
@@ -92,23 +98,20 @@ def contrast(
             )
         if unseen:
             ends += np.array([-1, 1]) * unseen * np.ptp(reward_range(rounds.reward))
-    if len(rounds) and are_clicks(rounds.reward):
+    if are_clicks(rounds.reward):
         ends = ends.clip(0 if second is None else -1, 1)
     size = min(rounds.units.effective_size(w) if w.any() else 0.0 for _, w in signed)
-    return OffPolicyEstimate(
+    estimate = OffPolicyEstimate(
         value=value,
         interval=(float(ends[0]), float(ends[1])),
         standard_error=error,
         effective_sample_size=size,
         method="dr",
     )
+    return Finding(estimate, unseen)
 
 
-def are_clicks(rewards: Array) -> bool:
-    return bool((rewards * rewards == rewards).all())
-
-
-def unseen_share(weights: Array, units: Units) -> float:
+def _unseen_share(weights: Array, units: Units) -> float:
     """If a choice plainly had no chance in some rounds, return their share at most."""
     lacking, margin = 1 - weights.mean(), 3 * units.standard_error(weights)
     if (
@@ -123,19 +126,19 @@ def lift_of(
     rounds: Rounds, control: int | None, holdout: float, confidence: float
 ) -> OffPolicyEstimate:
     if holdout:
-        held = rounds.held_out
-        return contrast(rounds, ~held / (1 - holdout), held / holdout, confidence)
+        bandit, baseline = ~rounds.held_out / (1 - holdout), rounds.held_out / holdout
+        return _contrast(rounds, bandit, baseline, confidence).estimate
     if control is None:
         baseline = 1 / rounds.available.sum(axis=1) / rounds.propensity
     else:
         rounds = rounds.where(rounds.available[:, control])
         baseline = rounds.weights(control)
-    return contrast(rounds, np.ones(len(rounds)), baseline, confidence)
+    return _contrast(rounds, np.ones(len(rounds)), baseline, confidence).estimate
 
 
-def value_of(rounds: Rounds, arm: int, confidence: float) -> OffPolicyEstimate:
+def value_of(rounds: Rounds, arm: int, confidence: float) -> Finding:
     rounds = rounds.where(rounds.available[:, arm])
-    return contrast(rounds, rounds.weights(arm), None, confidence)
+    return _contrast(rounds, rounds.weights(arm), None, confidence)
 
 
 @dataclass(frozen=True)
@@ -147,15 +150,17 @@ class Race:
     confidence: float  # of each lead, since any of the arms might have come to lead
 
     @classmethod
-    def of(cls, rounds: Rounds, values: dict[int, Any], confidence: float) -> Race:
+    def of(cls, rounds: Rounds, values: dict[int, Finding], confidence: float) -> Race:
         """Two arms are compared on the rounds in which both were available."""
         confidence = 1 - (1 - confidence) / len(values)
 
         def lead(a: int, b: int) -> OffPolicyEstimate:
             both = rounds.where(rounds.available[:, a] & rounds.available[:, b])
-            return contrast(both, both.weights(a), both.weights(b), confidence)
+            weights = both.weights(a), both.weights(b)
+            return _contrast(both, *weights, confidence).estimate
 
-        best = max(values, key=lambda k: np.nan_to_num(values[k].value, nan=-math.inf))
+        means = {k: found.estimate.value for k, found in values.items()}
+        best = max(means, key=lambda k: np.nan_to_num(means[k], nan=-math.inf))
         for _ in range(3):  # an arm that came at a bad time may beat the best average
             race = cls(
                 best, {k: lead(best, k) for k in values if k != best}, confidence
@@ -170,20 +175,18 @@ class Race:
         lows = [found.interval[0] for found in self.leads.values()]
         return bool(lows) and min(lows) > 0
 
-    def chances(self, values: dict[int, Any], rounds: Rounds) -> dict[int, float]:
+    def chances(self, values: dict[int, Finding], rounds: Rounds) -> dict[int, float]:
         """Return each arm's chance of being the best, if all were alike beforehand."""
         arms, noise = [self.leader, *self.leads], float(rounds.reward.std()) or 1.0
         means = np.nan_to_num([0.0, *(-found.value for found in self.leads.values())])
-        stds = np.array([_doubt(values[arm], rounds, arm, noise) for arm in arms])
+        stds = np.array([_doubt(*values[arm], noise) for arm in arms])
         chances = highest_draw(means[None], stds[None], np.ones((1, len(arms)), bool))
         return dict(zip(arms, chances[0].tolist(), strict=True))
 
 
-def _doubt(value: OffPolicyEstimate, rounds: Rounds, arm: int, noise: float) -> float:
+def _doubt(value: OffPolicyEstimate, unseen: float, noise: float) -> float:
     """Return the standard error; more for few rounds, and for those with no chance."""
     if not value.effective_sample_size:
         return noise
-    some = rounds.where(rounds.available[:, arm])
-    unseen = unseen_share(some.weights(arm), some.units)
     least = noise * (unseen + value.effective_sample_size**-0.5)
     return min(max(value.standard_error, least), noise)

@@ -10,7 +10,7 @@ import numpy as np
 from .._utils.typing import Array
 from ..arms._arms import Arms
 from ..evaluation._counts import lost_rounds
-from ._contrasts import Rounds, unseen_share
+from ._contrasts import Finding, Rounds
 from ._settings import Settings
 from ._times import DAY, in_words
 
@@ -24,6 +24,7 @@ _FAR_TOO_LATE = 0.2
 
 def problems_of(
     rounds: Rounds,
+    values: dict[int, Finding],
     rows: dict[str, Array],
     n_rewards: tuple[int, int],
     arms: Arms,
@@ -40,7 +41,7 @@ def problems_of(
     others = [
         *_late_rewards(*n_rewards, settings),
         *_stopped_learner(rows["time"], rows["learned"], now - window, window),
-        *_untried_arms(rounds, labels, offered),
+        *_untried_arms(rounds, values, labels, offered),
     ]
     return grave + others, bool(grave) or n_rewards[0] > _FAR_TOO_LATE * sum(n_rewards)
 
@@ -99,16 +100,10 @@ def _silence(is_paid: Array, time: Array) -> int:
 
 
 def _untried_arms(
-    rounds: Rounds, labels: list[Any], offered: list[int]
+    rounds: Rounds, values: dict[int, Finding], labels: list[Any], offered: list[int]
 ) -> Iterator[str]:
-    untried = []
-    for arm in offered:
-        some = rounds.where(rounds.available[:, arm])
-        weights = some.weights(arm)
-        if len(some) >= 100 * len(offered) and (
-            not weights.any() or unseen_share(weights, some.units)
-        ):
-            untried.append(repr(labels[arm]))
+    is_due = rounds.available.sum(axis=0) >= 100 * len(offered)
+    untried = [repr(labels[k]) for k in offered if is_due[k] and values[k].unseen]
     if untried:
         more = f" and {len(untried) - 5} more" * (len(untried) > 5)
         yield (

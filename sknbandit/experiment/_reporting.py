@@ -10,9 +10,10 @@ import numpy as np
 from .._utils.typing import Array
 from .._utils.validation import label_array
 from ..arms._arms import Arms
+from ..evaluation._estimates import are_clicks
 from ..evaluation._log import structured
 from ._advice import advice_on
-from ._contrasts import Race, Rounds, are_clicks, lift_of, value_of
+from ._contrasts import Finding, Race, Rounds, lift_of, value_of
 from ._problems import problems_of
 from ._report import Report
 from ._settings import Settings
@@ -38,7 +39,9 @@ def report_of(
     lift = lift_of(rounds, settings.control, settings.holdout, confidence)
     values = {arm: value_of(rounds, arm, confidence) for arm in range(len(labels))}
     winner, chances = None, dict.fromkeys(offered, math.nan)
-    problems, is_biased = problems_of(rounds, rows, n_rewards, arms, settings, now)
+    problems, is_biased = problems_of(
+        rounds, values, rows, n_rewards, arms, settings, now
+    )
     if not len(rounds):
         advice = f"Each decision counts once it is {in_words(window)} old. None is yet."
     elif not offered:
@@ -55,7 +58,7 @@ def report_of(
                 "each of the others by more than luck explains."
             )
     table = _table(labels, rounds, values, chances)
-    is_rate = bool(len(rounds)) and are_clicks(rounds.reward)
+    is_rate = are_clicks(rounds.reward)
     baseline = "a choice at random"
     if settings.control is not None:
         baseline = f"giving everyone {labels[settings.control]!r}"
@@ -85,12 +88,15 @@ def report_of(
 
 
 def _table(
-    labels: list[Any], rounds: Rounds, values: dict[int, Any], chances: dict[int, float]
+    labels: list[Any],
+    rounds: Rounds,
+    values: dict[int, Finding],
+    chances: dict[int, float],
 ) -> Array:
     counts = np.bincount(rounds.arm, minlength=len(labels))
     columns = {"arm": label_array(labels), "rounds": counts}
     columns["share"] = counts / max(len(rounds), 1)
-    found = np.transpose([[e.value, *e.interval] for e in values.values()])
+    found = np.transpose([[e.value, *e.interval] for e, _ in values.values()])
     columns |= dict(zip(("reward", "low", "high"), found, strict=True))
     columns["best"] = np.array([chances.get(arm, math.nan) for arm in values])
     return structured(columns, len(labels))
