@@ -13,8 +13,7 @@ import numpy as np
 from .._utils.typing import Array
 from ._wording import HEADER, History, Story, moment, number
 
-# Okabe and Ito's, which the colour-blind can tell apart. The last is for all other
-# arms.
+# Okabe and Ito's, which the colour-blind can tell apart. The last is for other arms.
 _COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #d55e00 #f0e442 #999999".split()  # noqa: SIM905
 
 _STYLE = """
@@ -52,8 +51,7 @@ def page(story: Story) -> str:
 
 
 def fragment(story: Story) -> str:
-    counts = [int(row[1].replace(",", "")) for row in story.cells]
-    shown = sorted(np.argsort(np.negative(counts), kind="stable")[: len(_COLOURS) - 1])
+    shown = sorted(np.argsort(-story.counts, kind="stable")[: len(_COLOURS) - 1])
     colours = dict(zip(shown, _COLOURS, strict=False))
     rows = [_row("th", list(HEADER), "")]
     for k, row in enumerate(story.cells):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,7 @@ class Report:
     winner: Any
     advice: str
     problems: list[str]
-    _story: Story = field(repr=False)
+    _story: Story
 
     def __repr__(self) -> str:
         return as_text(self._story)

@@ -73,6 +73,7 @@ def report_of(
         advice,
         problems,
         cells(table, offered, is_rate),
+        table["rounds"],
         baseline,
         confidence,
         _history(rounds, settings, confidence, is_rate),

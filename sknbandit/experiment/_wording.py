@@ -33,6 +33,7 @@ class Story(NamedTuple):
     advice: str
     problems: list[str]
     cells: list[list[str]]  # a row for each arm
+    counts: Array  # of each arm's rounds
     baseline: str
     confidence: float
     history: History | None
