@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from .._utils.typing import Array, Data
+from .._utils.validation import check_labels
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Game:
     def rows_of(self, rounds: Any, actions: Any) -> Any:
         """Return where the rows that describe these actions are in the table."""
         return self.index[rounds, actions if self.arms is None else 0]
+
+
+def arms_on_offer(bandit: Any) -> list[Any]:
+    """Return those of any estimator with `arms`, whether it is fitted or not."""
+    return check_labels(getattr(bandit, "arms_", bandit.arms), "arms")
 
 
 class Player(Protocol):

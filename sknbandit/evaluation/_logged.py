@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._actions import Candidates, count_rounds, read_candidates
+from .._utils.steps import has_arms
 from .._utils.typing import Array, Data
 from .._utils.validation import (
     NoContext,
     as_table,
-    check_labels,
     check_weights,
     column_names,
     distinct,
@@ -20,7 +20,7 @@ from .._utils.validation import (
     label_array,
     number_labels,
 )
-from ._game import Game
+from ._game import Game, arms_on_offer
 from ._intervals import Units
 from ._log import Log, check_log
 from ._masks import candidates_mask, distinct_entries, logged_entries
@@ -62,9 +62,9 @@ def chosen_rows(X: Data, y: Data, weights: Data) -> tuple[Data, Data, Data]:
     return candidates.table[index[rounds, columns[places]]], rewards, weights
 
 
-def read_logged(bandit: Any, X: Data, y: Data, rounds: Data = None) -> LoggedRounds:
-    """Read a log of the arms of `bandit` or, if that is None, of candidates."""
-    _, (first, *others) = read_slots(bandit, X, y, rounds)
+def read_logged(policy: Any, X: Data, y: Data, rounds: Data = None) -> LoggedRounds:
+    """Read a log of the policy's arms or, if it has none, of candidates."""
+    _, (first, *others) = read_slots(policy, X, y, rounds)
     if others:
         raise ValueError(
             "A replay takes a log of one action a round, and this one has slates. Use "
@@ -74,11 +74,11 @@ def read_logged(bandit: Any, X: Data, y: Data, rounds: Data = None) -> LoggedRou
 
 
 def read_slots(
-    bandit: Any, X: Data, y: Data, rounds: Data = None
+    policy: Any, X: Data, y: Data, rounds: Data = None
 ) -> tuple[Log, list[LoggedRounds]]:
     """Read a log slot by slot. In each, the actions above are no longer available."""
     arms = None
-    if bandit is None:
+    if not has_arms(policy):
         table, index, available, log, columns = _of_candidates(X, y, rounds)
     else:
         table = NoContext.of(check_log(y).n_rounds) if X is None else as_table(X)
@@ -90,9 +90,9 @@ def read_slots(
                 "candidates. Use the bare policy."
             )
         index, log = np.arange(table.shape[0])[:, None], check_log(y, table.shape[0])
-        arms, columns = arm_columns(bandit, log.actions)
+        arms, columns = _arm_columns(policy, log.actions)
         entries = logged_entries(log.available or [])
-        available = _arms_mask(bandit, entries) if entries else None
+        available = _arms_mask(policy, entries) if entries else None
     n_actions, slots = index.shape[1] if arms is None else len(arms), []
     units = Units(log.keys, log.n_rounds)
     for k, taken in enumerate(columns.reshape(len(index), -1).T):
@@ -167,11 +167,11 @@ def _candidate_columns(log: Log, index: Array, present: Array, is_long: bool) ->
     )
 
 
-def arm_columns(bandit: Any, actions: list[Any]) -> tuple[Array, Array]:
+def _arm_columns(bandit: Any, actions: list[Any]) -> tuple[Array, Array]:
     """Return the arms on offer, and the place of each logged action among them."""
     if is_ours := hasattr(bandit, "_check_logged"):
         bandit._check_logged(actions)
-    arms = check_labels(getattr(bandit, "arms_", bandit.arms), "arms")
+    arms = arms_on_offer(bandit)
     if not is_ours:
         doubt_arms([a for a in distinct(actions) if a not in arms], named=arms)
     places = number_labels(arms)

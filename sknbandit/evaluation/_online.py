@@ -61,7 +61,7 @@ class OnlineScorer(WeightedScorer):
             weights = check_weights(sample_weight, len(game.index))
             return self._accuracy(bandit, game, weights, rng)
         if is_log:
-            logged = read_logged(last if has_arms(last) else None, X, y)
+            logged = read_logged(last, X, y)
             table = as_table(transform(steps, logged.game.table))
             logged = replace(logged, game=replace(logged.game, table=table))
             counts = np.zeros(len(logged.columns))
@@ -115,11 +115,11 @@ class OnlineScorer(WeightedScorer):
         n_rounds = self.n_rounds or (len(y) if self.cold_start else None)
         totals = np.zeros(2)
         for player in self._players(policy):
-            index, available = deal(groups, self.n_candidates, n_rounds, rng)
+            index, available = _deal(groups, self.n_candidates, n_rounds, rng)
             mask = None if available.all() else available
             earned = play(player, Game(X, index, y[index], available=mask)).rewards
             weight = weights[index].mean(axis=1, where=available)
-            totals += np.dot(gains(y[index], available, earned), weight)
+            totals += np.dot(_gains(y[index], available, earned), weight)
         return float(totals[0] / totals[1]) if totals[1] else 0.0
 
     def _accuracy(
@@ -127,14 +127,14 @@ class OnlineScorer(WeightedScorer):
     ) -> float:
         totals = np.zeros(2)
         for player in self._players(bandit):
-            order = deal([np.flatnonzero(weights)], 1, self.n_rounds, rng)[0]
+            order = _deal([np.flatnonzero(weights)], 1, self.n_rounds, rng)[0]
             dealt = replace(game, index=order, rewards=game.rewards[order[:, 0]])
             weight = weights[order[:, 0]]
             totals += weight @ play(player, dealt).rewards, weight.sum()
         return float(totals[0] / totals[1])
 
 
-def deal(
+def _deal(
     groups: list[Array],
     n_candidates: int,
     n_rounds: int | None,
@@ -157,7 +157,7 @@ def deal(
     return np.array([np.resize(hand, size) for hand in hands]), available
 
 
-def gains(rewards: Array, available: Array, earned: Array) -> tuple[Array, Array]:
+def _gains(rewards: Array, available: Array, earned: Array) -> tuple[Array, Array]:
     """Return how far each round's reward, and its best, are above random choice."""
     best = rewards.max(axis=1)
     # Differences first, so that equal rewards leave exactly nothing to gain.

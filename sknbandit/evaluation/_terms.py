@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .._utils.steps import has_arms, parts_for, transform
+from .._utils.steps import parts_for, transform
 from .._utils.typing import Array, Data
 from .._utils.validation import as_table, number_labels
 from .._utils.warnings import warn
@@ -63,7 +63,7 @@ class Weighed:
                 "ArmBandit. A rule of your own needs that method, and an attribute "
                 "`arms` with the label of each of its columns."
             )
-        log, self.slots = read_slots(last if has_arms(last) else None, X, y, rounds)
+        log, self.slots = read_slots(last, X, y, rounds)
         self.times = log.times
         arms, self.units = self.slots[0].game.arms, self.slots[0].units
         self.arms = None if arms is None else arms.tolist()
@@ -100,9 +100,10 @@ class Weighed:
         numbers, places = number_labels(labels), number_labels(self.arms)
         arms = np.array([numbers[action] for action in slot.log.actions])
         available = np.ones((len(arms), len(labels)), dtype=bool)
-        for k, label in enumerate(labels if slot.game.available is not None else []):
-            if label in places:  # of the others, the policy has read no mask
-                available[:, k] = slot.game.available[:, places[label]]  # type: ignore[index]
+        for k, label in enumerate(labels):
+            # The policy has read no mask for the arms that it lacks.
+            if slot.game.available is not None and label in places:
+                available[:, k] = slot.game.available[:, places[label]]
         logged = arms, slot.log.required_propensities(), available, self.units, labels
         if lost := lost_rounds(*logged):
             lost += (
@@ -134,12 +135,13 @@ class Weighed:
         """Return each slot's expected reward for every action, if it is needed."""
         if method == "dm" and len(self.slots) > 1:
             raise ValueError("The method 'dm' is not for slates. Use 'dr' or 'snips'.")
+        if method in ("ips", "snips"):
+            return []
         table = self.slots[0].game.table if isinstance(model, Pipeline) else features
-        slots = self.slots if method in ("dm", "dr") else []
         folds = (
             in_turn(self.units, self.times) if anytime else at_random(self.units, seed)
         )
-        return [cross_fitted(model, table, slot, folds, seed) for slot in slots]
+        return [cross_fitted(model, table, slot, folds, seed) for slot in self.slots]
 
     def terms(self, method: str, clip: float | None, predicted: list[Array]) -> Terms:
         weights, rewards = self.clipped(clip), self.rewards

@@ -9,7 +9,7 @@ import numpy as np
 from .._utils.forks import no_fork
 from .._utils.typing import Array
 from ..rules._belief import Belief
-from ._limits import Bounds
+from ._limits import ROUNDING, Bounds
 from ._prices import priced
 from ._repair import repaired
 
@@ -31,7 +31,7 @@ def allocate(
     """
     counted, columns = fixed < 0, fixed.copy()
     bounds = bounds.after(np.bincount(fixed[~counted], minlength=len(bounds.low)))
-    if (bounds.high < 0).any() or bounds.budget < -1e-9 * bounds.cost.max():
+    if (bounds.high < 0).any() or bounds.budget < -ROUNDING * bounds.cost.max():
         raise ValueError("The limits cannot be met: the hold-out alone exceeds them.")
     if counted.any():
         proba = priced(belief, rule, counted, *bounds.inequalities())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._utils.random import as_seed, substream
-from .._utils.steps import has_arms, unwrap
+from .._utils.steps import unwrap
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import as_table, check_aligned, distinct, doubt_arms
 from ..evaluation._log import check_log
@@ -95,9 +95,7 @@ def replay(
     if arms and getattr(last, "arms", None) is None and not hasattr(last, "arms_"):
         doubt_arms(arms)  # they become the player's
     player = player_for(policy, arms, seed)
-    logged = read_logged(
-        unwrap(player)[1] if has_arms(player) else None, X, log, rounds
-    )
+    logged = read_logged(unwrap(player)[1], X, log, rounds)
     rows = replayed_rows(player, logged, substream(seed, "rejection"))
     check_replay(len(rows), logged)
     rewards = logged.log.rewards[rows]

@@ -22,7 +22,7 @@ from .._utils.validation import (
 )
 from ..arms import ArmBandit
 from ..environments._base import Environment, Rounds
-from ..evaluation._game import Game
+from ..evaluation._game import Game, arms_on_offer
 from ..evaluation._play import play
 
 
@@ -214,8 +214,7 @@ def _set_up(
 
     offered = check_labels(rounds.arms, "arms")
     player = player_for(policy, offered, seed)
-    bandit = unwrap(player)[1]
-    arms = check_labels(getattr(bandit, "arms_", bandit.arms), "arms")
+    arms = arms_on_offer(unwrap(player)[1])
     if unknown := [arm for arm in arms if arm not in offered]:
         raise ValueError(
             f"The bandit has the arm {unknown[0]!r}, but the environment only has "
@@ -223,8 +222,5 @@ def _set_up(
         )
     columns = np.array([offered.index(arm) for arm in arms], dtype=np.intp)
     index = np.arange(n_rounds)[:, None]
-    return (
-        player,
-        Game(contexts, index, rewards[:, columns], label_array(arms)),
-        columns,
-    )
+    game = Game(contexts, index, rewards[:, columns], label_array(arms))
+    return player, game, columns
