@@ -19,7 +19,7 @@ from .._utils.typing import Array
 from .._utils.validation import check_flag, check_integer, check_number
 from ._base import BaseKernel, bias_hyperparameter, check_magnitude
 from ._prepared import PreparedKernel, Rows
-from ._recursion import fused, orthogonal_value, value_and_slope
+from ._recursion import fused, orthogonal_value, slope_at
 
 # The numbers in a tile of cosines, and in a block of rows that is prepared at once.
 _TILE, _BLOCK = 2**17, 2**20
@@ -157,8 +157,8 @@ class PreparedCNTK(PreparedKernel):
         """Return the derivative of the mean of `t` by the logarithm of the bias."""
 
         def change(U: Array, A: Array, B: Array) -> Array:
-            U = U.reshape(len(B), len(A), -1)
-            slope, a, b = value_and_slope(U, self.depth)[1], A[:, -1], B[:, -1:]
+            shape, a, b = (len(B), len(A), -1), A[:, -1], B[:, -1:]
+            slope, U = slope_at(U, self.depth).reshape(shape), U.reshape(shape)
             # Equal rows stay equal, whatever is left of their infinite slope.
             slope[U > 1 - 1e-14] = 0.0
             weighted = slope @ self.weights, (slope * U) @ self.weights

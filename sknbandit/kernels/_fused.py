@@ -173,7 +173,11 @@ def dense(
 
 @compiled(_OUTPUT, _MATRIX, _INT)
 def times_slope(G: Array, U: Array, depth: int) -> None:
-    """Multiply `G` by ``t'(U)``, as `_recursion.value_and_slope` gives it."""
+    """Multiply `G` by ``t'(U)``.
+
+    The slope is infinite at ``u = +-1``, where `u` is stationary in every parameter
+    and the chain rule's product tends to 0. There the infinite term is left out.
+    """
     s, ds = np.empty(U.shape[1]), np.empty(U.shape[1])
     t, dt = np.empty(U.shape[1]), np.empty(U.shape[1])
     for i in range(len(U)):

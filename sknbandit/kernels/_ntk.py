@@ -16,7 +16,7 @@ from .._utils.typing import Array
 from .._utils.validation import check_flag, check_integer, check_number, check_vector
 from ._base import BaseKernel, bias_hyperparameter, check_magnitude
 from ._prepared import PreparedKernel, Rows
-from ._recursion import fused, orthogonal_value, value_and_slope
+from ._recursion import fused, orthogonal_value, slope_at
 
 
 class NTK(BaseKernel):
@@ -116,7 +116,7 @@ class NTK(BaseKernel):
         if not groups:
             return gradient
         u = inner(rows.vectors, rows.vectors)
-        slope = value_and_slope(u, prepared.depth)[1]
+        slope = slope_at(u, prepared.depth)
         slope *= np.outer(rows.amplitudes, rows.amplitudes)
         np.fill_diagonal(slope, 0.0)
         by_length = -slope * u if prepared.normalize else K - slope * u
