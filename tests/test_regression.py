@@ -235,6 +235,17 @@ def test_a_classifiers_weights_may_be_counts_or_balance_the_classes(rng):
     assert found > roc_auc_score(y[400:], X[400:, 0]) - 0.04
 
 
+def test_the_only_class_that_has_weight_is_predicted(data):
+    X, y = data[0], np.arange(len(data[0])) % 2
+    assert (NTKClassifier().fit(X, y, sample_weight=y).predict(X) == 1).all()
+
+
+def test_a_class_whose_counts_are_all_0_keeps_its_column():
+    X, y = [[0], [1]] * 3, [0, 0, 1, 1, 2, 2]
+    proba = NTKClassifier().fit(X, y, [90, 10, 10, 90, 0, 0]).predict_proba(X[:2])
+    assert_allclose(proba, [[0.9, 0.1, 0], [0.1, 0.9, 0]], atol=0.05)
+
+
 def test_the_cntk_needs_no_tuning():
     X, y = load_digits(return_X_y=True)
     X, kernel = X / 16, CNTK(image_shape=(8, 8))

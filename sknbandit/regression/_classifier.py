@@ -14,10 +14,7 @@ from sklearn.utils.validation import column_or_1d
 from .._utils.atomic import atomic
 from .._utils.linalg import distinct_rows
 from .._utils.typing import Array, Data, Seed
-from .._utils.validation import (
-    check_dense_size,
-    check_length,
-)
+from .._utils.validation import check_dense_size, check_length
 from ._base import BaseProcess
 from ._table import MANY
 
@@ -102,26 +99,22 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
         self : object
             The fitted estimator.
         """
-        (X, weights), y = (
-            self._training(X, y, sample_weight),
-            column_or_1d(y, warn=True),
-        )
+        X, weights = self._training(X, y, sample_weight)
+        y = column_or_1d(y, warn=True)
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         check_length(y, "y", len(X))
         self.classes_, labels = np.unique(y, return_inverse=True)
         check_dense_size((2 * len(X), len(self.classes_)), "the classes' indicators")
         X, labels, weights = _as_rows(X, labels, weights)
-        shares = np.bincount(labels, weights) / weights.sum()
+        shares = np.bincount(labels, weights, len(self.classes_)) / weights.sum()
         unit = np.sqrt(np.mean(shares * (1 - shares))) or 1.0
         Y = ((labels[:, None] == np.arange(len(shares))) - shares) / unit
         solution = self._fit(X, Y, weights, progress)
         rows, residuals = solution.left_out()
         self._shares, self._unit = shares, unit
-        features, truth = (
-            self._features(rows.Y - residuals),
-            (rows.Y > 0).argmax(axis=1),
-        )
+        features = self._features(rows.Y - residuals)
+        truth = (shares + unit * rows.Y).argmax(axis=1)
         self._slopes, self._intercepts = _softmax_of(features, truth, rows.weights)
         self._posterior |= {"factor": None, "inner": None}  # only a std needs them
         return self
