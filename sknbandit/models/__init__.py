@@ -8,7 +8,7 @@ from ._levels import Levels
 from ._linear import LinearBlock, LinearKernel
 from ._memory import ReplayMemory
 from ._neural import NetworkModel
-from ._noise import FIRST_SIGMA, NoiseEstimator
+from ._noise import FIRST_SIGMA, NoiseEstimator, without_resent
 from ._observations import Observations
 from ._paired import Paired, paired_width
 from ._process import GaussianProcess

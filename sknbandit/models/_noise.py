@@ -28,6 +28,8 @@ _SAMPLE, _PER_ARM = 1000, 500
 # estimate is also due once the total weight has grown by this factor, which rows of
 # equal weight never reach between two counts.
 _GROWTH = 2.1
+# A context that comes so many times with one reward has no noise.
+_MANY = 4
 
 #: From a column of ratios to ``y' C^-1 y`` and ``log det C`` at each, and the number of
 #: rows, where ``C = K + ratio² I``.
@@ -149,7 +151,7 @@ class NoiseEstimator:
         """Return the eigenvalues of one arm's kernel matrix, and `y` in their basis."""
         assert self.kernel is not None
         i = np.argsort(table[:, 0])[:_PER_ARM]
-        i = i[~resent(table[i, 4:], table[i, 2])]
+        i = i[np.sort(without_resent(table[i, 4:], table[i, 2:3], _MANY)[0])]
         roots, rows = np.sqrt(table[i, 3]), self.kernel.embed(table[i, 4:])
         shared = self.kernel.shared(rows)
         K = self.kernel.gram(rows) + shared[:, None] * shared
@@ -158,16 +160,18 @@ class NoiseEstimator:
         return np.maximum(values, 0.0), inner((roots * y[i])[None], vectors.T)[0]
 
 
-def resent(X: Array, y: Array) -> Array:
-    """Tell the rows that only repeat an earlier one, reward and all.
+def without_resent(X: Array, Y: Array, many: int) -> tuple[Array, Array]:
+    """Return the rows to keep, and which of those each row is or repeats.
 
-    They would pass for proof that there is no noise. That is believed only of a context
-    that has come more than three times.
+    Rows that only repeat an earlier one, targets and all, would pass for proof that
+    there is no noise. That is believed only of a row that has come `many` times.
     """
     first, which = distinct_rows(X)
-    counts = np.bincount(which)
-    differs = np.bincount(which, y != y[first[which]]) > 0
-    return ((counts <= 3) & ~differs)[which] & (np.arange(len(y)) != first[which])
+    stays = np.bincount(which, (Y[first[which]] != Y).any(axis=1)) > 0
+    stays |= np.bincount(which) >= many
+    own = np.where(stays[which], len(first) + np.arange(len(which)), which)
+    _, kept, places = np.unique(own, return_index=True, return_inverse=True)
+    return kept, places
 
 
 def _lowest(cost: Array, reach: float) -> float:

@@ -89,10 +89,8 @@ class BaseProcess(Stored, BaseEstimator):
                 centre, scales = table.moments()
                 table = replace(table, centre=centre)
             size = min(len(table), _prior.N_ROWS)
-            sample, factor = (
-                table.take(rng.choice(len(table), size, False)).merged(),
-                1.0,
-            )
+            sample = table.take(rng.choice(len(table), size, False)).merged()
+            factor = 1.0
             if is_classifier(self) and is_auto:  # a label's weight makes it no surer
                 factor = float(np.average(sample.weights, weights=sample.weights))
                 sample = replace(sample, weights=np.ones(len(sample)))

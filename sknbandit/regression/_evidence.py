@@ -50,11 +50,8 @@ class Evidence:
 
     def loss(self, x: Array) -> tuple[float, Array]:
         """Return minus its log, with the penalty, and the gradient."""
-        (amplitude, noise), (K, chain), Y = (
-            self.sizes(x),
-            self.matrix(x[2:]),
-            self.sample.Y,
-        )
+        (amplitude, noise), Y = self.sizes(x), self.sample.Y
+        K, chain = self.matrix(x[2:])
         K *= amplitude
         try:
             factor = self.factor(K, noise)
@@ -67,9 +64,8 @@ class Evidence:
         A = product(inverse, Y)
         by_C = 0.5 * (Y.shape[1] * inverse - inner(A, A))
         by_amplitude = np.einsum("ij,ij", by_C, K) * (self.amplitude is None)
-        by_noise = (
-            by_C.diagonal() @ (noise / self.sample.weights) * (self.noise is None)
-        )
+        variances = noise / self.sample.weights
+        by_noise = by_C.diagonal() @ variances * (self.noise is None)
         gradient = np.r_[by_amplitude, by_noise, slopes + amplitude * chain(by_C)]
         return value + 0.5 * np.sum(A * Y), gradient
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from .._utils.batches import batches
 from .._utils.typing import Array
+from ..kernels._prepared import Rows
 from ._algebra import Algebra
-from ._table import BLOCK
+from ._table import BLOCK, centred
 
 
 class Posterior(NamedTuple):
@@ -35,10 +36,10 @@ class Predictor:
         given = posterior[2:] if spread else ()
         self.factors = [algebra.array(f) for f in given if f is not None]
 
-    def _at(self, X: Array) -> tuple[Array, list[Any]]:
+    def _at(self, rows: Rows) -> tuple[Array, list[Any]]:
         """Return the mean, and `V` and `W` as far as there are factors."""
         algebra = self.algebra
-        K = algebra.gram(self.kernel.embed(X), self.centres)
+        K = algebra.gram(rows, self.centres)
         mean = algebra.numpy(algebra.product(K, self.dual))
         parts: list[Any] = []
         for factor in self.factors:
@@ -49,19 +50,19 @@ class Predictor:
         """Return the mean, and in two columns the variance from `V` and from `W`."""
         mean, variance = np.empty((len(X), self.dual.shape[1])), np.zeros((len(X), 2))
         for i in batches(len(X), BLOCK):
-            rows = np.subtract(X[i], centre, dtype=float, order="C")
+            rows = self.kernel.embed(centred(X[i], centre))
             mean[i], parts = self._at(rows)
             for k, part in enumerate(parts):
                 variance[i, k] = self.algebra.numpy((part * part).sum(1))
             if parts:
-                variance[i, 0] = (
-                    self.kernel.diag(self.kernel.embed(rows)) - variance[i, 0]
-                )
+                variance[i, 0] = self.kernel.diag(rows) - variance[i, 0]
         return mean, variance.clip(0)
 
-    def joint(self, rows: Array) -> tuple[Array, Array]:
-        algebra, (mean, parts) = self.algebra, self._at(rows)
-        covariance = algebra.gram(self.kernel.embed(rows))
+    def joint(self, X: Array, centre: Array) -> tuple[Array, Array]:
+        """Return the mean and the covariance."""
+        algebra, rows = self.algebra, self.kernel.embed(centred(X, centre))
+        mean, parts = self._at(rows)
+        covariance = algebra.gram(rows)
         for sign, part in zip((-1.0, 1.0), parts, strict=False):
             covariance += sign * algebra.product(part, part.T)
         return mean, algebra.numpy(covariance)

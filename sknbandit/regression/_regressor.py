@@ -160,9 +160,8 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
             results = [covariance[..., None] * self._unit**2]
         else:
             mean, parts = self._predictor(spread=return_std).moments(X, self.centre_)
-            variance = (
-                self._prior["amplitude"] * parts.sum(axis=1) + self._prior["white"]
-            )
+            prior = self._prior
+            variance = prior["amplitude"] * parts.sum(axis=1) + prior["white"]
             results = [np.sqrt(variance)[:, None] * self._unit] if return_std else []
         results = [self._offset + self._unit * mean, *results]
         results = [v[..., 0] for v in results] if len(self._unit) == 1 else results
@@ -171,8 +170,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
     def _joint(self, X: Array) -> tuple[Array, Array]:
         width = (3 + len(self._unit)) * len(X) + 2 * len(self._posterior["dual"])
         check_dense_size((len(X), width), "the covariance")
-        rows = np.subtract(X, self.centre_, dtype=float, order="C")
-        mean, covariance = self._predictor(spread=True).joint(rows)
+        mean, covariance = self._predictor(spread=True).joint(X, self.centre_)
         covariance *= self._prior["amplitude"]
         covariance.flat[:: len(X) + 1] += self._prior["white"]
         return mean, covariance
@@ -198,8 +196,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
         shape = *mean.shape, check_integer(n_samples, "n_samples")
         values, vectors = np.linalg.eigh(covariance)
         noise = substream(as_seed(random_state), "samples").standard_normal(shape)
-        draws = mean[..., None] + np.tensordot(
-            vectors * np.sqrt(values.clip(0)), noise, 1
-        )
+        root = vectors * np.sqrt(values.clip(0))
+        draws = mean[..., None] + np.tensordot(root, noise, 1)
         draws = self._offset[:, None] + self._unit[:, None] * draws
         return draws[:, 0] if len(self._unit) == 1 else draws

@@ -104,15 +104,11 @@ def _projected(
     # To whiten the sums, and not each row, halves the work but squares the rounding.
     rounding = 1e-16 * m * size**2 / posterior.factor.diagonal().min() ** 2
     whitens_rows = rounding * np.sum(1 / variances) > 1e-3
-    G, b = (
-        algebra.array(np.zeros((m, m))),
-        algebra.array(np.zeros((table.Y.shape[1], m))),
-    )
+    G = algebra.array(np.zeros((m, m)))
+    b = algebra.array(np.zeros((table.Y.shape[1], m)))
     for i in table.blocks():
-        K, roots = (
-            algebra.gram(kernel.embed(table.rows(i)), Z),
-            variances[i, None] ** -0.5,
-        )
+        K = algebra.gram(kernel.embed(table.rows(i)), Z)
+        roots = variances[i, None] ** -0.5
         K = algebra.whiten(factor, K) if whitens_rows else K
         K *= algebra.array(roots)
         algebra.add_squares(G, K)
@@ -127,14 +123,12 @@ def _projected(
     misfit = float(squared_norms(table.Y) @ (1 / variances)) - float((b * b).sum())
     for triangle in inner, factor:
         b = algebra.whiten(triangle, b, transposed=True)
-    posterior = posterior._replace(
-        dual=algebra.numpy(b).T.copy(), inner=algebra.numpy(inner)
-    )
+    dual = algebra.numpy(b).T.copy()
+    posterior = posterior._replace(dual=dual, inner=algebra.numpy(inner))
     logs = np.log(variances).sum() + 2 * np.log(algebra.numpy(inner.diagonal())).sum()
 
-    mean, spread = Predictor(posterior, algebra, spread=True).moments(
-        checks.X, table.centre
-    )
+    predictor = Predictor(posterior, algebra, spread=True)
+    mean, spread = predictor.moments(checks.X, table.centre)
     own = noise / checks.weights + left + _JITTER * size
     kept = (1 - spread[:, 1] / own).clip(1e-6)
     residuals = (checks.Y - mean) / kept[:, None]

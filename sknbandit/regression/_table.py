@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,10 +9,18 @@ import numpy as np
 from .._utils.batches import batches
 from .._utils.linalg import distinct_rows
 from .._utils.typing import Array
+from ..models import without_resent
 
-BLOCK, MANY = 2048, 5
+BLOCK = 2048
+#: So many equal rows are no longer one that was sent again.
+MANY = 5
 # For a column's moments, a value is at most so many interquartile ranges from the rest.
 _FENCE = 50
+
+
+def centred(X: Array, centre: Array) -> Array:
+    """Return rows as the kernel gets them."""
+    return np.subtract(X, centre, dtype=float, order="C")
 
 
 @dataclass(frozen=True)
@@ -21,30 +28,23 @@ class Table:
     X: Array  # as it was given
     Y: Array  # standardised, a column for each output
     weights: Array
-    centre: Array  # what the kernel gets is a row less this
+    centre: Array
 
     def __len__(self) -> int:
         return len(self.Y)
 
     def rows(self, i: Array | slice = slice(None)) -> Array:
-        return np.subtract(self.X[i], self.centre, dtype=float, order="C")
+        return centred(self.X[i], self.centre)
 
     def take(self, i: Array) -> Table:
         return Table(self.X[i], self.Y[i], self.weights[i], self.centre)
 
-    def blocks(self) -> Iterator[slice]:
-        return iter(batches(len(self), BLOCK))
+    def blocks(self) -> list[slice]:
+        return batches(len(self), BLOCK)
 
     def merged(self) -> Table:
-        """Make one row of a few repeats that agree, as if it had been sent again.
-
-        They would pass for proof that there is no noise. Many repeats are such proof.
-        """
-        first, which = distinct_rows(self.rows())
-        differs = np.bincount(which, (self.Y[first[which]] != self.Y).any(axis=1)) > 0
-        differs |= np.bincount(which) >= MANY
-        own = np.where(differs[which], len(first) + np.arange(len(which)), which)
-        _, kept, places = np.unique(own, return_index=True, return_inverse=True)
+        """Make one row of a few repeats that agree, as if it had been sent again."""
+        kept, places = without_resent(self.rows(), self.Y, MANY)
         return replace(self.take(kept), weights=np.bincount(places, self.weights))
 
     def distinct(self, i: Array, n: int) -> Array:
@@ -58,16 +58,13 @@ class Table:
         it up. So a rare flag, or a pixel at the edge, does not rule the kernel.
         """
         low, high = self.X.min(axis=0).astype(float), self.X.max(axis=0).astype(float)
-        first, third = np.quantile(
-            self.X[:: 1 + len(self) // BLOCK], [0.25, 0.75], axis=0
-        )
+        sample = self.X[:: 1 + len(self) // BLOCK]
+        first, third = np.quantile(sample, [0.25, 0.75], axis=0)
         reach = np.where(third > first, _FENCE * (third - first), np.inf)
         low, high = np.maximum(low, first - reach), np.minimum(high, third + reach)
         varies = high - low > 1e-13 * np.abs(low)
-        width, shares = (
-            np.where(varies, high - low, 1.0),
-            self.weights / self.weights.sum(),
-        )
+        width = np.where(varies, high - low, 1.0)
+        shares = self.weights / self.weights.sum()
 
         def places(i: slice) -> Array:
             return ((self.X[i] - low) / width).clip(0, 1)
