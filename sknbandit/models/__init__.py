@@ -2,10 +2,11 @@
 
 from ._base import Feedback, Model, Window, rows_by_arm
 from ._covariance import DiagonalCovariance, ExactCovariance
+from ._estimators import check_classes, has_std, weight_options
 from ._inducing import Admission, inducing_factor
 from ._kernel import KernelBlock
 from ._levels import Levels
-from ._linear import LinearBlock, LinearKernel
+from ._linear import LinearBlock, LinearKernel, LinearProcess
 from ._memory import ReplayMemory
 from ._neural import NetworkModel
 from ._noise import FIRST_SIGMA, NoiseEstimator, without_resent
@@ -14,7 +15,7 @@ from ._paired import Paired, paired_width
 from ._process import GaussianProcess
 from ._regression import Block
 from ._scale import Decay, RewardScale, check_rewards
-from ._sklearn import ArmFit, Regressors, check_classes, has_std, weight_options
+from ._sklearn import ArmFit, Regressors
 from ._summary import SummaryBlock
 from ._triangle import Triangle
 from ._weights import Weights

@@ -164,9 +164,8 @@ class LinearProcess(GaussianProcess):
             # The root of S² - 1 + prior², whose terms may overflow.
             roots = np.hypot(np.sqrt(S - 1) * np.sqrt(S + 1), prior)
             log_det += 2 * (np.log(roots) - np.log(prior)).sum(axis=1)
-            with np.errstate(
-                over="ignore"
-            ):  # rounding, over a tiny prior: cut off below
+            # Rounding over a tiny prior may overflow; that is cut off below.
+            with np.errstate(over="ignore"):
                 misfit = misfit - ((sigma * fits * (S / roots)) ** 2).sum(axis=1)
         with np.errstate(over="ignore"):
             return (misfit / ratios[:, 0] ** 2).clip(0.0, 1e300), log_det, n

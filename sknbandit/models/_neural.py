@@ -98,15 +98,14 @@ class NetworkModel(Model):
             gradients, scales[i] = self._features(inputs[i], arms[i])
             covariance = covariance.update(gradients, y[i], weights[i])
             feedback.progress(len(y[i]))
-        estimator, n_rows = self.estimator, self.n_rows
-        while estimator is not None and n_rows < self.n_rows + len(X):
-            due = n_rows + estimator.n_until_due(
-                n_rows, weights[n_rows - self.n_rows :]
-            )
-            i = slice(n_rows - self.n_rows, due - self.n_rows)
-            estimator = estimator.extend(n_rows, X[i], arms[i], y[i], weights[i])
-            if (n_rows := due) <= self.n_rows + len(X):
-                estimator = estimator.estimate(due, scale)
+        estimator, start = self.estimator, 0
+        while estimator is not None and start < len(X):
+            n_before = self.n_rows + start
+            stop = start + estimator.n_until_due(n_before, weights[start:])
+            i, start = slice(start, stop), stop
+            estimator = estimator.extend(n_before, X[i], arms[i], y[i], weights[i])
+            if stop <= len(X):
+                estimator = estimator.estimate(self.n_rows + stop, scale)
                 covariance = covariance.with_sigma(estimator.ratio)
         memory = self.memory.extend(
             Examples(inputs, arms, scales, y, weights), self.n_rows

@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn import get_config
 from sklearn.base import clone, is_classifier
-from sklearn.pipeline import Pipeline
-from sklearn.utils import metadata_routing
-from sklearn.utils.validation import has_fit_parameter
 
-from .._utils.steps import transform, unwrap
 from .._utils.typing import Array, Data
 from ._base import Feedback, Model, rows_by_arm
+from ._estimators import can_stream, check_classes, has_std, predictions, weight_options
 from ._growing import append
 from ._scale import RewardScale
 
@@ -27,32 +21,6 @@ from ._scale import RewardScale
 _GROWTH = 0.1
 # On fewer rows than this, an estimator may fail for want of neighbours or folds.
 _FEW = 50
-
-
-def _is_forest(estimator: Any) -> bool:
-    from sklearn import ensemble
-
-    forests = (
-        ensemble.ExtraTreesClassifier,
-        ensemble.ExtraTreesRegressor,
-        ensemble.RandomForestClassifier,
-        ensemble.RandomForestRegressor,
-    )
-    return isinstance(estimator, forests)
-
-
-def _reports_std(estimator: Any) -> bool:
-    return "return_std" in inspect.signature(type(estimator).predict).parameters
-
-
-def has_std(estimator: Any) -> bool:
-    last = unwrap(estimator)[1]
-    return _is_forest(last) or _reports_std(last)
-
-
-def _streams(estimator: Any) -> bool:
-    """Tell whether to use `partial_fit`. A pipeline's would never refit its steps."""
-    return hasattr(estimator, "partial_fit") and not unwrap(estimator)[0]
 
 
 @dataclass(slots=True)
@@ -111,9 +79,10 @@ class Regressors(Model):
         for k, arm in enumerate(arms):
             fit = self.fits.get(arm) or ArmFit(mean=self.scale.offset)
             least = self.scale.unit / math.sqrt(fit.weight + 1)
-            mean[:, k], std[:, k] = (
-                (fit.mean, least) if fit.fitted is None else _ask(fit.fitted, X, least)
-            )
+            if fit.fitted is None:
+                mean[:, k], std[:, k] = fit.mean, least
+            else:
+                mean[:, k], std[:, k] = predictions(fit.fitted, X, least)
         return mean, std if has_std(self.estimator) else None
 
     def compare(self, X: Array, arms: Sequence[int]) -> tuple[Array, Any]:
@@ -133,7 +102,7 @@ class Regressors(Model):
         return self.compare(X, arms)  # the best of all arms is needed
 
     def window(self, X: Array, arms: Sequence[int]) -> _UntilRefit | None:
-        if _streams(self.estimator):
+        if can_stream(self.estimator):
             return None
         rooms = [self.fits.get(arm, ArmFit()).room for arm in arms]
         return _UntilRefit(*self.compare(X, arms), rooms, self.n_rows, self.units)
@@ -147,9 +116,9 @@ class Regressors(Model):
         for arm, i in rows_by_arm(arms):
             fit = fits.get(arm, ArmFit())
             if fit.fitted is not None and np.isnan(X[i]).any():
-                _ask(fit.fitted, self._given(X[i]), 0.0)  # as with the weights
+                predictions(fit.fitted, self._given(X[i]), 0.0)  # as with the weights
             fit = replace(fit, table=append(fit.table, table[i]))
-            if fit.room <= 0 or _streams(self.estimator):
+            if fit.room <= 0 or can_stream(self.estimator):
                 fit, scale = self._refitted(fit, feedback.complete), running
             fits[arm] = fit
             feedback.progress(len(y[i]))
@@ -160,7 +129,7 @@ class Regressors(Model):
     def _refitted(self, fit: ArmFit, complete: bool) -> ArmFit:
         y, weights = fit.table[:, 0], fit.table[:, 1]
         unfitted = ArmFit(None, fit.table, len(y), np.average(y, weights=weights))
-        streams = _streams(self.estimator)
+        streams = can_stream(self.estimator)
         if streams and fit.fitted is not None:
             fitted = self._fitted(copy.deepcopy(fit.fitted), fit.table, complete)
             return ArmFit(fitted, n_fitted=fit.n_fitted + len(y))
@@ -168,7 +137,7 @@ class Regressors(Model):
             return unfitted
         try:
             fitted = self._fitted(clone(self.estimator), fit.table, complete)
-            _ask(fitted, self._given(fit.table[:1, 2:]), 0.0)
+            predictions(fitted, self._given(fit.table[:1, 2:]), 0.0)
         except ValueError:
             # The rows are merely too few if it can learn them with some repeated.
             values, counts = np.unique(y, return_counts=True)
@@ -186,58 +155,12 @@ class Regressors(Model):
     def _fitted(self, estimator: Any, table: Array, complete: bool) -> Any:
         X, y = self._given(table[:, 2:].copy()), table[:, 0].copy()
         options: dict[str, Any] = weight_options(estimator, table[:, 1])
-        if complete or not _streams(estimator):
+        if complete or not can_stream(estimator):
             estimator.fit(X, y, **options)
         else:
             options |= {"classes": [0.0, 1.0]} if is_classifier(estimator) else {}
             estimator.partial_fit(X, y, **options)
         return estimator
-
-
-def check_classes(estimator: Any, y: Array) -> None:
-    if is_classifier(estimator) and not np.isin(y, (0, 1)).all():
-        raise ValueError(
-            f"{estimator!r} is a classifier, so each reward must be 0 or 1. Give a "
-            "rate as two rows, 1 and 0, with their counts as the weights. Use a "
-            "regressor for other rewards."
-        )
-
-
-def weight_options(estimator: Any, weights: Array) -> dict[str, Array]:
-    """Return the argument that gives an estimator these weights, if they are any."""
-    if (weights == 1).all():
-        return {}
-    router = metadata_routing.get_routing_for_object(estimator)
-    if get_config()["enable_metadata_routing"] and hasattr(router, "route_params"):
-        metadata_routing.process_routing(estimator, "fit", sample_weight=weights)
-        return {"sample_weight": np.array(weights)}
-    return {_weight_name(estimator): np.array(weights)}
-
-
-def _weight_name(estimator: Any) -> str:
-    if isinstance(estimator, Pipeline):
-        return f"{estimator.steps[-1][0]}__{_weight_name(estimator.steps[-1][1])}"
-    if has_fit_parameter(estimator, "sample_weight"):
-        return "sample_weight"
-    if inspect.getfullargspec(inspect.unwrap(estimator.fit)).varkw is None:
-        raise ValueError(f"{estimator!r} takes no sample_weight. Leave it out.")
-    # A meta-estimator, which passes on what it is given.
-    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
-    return "sample_weight" if inner is None else _weight_name(inner)
-
-
-def _ask(fitted: Any, X: Data, least: float) -> tuple[Array, Any]:
-    steps, last = unwrap(fitted)
-    X = transform(steps, X)
-
-    def mean(model: Any) -> Array:
-        return model.predict_proba(X)[:, 1] if is_classifier(last) else model.predict(X)
-
-    if _is_forest(last):
-        X = X if sparse.issparse(X) else np.asarray(X)  # its trees know no names
-        votes = np.array([mean(tree) for tree in last.estimators_])
-        return votes.mean(axis=0), np.hypot(votes.std(axis=0), least)
-    return last.predict(X, return_std=True) if _reports_std(last) else (mean(last), 0.0)
 
 
 @dataclass(slots=True)

@@ -17,13 +17,13 @@ from ..models import (
     GaussianProcess,
     KernelBlock,
     LinearBlock,
+    LinearProcess,
     Observations,
     SummaryBlock,
     Triangle,
     Weights,
     inducing_factor,
 )
-from ..models._linear import LinearProcess
 from ._arrays import LARGE, if_small, packed
 from ._records import Record, declare, fields_of
 

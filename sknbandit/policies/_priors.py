@@ -26,12 +26,12 @@ from ..models import (
     GaussianProcess,
     KernelBlock,
     LinearBlock,
+    LinearProcess,
     NetworkModel,
     NoiseEstimator,
     ReplayMemory,
     RewardScale,
 )
-from ..models._linear import LinearProcess
 from ..networks import Solver, build_network
 from ._estimator import Problem
 
