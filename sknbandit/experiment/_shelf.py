@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sklearn.base import BaseEstimator
 
 from .._utils.steps import is_active, is_fitted, unwrap
-from ..persistence._copy import parts_of
 from ..persistence._load import loads, types_in
+from ..persistence._parts import parts_of
 from ..persistence._save import dumps
 from ..policies._settings import differ, snapshot
 from ._conflicts import Conflict, until_done

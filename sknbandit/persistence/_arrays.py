@@ -54,11 +54,10 @@ class _Unpacked(Sequence[Any]):
         return len(self.shapes)
 
     def __getitem__(self, k: Any) -> Any:
+        if not self.lower:
+            return self.parts[k].reshape(self.shapes[k]).copy()
         array = np.zeros(self.shapes[k])
-        kept = np.tri(len(array), dtype=np.bool_) if self.lower else slice(None)
-        array[kept] = (
-            self.parts[k] if self.lower else self.parts[k].reshape(array.shape)
-        )
+        array[np.tri(len(array), dtype=np.bool_)] = self.parts[k]
         return array
 
 

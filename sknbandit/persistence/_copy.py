@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import functools
-import gc
 import inspect
 import io
 import pickle
-import types
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -52,22 +49,6 @@ def storable_copy(estimator: Any) -> Any:
 
     Flattener(buffer).dump(estimator)
     return Restorer(io.BytesIO(buffer.getvalue())).load()
-
-
-def parts_of(root: Any) -> Iterator[Any]:
-    """Yield `root` and each object that it holds, however deeply."""
-    seen, stack = set(), [root]
-    while stack:
-        part = stack.pop()
-        if id(part) in seen or isinstance(
-            part, type | types.ModuleType | types.FunctionType
-        ):
-            continue
-        seen.add(id(part))
-        yield part
-        stack += gc.get_referents(part)
-        if isinstance(part, np.ndarray) and part.dtype == object:
-            stack += list(np.asarray(part).flat)
 
 
 def _stand_in(kind: type, state: dict[str, Any]) -> Any:

@@ -84,7 +84,6 @@ def _process(old: Record) -> Record:
         "variances": [e["noise"] for e in evidence],
         "whitened": [block["whitened"] for block in exact],
         "totals": np.array([[*b["coupling"], b["information_gain"]] for b in exact]),
-        "summaries": None,
     }
     past = {
         arm: _untagged(block["evidence"])

@@ -10,8 +10,8 @@ from typing import Any
 from .._utils.validation import check_flag
 from ..policies._seeded import Seeded
 from ._archive import damaged, format_of
-from ._copy import parts_of
 from ._pandas import restore_dtypes
+from ._parts import parts_of
 from ._state import check_format
 from ._trees import are_sound
 from ._trust import untrusted

@@ -64,7 +64,7 @@ def _read_linear(record: Record) -> LinearProcess:
     pairs = zip(record["arms"].tolist(), record["factors"], strict=True)
     return LinearProcess(
         prior=LinearBlock(),
-        blocks={arm: LinearBlock(np.asarray(L, order="C")) for arm, L in pairs},
+        blocks={arm: LinearBlock(L) for arm, L in pairs},
         squares=record["squares"],
         **_read_common(record),
     )
@@ -112,11 +112,8 @@ def _write_summaries(kernel: PreparedKernel, by_arm: dict[int, SummaryBlock]) ->
 
 
 def _read(record: Record) -> GaussianProcess:
-    arms, budget, summaries = (
-        record["arms"].tolist(),
-        record["budget"],
-        record["summaries"],
-    )
+    arms = record["arms"].tolist()
+    budget, summaries = record["budget"], record["summaries"]
     summarised = [] if summaries is None else summaries["arms"].tolist()
     blocks: dict[int, Any] = dict.fromkeys(arms)  # in their order
     for k, arm in enumerate(summarised):
@@ -148,11 +145,10 @@ def _read_summary(
     record: Any, k: int, kernel: PreparedKernel, budget: int
 ) -> SummaryBlock:
     rows = Rows(record["vectors"][k], record["amplitudes"][k])
-    lower = record["factors"][k]
-    is_whole = len(lower) == len(rows)
-    factor = (
-        Triangle.of(lower) if is_whole else inducing_factor(kernel.gram(rows, rows))
-    )
+    if len(lower := record["factors"][k]) == len(rows):
+        factor = Triangle.of(lower)
+    else:
+        factor = inducing_factor(kernel.gram(rows, rows))
     gain, lost = record["gains"][k].tolist()
     parts: dict[str, Array] = {name: record[name][k] for name in _WEIGHTS}
     weights = Weights(

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ._archive import with_header, write
-from ._copy import parts_of, storable_copy
+from ._copy import storable_copy
 from ._load import opened, types_in
 from ._names import with_public_names
+from ._parts import parts_of
 from ._state import for_skops
 from ._trees import are_sound
 from ._trust import find, is_known
