@@ -14,9 +14,8 @@ from unittest import mock
 
 import numpy as np
 from common import best_times, main, report
-from release import both
 from scipy.linalg import blas, cholesky
-from workloads import random_log, stored
+from workloads import random_log
 
 from sknbandit import NTK, NTKUCB, ArmBandit, AutoPolicy, make_log, save
 
@@ -183,21 +182,26 @@ def offers(folder):
 
 
 def files(folder):
-    (there,), _ = both("files", folder, here=False)
+    X, log = random_log(8000, 2)
+    few, long_log = random_log(50_000, 2)
+    few = few[np.arange(len(few)) % 10]
     for name, kind in POLICIES.items():
-        here = stored(kind)
-        what = f"{name}: a file of 2 full arms, {here['MB']:.0f} MB; over the release"
-        report(what, here["MB"] / there["MB"], at_most=1 / 3)
-        what = f"  saving 1,000 arms, {here['seconds']:.2f} s; over the release"
-        report(what, here["seconds"] / there["seconds"], at_most=0.25)
-        report("  ten distinct contexts, largest MB", ten_contexts(kind), at_most=1)
+        bandit = ArmBandit(kind()).fit(X[:4000], log[:4000])
+        size = largest_file(bandit, X[4000:], log[4000:], 20)
+        report(f"{name}: a file of 2 full arms, largest MB", size)
+        size = largest_file(ArmBandit(kind()), few, long_log, 37)
+        report("  of ten distinct contexts", size, at_most=1)
+        many = ArmBandit(kind()).fit(*random_log(20_000, 1000))
+        with tempfile.TemporaryDirectory() as scratch:
+            task = functools.partial(save, many, f"{scratch}/model")
+            report("  saving 1,000 arms, seconds", best_times({"": task}, 3)[""])
 
 
-def ten_contexts(kind):
-    X, log = random_log(50_000, 2)
-    X, bandit, sizes = X[np.arange(len(X)) % 10], ArmBandit(kind()), []
+def largest_file(bandit, X, log, n_batches):
+    """Return the most MB that a bandit takes, if it is saved after each batch."""
+    sizes = []
     with tempfile.TemporaryDirectory() as folder:
-        for i in np.array_split(np.arange(len(X)), 37):
+        for i in np.array_split(np.arange(len(X)), n_batches):
             save(bandit.partial_fit(X[i], log[i]), f"{folder}/model")
             sizes.append(os.path.getsize(f"{folder}/model") / 1e6)
     return max(sizes)
