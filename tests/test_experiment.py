@@ -10,6 +10,7 @@ import pytest
 import skrub
 from helpers import POLICIES, small, sql
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV
@@ -365,7 +366,8 @@ def test_a_gap_that_the_policy_cannot_learn_is_refused_at_once():
 
 
 def test_a_reward_that_only_the_estimator_refuses_is_named_and_can_be_corrected(rng):
-    test = started(MEMORY, Policy(PoissonRegressor(), epsilon=0.1))
+    wrapped = TransformedTargetRegressor(PoissonRegressor())
+    test = started(MEMORY, Policy(wrapped, epsilon=0.1))
     ids = test.decide(rng.normal(size=(60, 2)), now=0).id
     test.reward(ids, rng.poisson(3, 60), now=1)
     test.reward(ids[16], -2, now=2)

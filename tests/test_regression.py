@@ -175,6 +175,13 @@ def test_two_columns_are_found_among_a_hundred(rng):
     assert NTKRegressor().fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.9
 
 
+def test_rounding_does_not_change_seeded_draws(data):
+    model = NTKRegressor(NTK(), alpha=0.1).fit(*data)
+    new = np.random.default_rng(1).normal(size=(30, 4))
+    draws = [model.sample_y(new * (1 + k * 1e-12), random_state=0) for k in range(8)]
+    assert np.ptp(draws, axis=0).max() < 1e-6
+
+
 def test_draws_have_the_predicted_distribution(data):
     model = NTKRegressor().fit(data[0], np.c_[data[1], -10 * data[1]])
     mean, covariance = model.predict(new := data[0][:3] + 0.5, return_cov=True)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from sklearn import compose, ensemble, linear_model
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import (
@@ -164,3 +165,25 @@ def test_a_gap_in_arrows_text_is_no_category():
     table, y = pa.table({"c": ["a", "b", None]}), [0, 1, 5]
     policy = Policy(make_pipeline(OneHotEncoder(), Ridge(1e-9))).fit(table, y)
     assert_allclose(policy.predict(table), y, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "least", "bad"),
+    [
+        (linear_model.PoissonRegressor(), 0.0, -2.0),
+        (linear_model.GammaRegressor(), 0.1, 0.0),
+        (linear_model.TweedieRegressor(power=1.5), 0.0, -2.0),
+        (ensemble.HistGradientBoostingRegressor("gamma", max_iter=2), 0.1, 0.0),
+        (ensemble.RandomForestRegressor(2, criterion="poisson"), 0.0, -2.0),
+        (compose.TransformedTargetRegressor(linear_model.GammaRegressor()), 0.1, 0.0),
+    ],
+)
+def test_a_reward_that_a_later_refit_would_refuse_is_refused(
+    estimator, least, bad, data
+):
+    X, y = data[0], np.abs(data[1])
+    policy = Policy(estimator).fit(X, y)
+    with pytest.raises(ValueError, match=r"each reward must be|valid range"):
+        policy.partial_fit(X[:1], [bad])
+    policy.partial_fit(X[:1], [least]).partial_fit(X, y)
+    assert (policy.predict(X) > 0).all()

@@ -37,7 +37,7 @@ class Keys:
         keys = check_labels(keys, "keys")
         check_length(keys, "keys", n_rounds)
         texts = (_name(label) or f"#{number}" for number, label in names.items())
-        return cls(_hashed(f"{seed} {_text(key)}" for key in keys), _hashed(texts))
+        return cls(_hashed(f"{seed} {spelled(key)}" for key in keys), _hashed(texts))
 
     def pick(self, proba: Array, rounds: Array | slice, slot: int) -> Array:
         """Return the winner of a race of exponential times, at the rates `proba`.
@@ -49,7 +49,7 @@ class Keys:
         return (proba / -np.log((bits + 0.5) / 2.0**52)).argmax(axis=1)
 
 
-def _text(key: Any) -> str:
+def spelled(key: Any) -> str:
     """Spell an id alike whether it came as an integer, a whole float or a string."""
     if isinstance(key, float) and key.is_integer() and abs(key) < 2**53:
         key = int(key)

@@ -55,6 +55,12 @@ def cholesky(A: Array) -> Array:
     return upper.T
 
 
+def square_root(covariance: Array) -> Array:
+    """Return the symmetric root. Unlike eigenvectors, rounding barely moves it."""
+    values, vectors = np.linalg.eigh(covariance)
+    return inner(vectors * np.sqrt(values.clip(0)), vectors)
+
+
 def squared_norms(A: Array) -> Array:
     """Return the squared length of each row."""
     if len(A) == 1 and A.size < 5000:  # a live round; BLAS starts no threads for it

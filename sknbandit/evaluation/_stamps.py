@@ -6,7 +6,7 @@ import datetime
 
 import numpy as np
 
-from .._utils.keys import _text
+from .._utils.keys import spelled
 from .._utils.typing import Array, Data
 from .._utils.validation import check_labels, check_length, check_vector
 
@@ -16,7 +16,7 @@ _RENAME = "If a log's column {!r} is something else, rename it."
 def read_keys(keys: Data, n_rounds: int) -> Array:
     """Return ids as text, so that 7 and "7" are one user, as they are to `select`."""
     try:
-        texts = [*map(_text, check_labels(keys, "keys"))]
+        texts = [*map(spelled, check_labels(keys, "keys"))]
     except (TypeError, ValueError) as error:
         error.add_note(_RENAME.format("key"))
         raise

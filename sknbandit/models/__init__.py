@@ -2,7 +2,7 @@
 
 from ._base import Feedback, Model, Window, rows_by_arm
 from ._covariance import DiagonalCovariance, ExactCovariance
-from ._estimators import check_classes, has_std, weight_options
+from ._estimators import check_targets, has_std, weight_options
 from ._inducing import Admission, inducing_factor
 from ._kernel import KernelBlock
 from ._levels import Levels

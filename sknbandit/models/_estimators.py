@@ -43,13 +43,30 @@ def can_stream(estimator: Any) -> bool:
     return hasattr(estimator, "partial_fit") and not unwrap(estimator)[0]
 
 
-def check_classes(estimator: Any, y: Array) -> None:
+def check_targets(estimator: Any, y: Array) -> None:
+    """Refuse now what would fail every later refit."""
     if is_classifier(estimator) and not np.isin(y, (0, 1)).all():
         raise ValueError(
             f"{estimator!r} is a classifier, so each reward must be 0 or 1. Give a "
             "rate as two rows, 1 and 0, with their counts as the weights. Use a "
             "regressor for other rewards."
         )
+    if y.min(initial=1) <= 0 and (power := _tweedie_power(unwrap(estimator)[1])) >= 1:
+        wanted = "above 0" if power >= 2 else "at least 0"
+        if power >= 2 or y.min() < 0:
+            raise ValueError(
+                f"For {estimator!r}, each reward must be {wanted}; got {y.min():g}."
+            )
+
+
+def _tweedie_power(estimator: Any) -> float:
+    """Return 1 for a Poisson loss and 2 for a gamma loss, in sklearn's own models."""
+    if not type(estimator).__module__.startswith("sklearn."):
+        return 0
+    given = vars(estimator)
+    name = type(estimator).__name__.removesuffix("Regressor").lower()
+    loss = given.get("loss", given.get("criterion", name))
+    return given.get("power", {"poisson": 1, "gamma": 2}.get(loss, 0))
 
 
 def weight_options(estimator: Any, weights: Array) -> dict[str, Array]:

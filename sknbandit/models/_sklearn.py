@@ -13,7 +13,7 @@ from sklearn.base import clone, is_classifier
 
 from .._utils.typing import Array, Data
 from ._base import Feedback, Model, rows_by_arm
-from ._estimators import can_stream, check_classes, has_std, predictions, weight_options
+from ._estimators import can_stream, check_targets, has_std, predictions, weight_options
 from ._growing import append
 from ._scale import RewardScale
 
@@ -109,7 +109,7 @@ class Regressors(Model):
 
     def learn(self, feedback: Feedback) -> Self:
         X, arms, y, weights = feedback[:4]
-        check_classes(self.estimator, y)
+        check_targets(self.estimator, y)
         weight_options(self.estimator, weights)  # once kept, they would fail each refit
         fits, scale = dict(self.fits), self.scale
         running, table = self.running.update(y, weights), np.c_[y, weights, X]
@@ -117,9 +117,12 @@ class Regressors(Model):
             fit = fits.get(arm, ArmFit())
             if fit.fitted is not None and np.isnan(X[i]).any():
                 predictions(fit.fitted, self._given(X[i]), 0.0)  # as with the weights
+            least = np.sign(fit.table[:, :1].min(initial=1))
             fit = replace(fit, table=append(fit.table, table[i]))
             if fit.room <= 0 or can_stream(self.estimator):
                 fit, scale = self._refitted(fit, feedback.complete), running
+            elif np.sign(y[i].min()) < least:  # likewise: it may take the reward's log
+                self._refitted(fit, feedback.complete)
             fits[arm] = fit
             feedback.progress(len(y[i]))
         return replace(

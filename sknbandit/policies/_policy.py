@@ -11,7 +11,7 @@ from .._utils.default_part import DefaultPart
 from .._utils.random import seeded_copy, wrapper_seed
 from .._utils.steps import allows_nan, unwrap
 from .._utils.typing import Array, Seed
-from ..models import Model, Regressors, check_classes, has_std
+from ..models import Model, Regressors, check_targets, has_std
 from ..rules import UCB, InverseGap
 from ..rules._belief import Rule
 from ..rules._checked import Checked
@@ -156,7 +156,7 @@ class Policy(BasePolicy, DefaultPart):
     def _check_rewards(self, y: Array) -> None:
         if (inner := self._inner()) is not None:
             return inner._check_rewards(y)
-        check_classes(self.estimator, y)
+        check_targets(self.estimator, y)
         return super()._check_rewards(y)
 
     def _allows_nan(self) -> bool:

@@ -9,6 +9,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
 from .._utils.atomic import atomic
+from .._utils.linalg import square_root
 from .._utils.random import as_seed, substream
 from .._utils.typing import Array, Data, Seed
 from .._utils.validation import (
@@ -194,9 +195,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
         """
         mean, covariance = self._joint(self._checked(X, reset=False))
         shape = *mean.shape, check_integer(n_samples, "n_samples")
-        values, vectors = np.linalg.eigh(covariance)
         noise = substream(as_seed(random_state), "samples").standard_normal(shape)
-        root = vectors * np.sqrt(values.clip(0))
-        draws = mean[..., None] + np.tensordot(root, noise, 1)
+        draws = mean[..., None] + np.tensordot(square_root(covariance), noise, 1)
         draws = self._offset[:, None] + self._unit[:, None] * draws
         return draws[:, 0] if len(self._unit) == 1 else draws

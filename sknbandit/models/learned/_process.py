@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..._utils.batches import batches
-from ..._utils.linalg import inner, product, squared_norms
+from ..._utils.linalg import inner, product, square_root, squared_norms
 from ..._utils.typing import Array
 from .._base import rows_by_arm
 from ._basis import Embedded
@@ -143,9 +143,8 @@ class Process:
             covariance = inner(at.between * prior.own(arm), at.left) + remainder
             covariance -= inner(at.on_exact, at.on_exact)
             covariance += self.effects.covariance(prior, X, arm)
-            values, vectors = np.linalg.eigh(covariance)
-            own = rng.standard_normal((n, len(X))) * np.sqrt(values.clip(0))
-            draws[..., k] = inner(own, vectors)
+            own = rng.standard_normal((n, len(X)))
+            draws[..., k] = inner(own, square_root(covariance))
             draws[..., k] += inner(shared, posterior.on_shared(arm, at.left))
         return draws + self.mean(X, arms, now)
 
