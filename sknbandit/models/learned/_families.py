@@ -15,9 +15,8 @@ from ._process import Process
 from ._schedule import Settings
 
 GAUSSIAN, BERNOULLI, HURDLE = "gaussian", "bernoulli", "hurdle"
-# Amounts get a hurdle if this share are 0, and they vary as much as clicks of this rate
-# do. They keep it with so much slack.
-ZEROS, SALES, SLACK = 0.5, 0.25, 1.4
+# Amounts get a hurdle from this share of zeros on, and keep it down to half of that.
+ZEROS = 0.5
 # A rate of so many may have been rounded, or its weight scaled.
 MANY = 10
 
@@ -55,11 +54,8 @@ def family_of(settings: Settings, table: Array, before: str, has_summary: bool) 
         return GAUSSIAN
     if bound_to == GAUSSIAN or settings.sigma is not None or y.min() < 0:
         return GAUSSIAN
-    y = y / (y.max() or 1.0)
-    zeros, mean, square = np.average([y == 0, y, y * y], 1, weights)
-    slack = SLACK if before == HURDLE else 1
-    is_sparse = zeros * slack >= ZEROS and mean**2 <= slack * SALES * square
-    return HURDLE if is_sparse or bound_to == HURDLE else GAUSSIAN
+    zeros = np.average(y == 0, weights=weights) * (2 if before == HURDLE else 1)
+    return HURDLE if zeros >= ZEROS or bound_to == HURDLE else GAUSSIAN
 
 
 def parts_of(family: str, table: Array) -> list[tuple[Array, type[Gaussian]]]:
