@@ -28,7 +28,7 @@ STDS: dict[str, Any] = {
     "noise": 2.0,
     "arms": 0.5,
     "drifts": 2.0,
-    "sizes": 1.5,
+    "sizes": 0.7,
 }
 #: Some have a second mode, in which the part is all but absent: by name, its centre and
 #: the log odds on it.
