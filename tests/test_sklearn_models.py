@@ -167,6 +167,12 @@ def test_a_gap_in_arrows_text_is_no_category():
     assert_allclose(policy.predict(table), y, atol=1e-4)
 
 
+def log1p(y):
+    if y.min() <= -1:
+        raise ValueError("It is out of the valid range.")
+    return np.log1p(y)
+
+
 @pytest.mark.parametrize(
     ("estimator", "least", "bad"),
     [
@@ -176,14 +182,19 @@ def test_a_gap_in_arrows_text_is_no_category():
         (ensemble.HistGradientBoostingRegressor("gamma", max_iter=2), 0.1, 0.0),
         (ensemble.RandomForestRegressor(2, criterion="poisson"), 0.0, -2.0),
         (compose.TransformedTargetRegressor(linear_model.GammaRegressor()), 0.1, 0.0),
+        (
+            compose.TransformedTargetRegressor(func=log1p, inverse_func=np.expm1),
+            -0.5,
+            -2,
+        ),
     ],
 )
 def test_a_reward_that_a_later_refit_would_refuse_is_refused(
     estimator, least, bad, data
 ):
     X, y = data[0], np.abs(data[1])
-    policy = Policy(estimator).fit(X, y)
+    policy = Policy(estimator).fit(X, y).partial_fit(X[:1], [least])
     with pytest.raises(ValueError, match=r"each reward must be|valid range"):
         policy.partial_fit(X[:1], [bad])
-    policy.partial_fit(X[:1], [least]).partial_fit(X, y)
+    policy.partial_fit(X, y)
     assert (policy.predict(X) > 0).all()

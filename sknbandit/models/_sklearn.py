@@ -117,11 +117,11 @@ class Regressors(Model):
             fit = fits.get(arm, ArmFit())
             if fit.fitted is not None and np.isnan(X[i]).any():
                 predictions(fit.fitted, self._given(X[i]), 0.0)  # as with the weights
-            least = np.sign(fit.table[:, :1].min(initial=1))
+            least = fit.table[:, :1].min(initial=np.finfo(float).tiny)
             fit = replace(fit, table=append(fit.table, table[i]))
             if fit.room <= 0 or can_stream(self.estimator):
                 fit, scale = self._refitted(fit, feedback.complete), running
-            elif np.sign(y[i].min()) < least:  # likewise: it may take the reward's log
+            elif y[i].min() < least:  # likewise: it may take the reward's log
                 self._refitted(fit, feedback.complete)
             fits[arm] = fit
             feedback.progress(len(y[i]))
