@@ -72,10 +72,10 @@ class BatchUCB(BaseEstimator):
         n_actions = np.add.reduce(available, 1, keepdims=True)
         mean = np.where(available, (belief.mean - belief.offset) / scale, -np.inf)
         variance = (bonus_of(belief, 1.0) / scale) ** 2
-        per_parameter = variance / np.maximum(n_actions, belief.n_parameters)
-        share = 1 / (1 + per_parameter * batch)
-        neglect = share * per_parameter * belief.t
-        optimism = np.minimum(np.log1p(neglect), batch)
+        per_parameter = batch / np.maximum(n_actions, belief.n_parameters)
+        share = 1 / (1 + variance * per_parameter)
+        neglect = share * variance * (belief.t / n_actions)
+        optimism = np.minimum(np.log1p(neglect), np.maximum(per_parameter, 1.0))
         optimism /= 1 + math.log(batch) / 3
         bounds = mean + bonus_of(belief, self.beta) / scale * np.sqrt(share * optimism)
         best = np.arange(len(bounds)), bounds.argmax(axis=1)

@@ -69,8 +69,7 @@ class Clock:
         return Clock(*totals, now, last, origin, batch, *refitted), times
 
     def is_due(self, settings: Settings, is_surprised: bool) -> bool:
-        late = LATE * (1 + 1 / self.batch)  # single rounds can least afford to wait
-        growth = late - (late - EARLY) / (1 + self.n_rows / HALF_WAY)
+        growth = LATE - (LATE - EARLY) / (1 + self.n_rows / HALF_WAY)
         growth = AFTER_SURPRISE if is_surprised else growth
         most = min(growth * self.refitted_rows, settings.capacity, settings.memory / 4)
         is_outweighed = self.weight >= (1 + growth) * self.refitted_weight
