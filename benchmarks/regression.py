@@ -115,25 +115,5 @@ def growth(folder):
     report(f"  memory beyond the data: {large:.0f} MB over {small:.0f}", large / small)
 
 
-def gpu(folder):
-    """The same fits on the processor and on a GPU, with 10,000 predictions."""
-    X, y = load_raw("mnist", folder)
-    X, images = (X / 255).astype(np.float32), CNTK(image_shape=(28, 28))
-    for kernel, n, budget, devices in (
-        (None, 300, 8000, ("cpu", "cuda")),  # which compiles, and starts the GPU
-        (None, 60_000, 8000, ("cpu", "cuda")),
-        (None, 60_000, 32_000, ("cuda",)),
-        (images, 2000, 8000, ("cpu", "cuda")),
-        (images, 20_000, 20_000, ("cuda",)),
-    ):
-        for device in devices:
-            model = NTKClassifier(kernel, budget=budget, device=device, random_state=0)
-            start = time.perf_counter()
-            accuracy = model.fit(X[:n], y[:n]).score(X[60_000:], y[60_000:])
-            seconds = time.perf_counter() - start
-            what = f"{'CNTK' if kernel else 'NTK'}, {n:,} rows, budget={budget}"
-            report(f"{what}, {device}: {seconds:.1f} s; right", accuracy)
-
-
 if __name__ == "__main__":
-    main(__doc__, friedman, tables, growth, convolutions, mnist, on_request=[gpu])
+    main(__doc__, friedman, tables, growth, convolutions, mnist)

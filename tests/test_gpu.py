@@ -43,7 +43,8 @@ def test_a_fit_is_the_same_and_moves_to_the_processor(name, tmp_path):
     expected = here.predict(X[300:], return_std=True)
     assert_allclose(there.predict(X[300:], return_std=True), expected, atol=1e-6)
     sknbandit.save(there, tmp_path / "model")
-    moved = sknbandit.load(tmp_path / "model").set_params(device="cpu")
+    layers = [torch.nn.Sequential, torch.nn.Linear, torch.nn.Tanh]
+    moved = sknbandit.load(tmp_path / "model", trusted=layers).set_params(device="cpu")
     assert_allclose(moved.predict(X[300:], return_std=True), expected, atol=1e-6)
 
 
