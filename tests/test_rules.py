@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import (
     LogisticRegression,
@@ -178,9 +179,10 @@ def test_trees_are_saved_and_take_nan(estimator, data, tmp_path):
 
 def test_an_estimator_that_cannot_be_fitted_says_so(data):
     X, rare = data[0], -1.0 * (np.arange(60) % 10 == 0)
+    wrapped = TransformedTargetRegressor(PoissonRegressor())  # so only a fit can tell
     for method in ("fit", "partial_fit"):
         with pytest.raises(ValueError, match="out of the valid range"):
-            getattr(Policy(PoissonRegressor()), method)(X[:20], rare[:20])
+            getattr(Policy(wrapped), method)(X[:20], rare[:20])
     few = Policy(KNeighborsRegressor()).fit(X[:3], [0.0, 0.0, 3.0])
     assert_allclose(few.predict(X), 1.0)
 
