@@ -14,7 +14,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 import sknbandit
 
 # Parameters that make an estimator quick, for those that have them.
-SMALL = {"random_state": 0, "width": 16, "tol": 0.03, "max_iter": 2}
+SMALL = {"random_state": 0, "width": 16, "tol": 1.0, "max_iter": 2}
 
 
 def name_of(policy, name):
