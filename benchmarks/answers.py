@@ -11,7 +11,7 @@ from task_runs import in_parallel
 
 from sknbandit import ArmBandit, Experiment, Limits, LinUCB, Policy, make_log
 from sknbandit.evaluation._counts import lost_rounds
-from sknbandit.evaluation._intervals import Units
+from sknbandit.evaluation._intervals import Clusters
 from sknbandit.experiment._contrasts import Race, Rounds, lift_of, value_of
 from sknbandit.rules import SoftUCB
 
@@ -43,7 +43,7 @@ def played(bandit, world, n_days, n, rng, holdout=0.0, masks=1.0, limits=None):
         users = np.arange(day * n, day * n + n) if users is None else users
         days.append((np.full(n, day), arms, p, rewards, 0 * p, held, mask, users))
     *columns, users = map(np.concatenate, zip(*days, strict=True))
-    return Rounds(*columns, Units(users, len(users)))
+    return Rounds(*columns, Clusters(users, len(users)))
 
 
 def winner(rounds):

@@ -2,7 +2,29 @@
 
 from . import environments, rules, theory
 from ._utils.warnings import BanditWarning
-from .arms import ArmBandit, BanditClassifier
+from .estimators import (
+    CNNUCB,
+    CNTKUCB,
+    NNUCB,
+    NTKUCB,
+    ArmBandit,
+    AutoPolicy,
+    BanditClassifier,
+    KernelTS,
+    KernelUCB,
+    LinUCB,
+    NeuralTS,
+    NeuralUCB,
+    NTKClassifier,
+    NTKRegressor,
+    Pipeline,
+    Policy,
+    SupCNNUCB,
+    SupCNTKUCB,
+    SupNNUCB,
+    SupNTKUCB,
+    make_pipeline,
+)
 from .evaluation import (
     OffPolicyEstimate,
     choice_importance,
@@ -17,7 +39,6 @@ from .kernels import CNTK, NTK, EmpiricalNTK, GradientFeatures, NeuralTangentsKe
 from .limits import Limits
 from .persistence import load, save
 from .persistence._names import register as _register_public_names
-from .pipeline import Pipeline, make_pipeline
 from .plotting import (
     ArmEffectsDisplay,
     CandidatesDisplay,
@@ -25,24 +46,6 @@ from .plotting import (
     OffPolicyDisplay,
     RegretDisplay,
 )
-from .policies import (
-    CNNUCB,
-    CNTKUCB,
-    NNUCB,
-    NTKUCB,
-    AutoPolicy,
-    KernelTS,
-    KernelUCB,
-    LinUCB,
-    NeuralTS,
-    NeuralUCB,
-    Policy,
-    SupCNNUCB,
-    SupCNTKUCB,
-    SupNNUCB,
-    SupNTKUCB,
-)
-from .regression import NTKClassifier, NTKRegressor
 from .simulation import (
     Comparison,
     ReplayResult,

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ._actions import Actions
-from ._utils.keys import Keys
 from ._utils.typing import Array
+from .data._keys import Keys
+from .data._rounds import Actions
 from .limits import Bounds, allocate
 from .models import Feedback, Model, Window
 from .rules._belief import Belief, Rule

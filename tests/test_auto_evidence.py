@@ -9,14 +9,7 @@ import torch
 from numpy.testing import assert_allclose
 
 from sknbandit import ArmBandit, AutoPolicy, make_log
-from sknbandit.models.learned import (
-    _basis,
-    _climb,
-    _evidence,
-    _hyperprior,
-    _prior,
-    _refit,
-)
+from sknbandit.models.auto import _basis, _climb, _evidence, _hyperprior, _prior, _refit
 
 N, N_ARMS = 150, 3
 

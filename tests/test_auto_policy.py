@@ -19,7 +19,7 @@ from sknbandit import (
     simulate,
 )
 from sknbandit.environments import Rounds
-from sknbandit.models.learned import _refit
+from sknbandit.models.auto import _refit
 from sknbandit.rules import Belief, SoftUCB
 
 

@@ -13,12 +13,14 @@ ROOT = Path(sknbandit.__file__).parent
 # Lowest first. A part may import itself, and the parts on earlier lines.
 LAYERS = [
     {"_utils"},
-    {"networks", "rules", "_actions"},
+    {"data"},
+    {"networks", "rules"},
     {"kernels", "limits"},
-    {"models", "environments"},
-    {"_learner", "evaluation", "theory"},
-    {"policies", "regression"},
-    {"arms", "pipeline"},
+    {"gp", "environments"},
+    {"models"},
+    {"_learner", "theory"},
+    {"evaluation"},
+    {"estimators"},
     {"simulation"},
     {"plotting", "persistence"},
     {"experiment"},
@@ -73,5 +75,5 @@ def test_no_modules_import_each_other_in_a_circle():
         module: {n if n in paths else n.rpartition(".")[0] for n in imports_of(path)}
         for module, path in paths.items()
     }
-    assert "sknbandit._learner" in graph["sknbandit.policies._base"]
+    assert "sknbandit._learner" in graph["sknbandit.estimators._base_policy"]
     graphlib.TopologicalSorter(graph).prepare()

@@ -94,3 +94,11 @@ def directions(X: Array, bias: float) -> tuple[Array, Array]:
     lengths = np.sqrt(squared_norms(Z))
     Z /= lengths[:, None]
     return Z, lengths * np.minimum(peaks, 1e300)
+
+
+# MERGED Work in parts of a bounded size.
+
+
+def batches(n: int, size: int) -> list[slice]:
+    """Do sklearn's `gen_batches`, whose checks would take a third of a live round."""
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .steps import unwrap
+from .parameters import check_integer
+from .pipelines import unwrap
 from .typing import Seed
-from .validation import check_integer
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .parameters import check_integer
 from .typing import Array
-from .validation import check_integer
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
+from .._utils.parameters import check_flag, check_integer
 from .._utils.random import as_seed
 from .._utils.typing import Data, Seed
-from .._utils.validation import (
+from ..data import (
     as_table,
     check_aligned,
-    check_flag,
-    check_integer,
     check_labels,
     check_length,
     label_array,

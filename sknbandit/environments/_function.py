@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._utils.typing import Array, Data
-from .._utils.validation import check_labels, label_array
+from ..data import check_labels, label_array
 from ._synthetic import SyntheticEnv
 
 

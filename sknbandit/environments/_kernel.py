@@ -8,10 +8,10 @@ import numpy as np
 from scipy import linalg
 from sklearn.gaussian_process.kernels import Kernel
 
-from .._utils.batches import batches
+from .._utils.linalg import batches
+from .._utils.parameters import check_integer, check_number
 from .._utils.random import substream
 from .._utils.typing import Array, Data
-from .._utils.validation import check_integer, check_number
 from ..kernels._prepared import check_kernel
 from ._synthetic import SyntheticEnv, on_sphere
 

@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from .._utils.parameters import check_integer, check_number, check_option
 from .._utils.random import as_seed, substream
 from .._utils.typing import Array, Data, Seed
-from .._utils.validation import check_integer, check_matrix, check_number, check_option
+from ..data import check_matrix
 from ._base import Rounds
 
 

@@ -1,8 +1,8 @@
 """Playing rounds, scoring policies, and reading logs."""
 
+from ..data._log import make_log
 from ._estimates import OffPolicyEstimate
 from ._importance import choice_importance
-from ._log import make_log
 from ._off_policy import (
     OffPolicyScorer,
     off_policy_lift,

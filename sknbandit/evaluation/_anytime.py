@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from .._utils.typing import Array
-from ._intervals import Units
+from ._intervals import Clusters
 
 # The boundary is within 1.8 times a single test's from about so many rounds, up to 800
 # times as many. It must be chosen before the data are seen.
@@ -24,7 +24,7 @@ def boundary(n_rounds: float, confidence: float) -> float:
 
 
 def anytime_interval(
-    terms: Array, slopes: Array, residuals: Array, units: Units, confidence: float
+    terms: Array, slopes: Array, residuals: Array, units: Clusters, confidence: float
 ) -> tuple[float, float]:
     """Return that of the mean of some terms, each a slope times a residual and more.
 

@@ -28,16 +28,16 @@ def click_rates(X: Array, logged: LoggedRounds, clicks: Array, folds: Folds) -> 
     With arms, there are weights that all share, and each arm's own beside them. The
     penalty is the one thing that all rounds choose together.
     """
-    game, n = logged.game, len(clicks)
+    episode, n = logged.episode, len(clicks)
     X = np.c_[X / np.sqrt(X.shape[1]), np.ones(len(X))]
     rounds = np.flatnonzero(logged.columns >= 0)
     columns, y = logged.columns[rounds], clicks[rounds]
-    design = X[game.rows_of(rounds, columns)]
-    if game.arms is not None:
-        design = _with_own_copies(design, columns, len(game.arms))
+    design = X[episode.rows_of(rounds, columns)]
+    if episode.arms is not None:
+        design = _with_own_copies(design, columns, len(episode.arms))
 
     def cross_fitted(variance: float) -> Array:
-        rates = np.empty(game.rewards.shape)
+        rates = np.empty(episode.rewards.shape)
         for others, test in folds:
             train = others[rounds]
             rates[test] = y[train].mean() if train.any() else 0.5
@@ -45,9 +45,9 @@ def click_rates(X: Array, logged: LoggedRounds, clicks: Array, folds: Folds) -> 
                 model = LogisticRegression(C=variance, **_SOLVER)
                 model.fit(design[train], y[train])
                 weights = model.coef_.reshape(-1, X.shape[1])
-                if game.arms is not None:
+                if episode.arms is not None:
                     weights = weights[0] + weights[1:]
-                logits = (X[game.index[test]] @ weights.T).reshape(test.sum(), -1)
+                logits = (X[episode.index[test]] @ weights.T).reshape(test.sum(), -1)
                 rates[test] = expit(logits + model.intercept_)
         return rates
 

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array
-from ._intervals import Units, upper_bound
+from ._intervals import Clusters, upper_bound
 
 
 def lost_rounds(
     arms: Array,
     propensities: Array,
     available: Array,
-    units: Units,
+    units: Clusters,
     labels: list[Any],
     risk: float = 0.006,
 ) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 from .._utils.samples import effective_size
 from .._utils.typing import Array
 from ._anytime import anytime_interval
-from ._intervals import Units, upper_bound
+from ._intervals import Clusters, upper_bound
 from ._terms import Terms
 
 
@@ -75,7 +75,7 @@ def _has_long_tail(gaps: Array) -> bool:
 
 def interval_of(
     terms: Terms,
-    units: Units,
+    units: Clusters,
     unseen: float,
     confidence: float,
     *,
@@ -112,7 +112,7 @@ def snips_score(weights: Array, rewards: Array) -> float:
     return float(np.average(rewards, weights=weights))
 
 
-def why_wide(weights: Array, rewards: Array, units: Units) -> str | None:
+def why_wide(weights: Array, rewards: Array, units: Clusters) -> str | None:
     """Return why the log says little, if it does. Raise if it contradicts itself."""
     last = weights[:, -1]
     size, mean = units.effective_size(last), last.mean()

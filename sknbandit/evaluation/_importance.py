@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 
-from .._utils.columns import plain_table, rearranged
+from .._utils.parameters import check_integer
+from .._utils.pipelines import has_arms
 from .._utils.random import as_seed, substream
-from .._utils.steps import has_arms, parts_for, transform
 from .._utils.typing import Array, Data, Seed
-from .._utils.validation import check_integer
+from ..data._one_column import plain_table, rearranged
+from ..data._transformers import parts_for, transform
 
 
 def choice_importance(

@@ -7,12 +7,12 @@ import math
 import numpy as np
 from scipy import optimize, special
 
-from .._actions import number_rounds
 from .._utils.samples import effective_size
 from .._utils.typing import Array
+from ..data._rounds import number_rounds
 
 
-class Units:
+class Clusters:
     """The independent units of a log: all the rounds of a key, or else each round."""
 
     def __init__(self, keys: Array | None, n_rounds: int) -> None:
@@ -21,9 +21,9 @@ class Units:
             self.numbers = number_rounds(keys, n_rounds)  # in order of first appearance
         self.sizes = np.bincount(self.numbers)
 
-    def where(self, i: Array) -> Units:
+    def where(self, i: Array) -> Clusters:
         """Return those of some of the rounds."""
-        numbers, some = self.numbers[i], Units(None, 0)
+        numbers, some = self.numbers[i], Clusters(None, 0)
         sizes = np.bincount(numbers)
         some.numbers, some.sizes = np.cumsum(sizes > 0)[numbers] - 1, sizes[sizes > 0]
         return some
@@ -42,7 +42,7 @@ class Units:
         return float(residuals.std(ddof=1) * math.sqrt(n_units) / len(values))
 
 
-def upper_bound(terms: Array, units: Units, most: float, risk: float) -> float:
+def upper_bound(terms: Array, units: Clusters, most: float, risk: float) -> float:
     """Return Gaffke's (2005) bound, which for clicks is Clopper and Pearson's.
 
     The units are joined by one more, whose terms are the `most` that any could have

@@ -14,10 +14,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from .._utils.typing import Array, Data
+from ..data._log import Log
 from ..models import Feedback
-from ._log import Log
-from ._logged import LoggedRounds
-from ._seen import (
+from ._fingerprint import (
     LOW_BITS,
     MULTIPLIER,
     N_KEPT,
@@ -30,6 +29,7 @@ from ._seen import (
     summed,
     tallied,
 )
+from ._logged import LoggedRounds
 
 _PROOF = math.log(1e5)
 
@@ -38,9 +38,9 @@ def check_fresh(policy: Any, table: Data, slots: list[LoggedRounds], log: Log) -
     """Raise if the policy has learned from rounds of this log."""
     if getattr(policy, "_seen", None) is None:
         return
-    seen, game, X = tallied(policy._seen), slots[0].game, policy._rows(table)
-    rows, arms = np.array(row_hashes(X))[game.index], np.zeros(1, np.int64)
-    if game.arms is not None:
+    seen, episode, X = tallied(policy._seen), slots[0].episode, policy._rows(table)
+    rows, arms = np.array(row_hashes(X))[episode.index], np.zeros(1, np.int64)
+    if episode.arms is not None:
         arms = np.array(policy._on_offer().offered)
     rows, arms = np.broadcast_arrays(rows, arms)
     learned, counts = seen["plain"]
@@ -97,8 +97,8 @@ def _against_new_draws(counts: Array, logged: LoggedRounds) -> float:
     At the logged propensities no bet on a new draw gains on average. So by Ville's
     inequality, the chance of ending with `x` times one's money is at most `1 / x`.
     """
-    if logged.game.available is not None:
-        counts = counts * logged.game.available
+    if logged.episode.available is not None:
+        counts = counts * logged.episode.available
     known = np.flatnonzero(counts.any(axis=1))
     odds = 1 / logged.log.required_propensities()
     # Propensities that are too low throughout would pay any bet.

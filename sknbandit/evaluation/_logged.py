@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._actions import Candidates, count_rounds, read_candidates
-from .._utils.steps import has_arms
+from .._utils.pipelines import has_arms
 from .._utils.typing import Array, Data
-from .._utils.validation import (
+from ..data import (
     NoContext,
     as_table,
     check_weights,
@@ -20,21 +19,22 @@ from .._utils.validation import (
     label_array,
     number_labels,
 )
-from ._game import Game, arms_on_offer
-from ._intervals import Units
-from ._log import Log, check_log
-from ._masks import candidates_mask, distinct_entries, logged_entries
-from ._slates import SlotRewards
+from ..data._log import Log, check_log
+from ..data._masks import candidates_mask, distinct_entries, logged_entries
+from ..data._rounds import Candidates, count_rounds, read_candidates
+from ..data._slates import SlotRewards
+from ._episode import Episode, arms_on_offer
+from ._intervals import Clusters
 
 
 @dataclass(frozen=True)
 class LoggedRounds:
-    """A game of which one reward a round is known."""
+    """An episode of which one reward a round is known."""
 
-    game: Game
+    episode: Episode
     log: Log
     columns: Array  # the logged actions; -1 for an arm that is not on offer
-    units: Units
+    units: Clusters
 
 
 def is_stack(X: Data, y: Data) -> bool:
@@ -94,7 +94,7 @@ def read_slots(
         entries = logged_entries(log.available or [])
         available = _arms_mask(policy, entries) if entries else None
     n_actions, slots = index.shape[1] if arms is None else len(arms), []
-    units = Units(log.keys, log.n_rounds)
+    units = Clusters(log.keys, log.n_rounds)
     for k, taken in enumerate(columns.reshape(len(index), -1).T):
         slot, played = log.slot(k), taken[:, None] == np.arange(n_actions)
         if available is not None and (played & ~available).any():
@@ -104,8 +104,8 @@ def read_slots(
                 "by the log's own mask. Give make_log the `available` of select."
             )
         rewards = np.where(played, slot.rewards[:, None], np.nan)
-        game = Game(table, index, rewards, arms, available)
-        slots.append(LoggedRounds(game, slot, taken, units))
+        episode = Episode(table, index, rewards, arms, available)
+        slots.append(LoggedRounds(episode, slot, taken, units))
         available = ~played if available is None else available & ~played
     return log, slots
 

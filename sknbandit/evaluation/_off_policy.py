@@ -7,17 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.parameters import check_flag, check_number, check_option
 from .._utils.random import as_seed
-from .._utils.steps import parts_for, transform
 from .._utils.typing import Data, Seed
-from .._utils.validation import (
-    check_aligned,
-    check_flag,
-    check_number,
-    check_option,
-    check_weights,
-)
 from .._utils.warnings import warn
+from ..data import check_aligned, check_weights
+from ..data._transformers import parts_for, transform
 from ._estimates import OffPolicyEstimate, interval_of, snips_score, why_wide
 from ._scorer import WeightedScorer
 from ._terms import Terms, Weighed
@@ -44,9 +39,9 @@ class OffPolicyScorer(WeightedScorer):
     ) -> float:
         check_aligned(X=X, y=y, sample_weight=sample_weight)
         steps, last, X = parts_for(estimator, X)
-        if hasattr(last, "_labelled_game"):
-            bandit, game = last._labelled_game(transform(steps, X), y)
-            terms = (bandit.select_proba(game.table) * game.rewards).sum(axis=1)
+        if hasattr(last, "_labelled_episode"):
+            bandit, episode = last._labelled_episode(transform(steps, X), y)
+            terms = (bandit.select_proba(episode.table) * episode.rewards).sum(axis=1)
         else:
             weighed = Weighed(estimator, X, y, fresh=self.fresh)
             if self.method == "snips":

@@ -9,22 +9,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._actions import number_rounds
-from .._utils.columns import column_values, find_column
+from .._utils.parameters import check_flag, check_integer
+from .._utils.pipelines import has_arms
 from .._utils.random import as_seed, seeded_copy, substream
-from .._utils.steps import has_arms, parts_for, transform
 from .._utils.typing import Array, Data, Seed
-from .._utils.validation import (
-    as_table,
-    check_aligned,
-    check_flag,
-    check_integer,
-    check_vector,
-    check_weights,
-    column_names,
-)
+from ..data import as_table, check_aligned, check_vector, check_weights, column_names
+from ..data._one_column import column_values, find_column
+from ..data._rounds import number_rounds
+from ..data._transformers import parts_for, transform
+from ._episode import Episode
 from ._estimates import snips_score
-from ._game import Game
 from ._logged import read_logged
 from ._play import play
 from ._rejection import check_replay, replayed_rows
@@ -48,7 +42,7 @@ class OnlineScorer(WeightedScorer):
         check_aligned(X=X, y=y, sample_weight=sample_weight)
         steps, last, X = parts_for(estimator, X)
         rng = substream(self.random_state, "dealing")
-        is_classifier = hasattr(last, "_labelled_game")
+        is_classifier = hasattr(last, "_labelled_episode")
         is_log = has_arms(last) or "action" in column_names(y)
         if self.rounds is not None and (is_classifier or is_log):
             raise ValueError(
@@ -57,13 +51,13 @@ class OnlineScorer(WeightedScorer):
                 "it; use replay(..., rounds=...)."
             )
         if is_classifier:
-            bandit, game = last._labelled_game(transform(steps, X), y)
-            weights = check_weights(sample_weight, len(game.index))
-            return self._accuracy(bandit, game, weights, rng)
+            bandit, episode = last._labelled_episode(transform(steps, X), y)
+            weights = check_weights(sample_weight, len(episode.index))
+            return self._accuracy(bandit, episode, weights, rng)
         if is_log:
             logged = read_logged(last, X, y)
-            table = as_table(transform(steps, logged.game.table))
-            logged = replace(logged, game=replace(logged.game, table=table))
+            table = as_table(transform(steps, logged.episode.table))
+            logged = replace(logged, episode=replace(logged.episode, table=table))
             counts = np.zeros(len(logged.columns))
             weights = check_weights(sample_weight, len(counts))
             runs = [replayed_rows(p, logged, rng) for p in self._players(last)]
@@ -117,18 +111,18 @@ class OnlineScorer(WeightedScorer):
         for player in self._players(policy):
             index, available = _deal(groups, self.n_candidates, n_rounds, rng)
             mask = None if available.all() else available
-            earned = play(player, Game(X, index, y[index], available=mask)).rewards
+            earned = play(player, Episode(X, index, y[index], available=mask)).rewards
             weight = weights[index].mean(axis=1, where=available)
             totals += np.dot(_gains(y[index], available, earned), weight)
         return float(totals[0] / totals[1]) if totals[1] else 0.0
 
     def _accuracy(
-        self, bandit: Any, game: Game, weights: Array, rng: np.random.Generator
+        self, bandit: Any, episode: Episode, weights: Array, rng: np.random.Generator
     ) -> float:
         totals = np.zeros(2)
         for player in self._players(bandit):
             order = _deal([np.flatnonzero(weights)], 1, self.n_rounds, rng)[0]
-            dealt = replace(game, index=order, rewards=game.rewards[order[:, 0]])
+            dealt = replace(episode, index=order, rewards=episode.rewards[order[:, 0]])
             weight = weights[order[:, 0]]
             totals += weight @ play(player, dealt).rewards, weight.sum()
         return float(totals[0] / totals[1])

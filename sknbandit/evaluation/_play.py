@@ -10,17 +10,17 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from .._utils.typing import Array
-from .._utils.validation import check_labels, number_labels, take_rows
-from ._game import Game, Player
-from ._log import make_log
-from ._slates import SlotRewards
+from ..data import check_labels, number_labels, take_rows
+from ..data._log import make_log
+from ..data._slates import SlotRewards
+from ._episode import Episode, Player
 
 
 @dataclass(frozen=True)
 class Outcome:
     """What happened in each round."""
 
-    actions: Array  # columns of the game
+    actions: Array  # columns of the episode
     rewards: Array
     information_gain: Array
 
@@ -28,29 +28,35 @@ class Outcome:
 class PublicPlayer:
     """Plays through `select` and `partial_fit`, with as few options as it can."""
 
-    def __init__(self, estimator: Any, game: Game) -> None:
-        self.estimator, self.game = estimator, game
-        labels = range(game.rewards.shape[1]) if game.arms is None else game.arms
+    def __init__(self, estimator: Any, episode: Episode) -> None:
+        self.estimator, self.episode = estimator, episode
+        labels = (
+            range(episode.rewards.shape[1]) if episode.arms is None else episode.arms
+        )
         self.columns = number_labels(check_labels(labels, "arms"))
 
     def choose(self, start: int, stop: int) -> Array:
-        game, select = self.game, self.estimator.select
-        options: dict[str, Any] = {} if game.top_k is None else {"top_k": game.top_k}
-        if game.arms is not None:
-            if game.available is not None:
-                options["available"] = game.available[start:stop]
+        episode, select = self.episode, self.estimator.select
+        options: dict[str, Any] = (
+            {} if episode.top_k is None else {"top_k": episode.top_k}
+        )
+        if episode.arms is not None:
+            if episode.available is not None:
+                options["available"] = episode.available[start:stop]
             choices = select(
-                take_rows(game.table, game.index[start:stop, 0]), **options
+                take_rows(episode.table, episode.index[start:stop, 0]), **options
             )
-            if game.top_k is None:
+            if episode.top_k is None:
                 return self._columns(choices)
             return np.array([self._columns(slate) for slate in choices])
         actions = []
         for t in range(start, stop):
-            offered = np.arange(game.index.shape[1])
-            if game.available is not None:
-                offered = offered[game.available[t]]
-            choice = select(take_rows(game.table, game.index[t, offered]), **options)
+            offered = np.arange(episode.index.shape[1])
+            if episode.available is not None:
+                offered = offered[episode.available[t]]
+            choice = select(
+                take_rows(episode.table, episode.index[t, offered]), **options
+            )
             columns = self._columns(choice) if options else self._columns([choice])[0]
             actions.append(offered[columns])
         return np.array(actions)
@@ -62,13 +68,16 @@ class PublicPlayer:
             raise ValueError(f"select chose {error}, which is not on offer.") from None
 
     def learn(self, rounds: Array, actions: Array) -> None:
-        game = self.game
-        y, rows = game.rewards[rounds, actions.T].T, game.rows_of(rounds, actions.T).T
-        if game.arms is not None:
-            y = make_log(game.arms[actions], y)
-        elif game.top_k is not None:
-            y = SlotRewards.of(y.ravel(), slots=np.arange(y.size) % game.top_k)
-        self.estimator.partial_fit(take_rows(game.table, rows.ravel()), y)
+        episode = self.episode
+        y, rows = (
+            episode.rewards[rounds, actions.T].T,
+            episode.rows_of(rounds, actions.T).T,
+        )
+        if episode.arms is not None:
+            y = make_log(episode.arms[actions], y)
+        elif episode.top_k is not None:
+            y = SlotRewards.of(y.ravel(), slots=np.arange(y.size) % episode.top_k)
+        self.estimator.partial_fit(take_rows(episode.table, rows.ravel()), y)
 
     def information_gain(self) -> float:
         return getattr(self.estimator, "information_gain_", math.nan)
@@ -77,7 +86,7 @@ class PublicPlayer:
         pass
 
 
-def player_of(estimator: Any, game: Game) -> Player:
+def player_of(estimator: Any, episode: Episode) -> Player:
     """Return the estimator's own fast player, if it has one."""
     for method in ("select", "partial_fit"):
         if not hasattr(estimator, method):
@@ -85,13 +94,13 @@ def player_of(estimator: Any, game: Game) -> Player:
                 f"{type(estimator).__name__} cannot play: it has no {method} method. "
                 "Give a policy, an ArmBandit or a sknbandit.Pipeline."
             )
-    fast = estimator._player(game) if hasattr(estimator, "_player") else None
-    return fast or PublicPlayer(estimator, game)
+    fast = estimator._player(episode) if hasattr(estimator, "_player") else None
+    return fast or PublicPlayer(estimator, episode)
 
 
 def play(
     estimator: Any,
-    game: Game,
+    episode: Episode,
     *,
     batch_size: int = 1,
     delay: int = 0,
@@ -102,12 +111,12 @@ def play(
     It chooses for `batch_size` rounds at a time. Then it gets the rewards that are
     at least `delay` rounds old; after the last round, all that are left.
     """
-    n_rounds, n_paid = len(game.index), 0
-    slots = () if game.top_k is None else (game.top_k,)
+    n_rounds, n_paid = len(episode.index), 0
+    slots = () if episode.top_k is None else (episode.top_k,)
     actions = np.empty((n_rounds, *slots), dtype=np.intp)
     rounds, gain = np.arange(n_rounds), np.empty(n_rounds)
-    has_gaps = np.isnan(game.rewards).any()
-    player = player_of(estimator, game)
+    has_gaps = np.isnan(episode.rewards).any()
+    player = player_of(estimator, episode)
     latest = player.information_gain()
     with tqdm(total=n_rounds, unit="round", disable=not progress) as bar:
         for start in range(0, n_rounds, batch_size):
@@ -117,10 +126,10 @@ def play(
             due = rounds[n_paid : stop if stop == n_rounds else max(0, stop - delay)]
             n_paid += len(due)
             if has_gaps:
-                due = due[~np.isnan(game.rewards[due, actions[due]])]
+                due = due[~np.isnan(episode.rewards[due, actions[due]])]
             if len(due):
                 player.learn(due, actions[due])
                 latest = gain[stop - 1] = player.information_gain()
             bar.update(stop - start)
     player.finish()
-    return Outcome(actions, game.rewards[rounds, actions.T].T, gain)
+    return Outcome(actions, episode.rewards[rounds, actions.T].T, gain)

@@ -22,15 +22,18 @@ def replayed_rows(player: Any, logged: LoggedRounds, rng: np.random.Generator) -
     ``p_min / p``. So every action counts with probability `p_min` in every round, and
     the rounds that count are distributed as those of an online run (Li et al. 2011).
     """
-    propensities, game = logged.log.required_propensities(), logged.game
+    propensities, episode = logged.log.required_propensities(), logged.episode
     kept = np.flatnonzero(
         rng.random(len(propensities)) * propensities < propensities.min()
     )
-    available = None if game.available is None else game.available[kept]
-    game = replace(
-        game, index=game.index[kept], rewards=game.rewards[kept], available=available
+    available = None if episode.available is None else episode.available[kept]
+    episode = replace(
+        episode,
+        index=episode.index[kept],
+        rewards=episode.rewards[kept],
+        available=available,
     )
-    return kept[~np.isnan(play(player, game).rewards)]
+    return kept[~np.isnan(play(player, episode).rewards)]
 
 
 def check_replay(n_used: int, logged: LoggedRounds) -> None:

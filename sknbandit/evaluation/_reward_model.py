@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from .._utils.random import seeded_copy
 from .._utils.typing import Array, Data
-from .._utils.validation import NoContext, check_vector, raw_numbers, take_rows
+from ..data import NoContext, check_vector, raw_numbers, take_rows
 from ._click_model import click_rates
 from ._folds import Folds
 from ._logged import LoggedRounds
@@ -40,7 +40,7 @@ def cross_fitted(
     """
     if type(table) is NoContext:
         table = np.ones((len(table), 1))
-    game, rewards = logged.game, logged.log.rewards
+    episode, rewards = logged.episode, logged.log.rewards
     if model is None:
         table = raw_numbers(table)
         gaps = SimpleImputer(add_indicator=True, keep_empty_features=True)
@@ -52,10 +52,10 @@ def cross_fitted(
     elif not _predicts(model):
         raise TypeError(f"reward_model must be an sklearn regressor; got {model!r}.")
     model = seeded_copy(clone(model, safe=False), seed)
-    predictions = np.zeros(game.rewards.shape)
+    predictions = np.zeros(episode.rewards.shape)
 
     def predict(train: Array, rows: Array) -> Array:
-        X = take_rows(table, game.rows_of(train, logged.columns[train]))
+        X = take_rows(table, episode.rows_of(train, logged.columns[train]))
         if np.ptp(rewards[train]) == 0:  # a classifier would refuse them
             return np.full(rows.shape, rewards[train[0]])
         fitted = clone(model, safe=False).fit(X, rewards[train])
@@ -68,10 +68,10 @@ def cross_fitted(
 
     for others, test in folds:
         predictions[test] = rewards[others].mean() if others.any() else 0.0
-        if game.arms is None and others.sum() >= _FEWEST:
-            predictions[test] = predict(np.flatnonzero(others), game.index[test])
-        for arm in range(0 if game.arms is None else len(game.arms)):
+        if episode.arms is None and others.sum() >= _FEWEST:
+            predictions[test] = predict(np.flatnonzero(others), episode.index[test])
+        for arm in range(0 if episode.arms is None else len(episode.arms)):
             train = np.flatnonzero(others & (logged.columns == arm))
             if len(train) >= _FEWEST:
-                predictions[test, arm] = predict(train, game.index[test, 0])
+                predictions[test, arm] = predict(train, episode.index[test, 0])
     return predictions

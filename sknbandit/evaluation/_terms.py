@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .._utils.steps import parts_for, transform
 from .._utils.typing import Array, Data
-from .._utils.validation import as_table, number_labels
 from .._utils.warnings import warn
+from ..data import as_table, number_labels
+from ..data._transformers import parts_for, transform
 from ._counts import lost_rounds
 from ._folds import at_random, in_turn
 from ._intervals import upper_bound
@@ -65,11 +65,11 @@ class Weighed:
             )
         log, self.slots = read_slots(last, X, y, rounds)
         self.times = log.times
-        arms, self.units = self.slots[0].game.arms, self.slots[0].units
+        arms, self.units = self.slots[0].episode.arms, self.slots[0].units
         self.arms = None if arms is None else arms.tolist()
         logged = np.transpose([s.log.required_propensities() for s in self.slots])
         self.rewards = np.transpose([slot.log.rewards for slot in self.slots])
-        self.table = as_table(transform(steps, self.slots[0].game.table))
+        self.table = as_table(transform(steps, self.slots[0].episode.table))
         self.proba = [_probabilities(last, self.table, slot) for slot in self.slots]
         self.weights = np.cumprod(self._taken(self.proba) / logged, axis=1)
         if n_idle := np.count_nonzero(~self.proba[0].any(axis=1)):
@@ -102,8 +102,8 @@ class Weighed:
         available = np.ones((len(arms), len(labels)), dtype=bool)
         for k, label in enumerate(labels):
             # The policy has read no mask for the arms that it lacks.
-            if slot.game.available is not None and label in places:
-                available[:, k] = slot.game.available[:, places[label]]
+            if slot.episode.available is not None and label in places:
+                available[:, k] = slot.episode.available[:, places[label]]
         logged = arms, slot.log.required_propensities(), available, self.units, labels
         if lost := lost_rounds(*logged):
             lost += (
@@ -137,7 +137,7 @@ class Weighed:
             raise ValueError("The method 'dm' is not for slates. Use 'dr' or 'snips'.")
         if method in ("ips", "snips"):
             return []
-        table = self.slots[0].game.table if isinstance(model, Pipeline) else features
+        table = self.slots[0].episode.table if isinstance(model, Pipeline) else features
         folds = (
             in_turn(self.units, self.times) if anytime else at_random(self.units, seed)
         )
@@ -161,24 +161,28 @@ class Weighed:
 
 def _probabilities(policy: Any, table: Data, logged: LoggedRounds) -> Array:
     """Return the policy's probability of each action in each round."""
-    game, has_choice = logged.game, np.ones((len(logged.columns), 1), dtype=bool)
-    if game.available is not None:  # a round's arms may all have been removed since
-        has_choice = game.available.sum(axis=1, keepdims=True) > 0
-        game = replace(game, available=game.available | ~has_choice)
-    if game.arms is not None and len(game.arms) == 1 and hasattr(policy, "_on_offer"):
-        proba = np.ones(game.rewards.shape)  # whether or not it can read the table
-    elif game.arms is not None:
-        options = {} if game.available is None else {"available": game.available}
+    episode, has_choice = logged.episode, np.ones((len(logged.columns), 1), dtype=bool)
+    if episode.available is not None:  # a round's arms may all have been removed since
+        has_choice = episode.available.sum(axis=1, keepdims=True) > 0
+        episode = replace(episode, available=episode.available | ~has_choice)
+    if (
+        episode.arms is not None
+        and len(episode.arms) == 1
+        and hasattr(policy, "_on_offer")
+    ):
+        proba = np.ones(episode.rewards.shape)  # whether or not it can read the table
+    elif episode.arms is not None:
+        options = {} if episode.available is None else {"available": episode.available}
         proba = np.asarray(policy.select_proba(table, **options))
     else:
         offered = (
-            np.ones(game.index.shape, bool)
-            if game.available is None
-            else game.available
+            np.ones(episode.index.shape, bool)
+            if episode.available is None
+            else episode.available
         )
         rounds = np.empty(table.shape[0], dtype=np.intp)
-        rounds[game.index] = np.arange(len(offered))[:, None]
-        flags = np.isin(np.arange(len(rounds)), game.index[offered])
+        rounds[episode.index] = np.arange(len(offered))[:, None]
+        flags = np.isin(np.arange(len(rounds)), episode.index[offered])
         options = {"rounds": rounds} | ({} if flags.all() else {"available": flags})
         try:
             inspect.signature(policy.select_proba).bind(table, **options)
@@ -188,11 +192,12 @@ def _probabilities(policy: Any, table: Data, logged: LoggedRounds) -> Array:
                 f"candidates and `{'` and `'.join(options)}`, as NTKUCB's does."
             ) from None
         proba = np.asarray(policy.select_proba(table, **options))
-        proba = proba[game.index] * offered
-    is_distribution = proba.shape == game.rewards.shape and proba.min() >= 0
+        proba = proba[episode.index] * offered
+    is_distribution = proba.shape == episode.rewards.shape and proba.min() >= 0
     if not (is_distribution and np.allclose(proba.sum(axis=1), 1, atol=1e-3)):
         raise ValueError(
             f"{type(policy).__name__}.select_proba must give each of the "
-            f"{game.rewards.shape[1]} actions a probability, summing to 1 in a round."
+            f"{episode.rewards.shape[1]} actions a probability, summing to 1 in a "
+            "round."
         )
     return proba * has_choice

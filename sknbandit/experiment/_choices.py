@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.keys import Keys
 from .._utils.typing import Array, Data
-from .._utils.validation import take_rows
-from ..arms import ArmBandit
-from ..limits import Limits
+from ..data import take_rows
+from ..data._keys import Keys
+from ..estimators import ArmBandit
+from ..limits import Bounds, Limits
 from ._settings import Settings
 
 
@@ -98,7 +98,10 @@ def choose(bandit: ArmBandit, settings: Settings, request: Request) -> Chosen:
         raise ValueError("With limits, there can be no top_k.")
     else:
         _, learner, actions = bandit._offer(request.table, mask, 1)
-        bounds, seed = arms.bounds(request.limits, n), [settings.seed, request.first_id]
+        bounds, seed = (
+            Bounds.of(request.limits, arms.on_offer, arms.number, n),
+            [settings.seed, request.first_id],
+        )
         columns, proba = learner.allocate(actions, bounds, fixed, seed)
         numbers = np.take(arms.offered, columns[:, None])
         chances = np.take_along_axis(proba, columns[:, None], 1)

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._utils.memory import check_dense_size
 from .._utils.typing import Array, Data
-from .._utils.validation import (
+from ..data import (
     NoContext,
     as_table,
     by_name,
-    check_dense_size,
     column_names,
     frame_from_rows,
     frame_rows,

@@ -11,7 +11,7 @@ import numpy as np
 from .._utils.typing import Array
 from ..evaluation._anytime import anytime_interval
 from ..evaluation._estimates import OffPolicyEstimate, are_clicks, reward_range
-from ..evaluation._intervals import Units, upper_bound
+from ..evaluation._intervals import Clusters, upper_bound
 from ..rules._thompson import highest_draw
 from ._choices import offers_of
 from ._lessons import units_of
@@ -28,7 +28,7 @@ class Rounds:
     expected: Array  # by a model that had learned only earlier rounds
     held_out: Array
     available: Array  # by round and arm
-    units: Units
+    units: Clusters
 
     @classmethod
     def of(cls, rows: dict[str, Array], n_arms: int) -> Rounds:
@@ -43,7 +43,7 @@ class Rounds:
             _calibrated(rows["expected"], rows["reward"]),
             rows["held_out"],
             masks[which],
-            Units(None if keys is None else np.array(keys, object), len(which)),
+            Clusters(None if keys is None else np.array(keys, object), len(which)),
         )
 
     def __len__(self) -> int:
@@ -111,7 +111,7 @@ def _contrast(
     return Finding(estimate, unseen)
 
 
-def _unseen_share(weights: Array, units: Units) -> float:
+def _unseen_share(weights: Array, units: Clusters) -> float:
     """If a choice plainly had no chance in some rounds, return their share at most."""
     lacking, margin = 1 - weights.mean(), 3 * units.standard_error(weights)
     if (

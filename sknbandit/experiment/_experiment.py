@@ -10,16 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils.steps import parts_for, transform
+from .._utils.parameters import check_integer, check_number
 from .._utils.typing import Array, Data
-from .._utils.validation import (
-    check_aligned,
-    check_integer,
-    check_length,
-    check_number,
-    known_names,
-)
-from ..arms._available import read_available
+from ..data import check_aligned, check_length, known_names
+from ..data._available import read_available
+from ..data._transformers import parts_for, transform
 from ..limits import Limits
 from ._choices import Decisions, Request, choose
 from ._conflicts import until_done

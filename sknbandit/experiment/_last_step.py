@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._utils.steps import unwrap
-from ..arms import ArmBandit
+from .._utils.pipelines import unwrap
+from ..estimators import ArmBandit
 
 
 def last_step(bandit: Any) -> ArmBandit:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._utils.steps import parts_for, transform
 from .._utils.typing import Array, Data
-from .._utils.validation import NoContext, label_array
+from ..data import NoContext, label_array
+from ..data._transformers import parts_for, transform
+from ..estimators._pending import PendingChoices
 from ..evaluation import make_log
-from ..policies._decisions import Decisions
 from ._choices import offers_of
 from ._contexts import Layout
 from ._last_step import last_step
@@ -79,6 +79,6 @@ class Lesson:
         last, levels = self.last, self.rows["level"]
         if levels[0] is not None:  # a Sup policy, which chose in another process
             X = last._rows(self.table).repeat(self.n_slots, axis=0)
-            waiting = vars(last).setdefault("_decisions", Decisions())
+            waiting = vars(last).setdefault("_decisions", PendingChoices())
             waiting.note(X, self.rows["arm"], levels)
         last.partial_fit(self.table, self.log)

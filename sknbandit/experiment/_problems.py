@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array
-from ..arms._arms import Arms
+from ..data._arms import Arms
 from ..evaluation._counts import lost_rounds
 from ._contrasts import Finding, Rounds
 from ._settings import Settings

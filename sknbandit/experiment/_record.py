@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from .._utils.batches import batches
+from .._utils.linalg import batches
 from .._utils.typing import Array
 from ._conflicts import Conflict
 from ._database import Database

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array
-from .._utils.validation import label_array
-from ..arms._arms import Arms
+from ..data import label_array
+from ..data._arms import Arms
+from ..data._log import structured
 from ..evaluation._estimates import are_clicks
-from ..evaluation._log import structured
 from ._advice import advice_on
 from ._contrasts import Finding, Race, Rounds, lift_of, value_of
 from ._problems import problems_of

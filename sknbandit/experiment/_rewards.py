@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Data
-from .._utils.validation import check_aligned, check_labels, check_vector
+from ..data import check_aligned, check_labels, check_vector
 from ._texts import read_texts
 from ._times import read_moments
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.parameters import check_number
 from .._utils.random import as_seed
-from .._utils.validation import check_labels, check_number
+from ..data import check_labels
 from ._last_step import last_step
 from ._times import in_words, read_window
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sklearn.base import BaseEstimator
 
-from .._utils.steps import is_active, is_fitted, unwrap
+from .._utils.pipelines import is_active, is_fitted, unwrap
+from ..estimators._snapshot import differ, snapshot
 from ..persistence._load import loads, types_in
 from ..persistence._parts import parts_of
 from ..persistence._save import dumps
-from ..policies._settings import differ, snapshot
 from ._conflicts import Conflict, until_done
 from ._contexts import Layout
 from ._last_step import last_step

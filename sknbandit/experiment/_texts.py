@@ -7,8 +7,8 @@ from collections.abc import Set
 import numpy as np
 
 from .._utils.typing import Data
-from .._utils.validation import check_labels
-from ..evaluation._stamps import read_keys
+from ..data import check_labels
+from ..data._stamps import read_keys
 
 
 def read_texts(values: Data, name: str) -> list[str]:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array
-from .._utils.validation import as_python
-from ..evaluation._stamps import read_times
+from ..data import as_python
+from ..data._stamps import read_times
 
 SECOND, DAY = 1_000_000, 86_400_000_000
 _UNITS = {"ms": 1e-3, "s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600}

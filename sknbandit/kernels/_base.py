@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
 
-from .._utils.batches import batches
+from .._utils.linalg import batches
 from .._utils.stored import Stored
 from .._utils.typing import Array, Data
-from .._utils.validation import check_matrix
+from ..data import check_matrix
 from ._prepared import PreparedKernel, Rows
 
 

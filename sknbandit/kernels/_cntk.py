@@ -11,12 +11,11 @@ import numpy as np
 from scipy import fft
 from sklearn.gaussian_process.kernels import Hyperparameter
 
-from .._utils.batches import batches
-from .._utils.linalg import directions
+from .._utils.linalg import batches, directions
+from .._utils.parameters import check_flag, check_integer, check_number
 from .._utils.shifts import Pooling
 from .._utils.threads import in_threads, threads_for
 from .._utils.typing import Array
-from .._utils.validation import check_flag, check_integer, check_number
 from ._base import BaseKernel, bias_hyperparameter, check_magnitude
 from ._prepared import PreparedKernel, Rows
 from ._recursion import fused, orthogonal_value, slope_at

@@ -15,10 +15,11 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils.atomic import atomic
+from .._utils.parameters import check_flag
 from .._utils.random import as_seed, integer_or_none
 from .._utils.stored import Stored
 from .._utils.typing import Array, Data, Seed
-from .._utils.validation import check_features, check_flag
+from ..data import check_features
 from ..networks import Gradients, Layout, build_network, n_factors
 from ._base import BaseKernel, check_magnitude
 from ._prepared import PreparedKernel, Rows

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.batches import batches
+from .._utils.linalg import batches
 from .._utils.optional import require
+from .._utils.parameters import check_integer, check_option
 from .._utils.typing import Array
-from .._utils.validation import check_integer, check_option
 from ._base import BaseKernel
 from ._prepared import PreparedKernel, Rows
 

@@ -11,9 +11,10 @@ from sklearn.gaussian_process.kernels import Hyperparameter
 from sklearn.utils import gen_even_slices
 
 from .._utils.linalg import directions, inner, product
+from .._utils.parameters import check_flag, check_integer, check_number
 from .._utils.threads import in_threads, threads_for
 from .._utils.typing import Array
-from .._utils.validation import check_flag, check_integer, check_number, check_vector
+from ..data import check_vector
 from ._base import BaseKernel, bias_hyperparameter, check_magnitude
 from ._prepared import PreparedKernel, Rows
 from ._recursion import fused, orthogonal_value, slope_at

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.parameters import check_number
 from .._utils.typing import Array
-from .._utils.validation import check_number
 
 # So that 0.1 * 30 counts as 3, and a budget of 0.3 buys three at 0.1.
 ROUNDING = 1e-9

@@ -17,6 +17,5 @@ from ._regression import Block
 from ._scale import Decay, RewardScale, check_rewards
 from ._sklearn import ArmFit, Regressors
 from ._summary import SummaryBlock
-from ._triangle import Triangle
 from ._weights import Weights
-from .learned import LearnedModel, Settings, check_admitted
+from .auto import AutoModel, AutoSettings, check_admitted

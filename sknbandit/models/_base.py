@@ -89,7 +89,7 @@ class Model(ABC):
             "sampled. Use AutoPolicy."
         )
 
-    def supposing(self, X: Array) -> Self:
+    def fantasise(self, X: Array) -> Self:
         """Return it as if arm 0 had earned just what is expected at these rows."""
         raise TypeError("This policy cannot choose a batch. Use NTKUCB or AutoPolicy.")
 

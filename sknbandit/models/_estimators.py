@@ -13,8 +13,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import metadata_routing
 from sklearn.utils.validation import has_fit_parameter
 
-from .._utils.steps import transform, unwrap
+from .._utils.pipelines import unwrap
 from .._utils.typing import Array, Data
+from ..data._transformers import transform
 
 
 def _is_forest(estimator: Any) -> bool:

@@ -9,8 +9,8 @@ from scipy.linalg import lapack
 
 from .._utils.linalg import cholesky
 from .._utils.typing import Array
+from ..gp._cholesky import CholeskyFactor
 from ._regression import JITTER
-from ._triangle import Triangle
 
 # A bounded number of rows is admitted while an arm's rewards grow e-fold. So the
 # choices of inducing rows grow in number as the log of the rewards. Each costs the
@@ -83,7 +83,7 @@ class Admission:
 
 def choose(
     K: Array, alpha: Array, signal: Array, budget: int
-) -> tuple[Array, Triangle]:
+) -> tuple[Array, CholeskyFactor]:
     """Return at most `budget` rows, and the factor of their kernel matrix.
 
     They are taken greedily, by their variance given the earlier ones. A row weighs by
@@ -103,8 +103,8 @@ def choose(
     return chosen, inducing_factor(K[np.ix_(chosen, chosen)])
 
 
-def inducing_factor(K: Array) -> Triangle:
+def inducing_factor(K: Array) -> CholeskyFactor:
     """Return that of the kernel matrix of inducing rows, which it overwrites."""
     diag = K.diagonal()  # where it is 0, so is the row, and the feature stays 0
     K.flat[:: len(K) + 1] = np.where(diag > 0, diag * (1 + JITTER), 1.0)
-    return Triangle.of(cholesky(K))
+    return CholeskyFactor.of(cholesky(K))

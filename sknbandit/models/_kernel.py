@@ -10,13 +10,13 @@ from scipy.linalg import blas
 
 from .._utils.linalg import cholesky, inner, product, squared_norms, whiten
 from .._utils.typing import Array
+from ..gp._cholesky import CholeskyFactor, basis
+from ..gp._growing import append
 from ..kernels._prepared import PreparedKernel, Rows
-from ._growing import append
 from ._inducing import Admission, choose
 from ._observations import Observations
 from ._regression import JITTER, N_TARGETS, Batch, Block, Projection, own_mixture
 from ._summary import SummaryBlock
-from ._triangle import Triangle, basis
 from ._weights import Weights
 from ._window import ExactWindow
 
@@ -34,7 +34,7 @@ class KernelBlock(Block):
 
     budget: int | None = None
     observed: Observations = field(default_factory=Observations)
-    factor: Triangle = field(default_factory=Triangle)
+    factor: CholeskyFactor = field(default_factory=CholeskyFactor)
     whitened: Array = field(default_factory=lambda: np.zeros((0, N_TARGETS)))
     coupling: Array = field(default_factory=lambda: np.zeros(N_TARGETS))
     information_gain: float = 0.0

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array
+from ..gp._growing import append
 from ..networks import Examples
-from ._growing import append
 from ._scale import RewardScale
 
 

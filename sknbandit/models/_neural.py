@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._utils.batches import batches
+from .._utils.linalg import batches
 from .._utils.typing import Array
 from ..networks import Examples, Gradients, Solver, Training, n_factors, train
 from ._base import Feedback, Model

@@ -13,9 +13,9 @@ from scipy import linalg
 from .._utils.linalg import distinct_rows, inner
 from .._utils.samples import effective_size
 from .._utils.typing import Array
+from ..gp._growing import append
 from ..kernels._prepared import PreparedKernel
 from ._base import rows_by_arm
-from ._growing import append
 from ._memory import rank_of
 from ._scale import RewardScale
 

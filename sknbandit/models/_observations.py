@@ -8,8 +8,8 @@ import numpy as np
 
 from .._utils.linalg import distinct_rows, inner
 from .._utils.typing import Array
+from ..gp._growing import append, append_rows
 from ..kernels._prepared import PreparedKernel, Rows
-from ._growing import append, append_rows
 from ._regression import FORGOTTEN, JITTER, N_TARGETS
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils.batches import batches
+from .._utils.linalg import batches
 from .._utils.typing import Array
 from ._base import Feedback, Model
 

@@ -10,10 +10,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._utils.batches import batches
-from .._utils.linalg import inner
+from .._utils.linalg import batches, inner
+from .._utils.memory import check_memory
 from .._utils.typing import Array
-from .._utils.validation import check_memory
 from ..kernels._prepared import PreparedKernel, Rows
 from ._base import Feedback, Model, rows_by_arm
 from ._noise import NoiseEstimator
@@ -162,7 +161,7 @@ class GaussianProcess(Model):
                 draft._keep_up()
         return draft
 
-    def supposing(self, X: Array) -> Self:
+    def fantasise(self, X: Array) -> Self:
         draft, arms = self._draft(), np.zeros(len(X), np.intp)
         if len(X):
             draft._condition(

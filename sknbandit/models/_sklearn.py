@@ -12,9 +12,9 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from .._utils.typing import Array, Data
+from ..gp._growing import append
 from ._base import Feedback, Model, rows_by_arm
 from ._estimators import can_stream, check_targets, has_std, predictions, weight_options
-from ._growing import append
 from ._scale import RewardScale
 
 # An arm is fitted again when its rows grow by this share, or their weight by twice it.

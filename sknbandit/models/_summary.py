@@ -17,8 +17,9 @@ from scipy.linalg import blas, lapack
 
 from .._utils.linalg import inner, product, squared_norms
 from .._utils.typing import Array
+from ..gp._cholesky import CholeskyFactor, basis
+from ..gp._growing import append_rows
 from ..kernels._prepared import PreparedKernel, Rows
-from ._growing import append_rows
 from ._inducing import REPEAT, Admission, choose
 from ._regression import (
     FORGOTTEN,
@@ -30,7 +31,6 @@ from ._regression import (
     Projector,
     own_mixture,
 )
-from ._triangle import Triangle, basis
 from ._weights import Weights
 from ._window import Covariance
 
@@ -47,7 +47,7 @@ class SummaryBlock(Block):
     """
 
     rows: Rows
-    factor: Triangle
+    factor: CholeskyFactor
     weights: Weights
     admission: Admission
     #: Turns a row's first features and its targets into its residual, by the mean as it
@@ -59,7 +59,7 @@ class SummaryBlock(Block):
     def of(
         cls,
         rows: Rows,
-        factor: Triangle,
+        factor: CholeskyFactor,
         weights: Weights,
         admission: Admission,
         centre: float,
@@ -207,7 +207,7 @@ class SummaryBlock(Block):
         return replace(self, weights=weights, admission=admission, gain_lost=lost)
 
 
-def _precisions(factor: Triangle, weights: Weights) -> Array:
+def _precisions(factor: CholeskyFactor, weights: Weights) -> Array:
     """Return the precision with which the rewards tell the value at each row."""
     inverse = lapack.dtrtri(factor.dense().T, overwrite_c=1)[0].T
     prior = squared_norms(inverse.T)

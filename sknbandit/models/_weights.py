@@ -10,8 +10,8 @@ from scipy.linalg import blas, lapack
 
 from .._utils.linalg import cholesky, inner, product, squared_norms, whiten
 from .._utils.typing import Array
+from ..gp._cholesky import CholeskyFactor
 from ._regression import N_TARGETS
-from ._triangle import Triangle
 
 # So many rows wait for their turn. One by one, each would cost a copy of the factor.
 _WAITING = 32
@@ -26,7 +26,7 @@ class Weights:
     the `waiting` rows. After them it has the `mean`, and the covariance ``I - Q' Q``.
     """
 
-    factor: Triangle
+    factor: CholeskyFactor
     whitened: Array
     #: The products of the targets' residuals with those of the last, before and after.
     couplings: Array
@@ -36,7 +36,7 @@ class Weights:
     information_gain: float
 
     @classmethod
-    def of(cls, factor: Triangle, whitened: Array, coupling: Array) -> Weights:
+    def of(cls, factor: CholeskyFactor, whitened: Array, coupling: Array) -> Weights:
         n, gain = factor.size, float(np.log(np.abs(factor.diagonal())).sum())
         waiting, Q = np.zeros((0, n + N_TARGETS)), np.zeros((0, n))
         couplings = np.array([coupling, coupling])
@@ -45,7 +45,7 @@ class Weights:
     @classmethod
     def prior(cls, n: int) -> Weights:
         zeros = np.zeros((n, N_TARGETS))
-        return cls.of(Triangle.of(np.eye(n)), zeros, np.zeros(N_TARGETS))
+        return cls.of(CholeskyFactor.of(np.eye(n)), zeros, np.zeros(N_TARGETS))
 
     def project(self, features: Array) -> tuple[Array, Array, Array]:
         """Return the fits, and `S` and `T` of the covariance ``S S' - T T'``."""
@@ -114,7 +114,9 @@ class Weights:
         step = whiten(lower, product(surprise.T, features)).T
         whitened = blas.dtrmm(1.0, lower.T, before.T) + step
         coupling = self.couplings[0] + _coupling(surprise) - _coupling(step)
-        return self.of(Triangle.of(lower), np.ascontiguousarray(whitened), coupling)
+        return self.of(
+            CholeskyFactor.of(lower), np.ascontiguousarray(whitened), coupling
+        )
 
     def _means(self) -> Array:
         return np.array([self.factor.weights(column) for column in self.whitened.T])
@@ -133,7 +135,7 @@ class Weights:
         problem[:, :n], problem[:, n:] = span, self.whitened
         blas.dtrmm(1.0, self.factor.dense().T, problem[:, :n], overwrite_b=1)
         R = linalg.qr(problem, overwrite_a=True, mode="r", check_finite=False)[0]
-        factor, whitened = Triangle.of(R[:n, :n].T), R[:n, n:].copy()
+        factor, whitened = CholeskyFactor.of(R[:n, :n].T), R[:n, n:].copy()
         return self.of(factor, whitened, self.couplings[0])
 
     def without_residuals(self) -> Weights:
@@ -162,7 +164,9 @@ class Weights:
         lower = cholesky(precision)
         whitened = whiten(lower, moments.T).T.copy()
         squares = (self.couplings[0] + _coupling(self.whitened)) / factor
-        return self.of(Triangle.of(lower), whitened, squares - _coupling(whitened))
+        return self.of(
+            CholeskyFactor.of(lower), whitened, squares - _coupling(whitened)
+        )
 
     def explained(self) -> Array:
         """Return the lower triangular `B` for which the covariance is ``I - B' B``."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .._utils.forks import no_fork
+from .._utils.parameters import check_integer, check_number
 from .._utils.shifts import Pooling
-from .._utils.validation import check_integer, check_number
 from ._interface import Examples, Solver, Training
 
 if TYPE_CHECKING:

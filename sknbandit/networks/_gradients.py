@@ -11,8 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._utils.batches import batches
-from .._utils.linalg import squared_norms
+from .._utils.linalg import batches, squared_norms
 from .._utils.threads import in_threads, threads_for
 from .._utils.typing import Array
 

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._utils.batches import batches
 from .._utils.forks import after_fork, no_fork
+from .._utils.linalg import batches
 from .._utils.typing import Array
 from ._gradients import Gradients, Layer, Layout, n_factors
 from ._interface import Weights

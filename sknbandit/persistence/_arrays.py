@@ -10,14 +10,14 @@ import numpy as np
 
 from .._utils.linalg import distinct_rows
 from .._utils.typing import Array
-from ..models import Triangle
+from ..gp._cholesky import CholeskyFactor
 from ._records import KIND, READERS, Record
 
 #: From so many rows on, a model opens equal up to rounding, and not to the last bit.
 LARGE = 256
 
 
-def if_small(factor: Triangle) -> Array:
+def if_small(factor: CholeskyFactor) -> Array:
     """Return a Cholesky factor of the NTK, or an empty array if it is large.
 
     Then it would be most of the file, and is rebuilt about as fast as it is read.

@@ -5,18 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from .._utils.typing import Array
+from ..gp._cholesky import CholeskyFactor
 from ..kernels._prepared import Rows
-from ..models import Triangle
-from ..models.learned import LearnedModel, Settings
-from ..models.learned._basis import Basis, Embedded
-from ..models.learned._columns import Columns
-from ..models.learned._effects import Effects
-from ..models.learned._history import REWARD, STAMP, TIME
-from ..models.learned._likelihoods import Bernoulli, Gamma, Gaussian
-from ..models.learned._posterior import Exact, Posterior, exact_factor
-from ..models.learned._prior import Prior
-from ..models.learned._process import Process
-from ..models.learned._schedule import Clock
+from ..models.auto import AutoModel, AutoSettings
+from ..models.auto._basis import Basis, Embedded
+from ..models.auto._columns import Columns
+from ..models.auto._effects import Effects
+from ..models.auto._history import REWARD, STAMP, TIME
+from ..models.auto._likelihoods import Bernoulli, Gamma, Gaussian
+from ..models.auto._posterior import Exact, Posterior, exact_factor
+from ..models.auto._prior import Prior
+from ..models.auto._process import Process
+from ..models.auto._schedule import Clock
 from ._arrays import if_small, packed, without_repeats
 from ._records import Record, declare, declare_plain, fields_of
 
@@ -29,7 +29,7 @@ _CLOCK = "n_rows weight now last origin batch refitted_rows refitted_weight"
 _PROCESS = "likelihood posterior is_exact n_parameters summary past_effects effects"
 _MODEL = "settings arm_features categorical clock family processes units least"
 
-declare_plain("auto settings", Settings, SETTINGS)
+declare_plain("auto settings", AutoSettings, SETTINGS)
 declare_plain("clock", Clock, _CLOCK)
 declare_plain("inputs", Columns, _COLUMNS)
 declare_plain("features", Basis, _BASIS)
@@ -72,7 +72,7 @@ def _read_posterior(record: Record) -> Posterior:
         whitened = Embedded(record["whitened"][k], rows, record["leading"][k])
         if len(stored) < len(roots):
             factor = exact_factor(prior.remainder_covariance(whitened), roots)
-        exact[arm] = Exact(whitened, roots, Triangle.of(factor))
+        exact[arm] = Exact(whitened, roots, CholeskyFactor.of(factor))
     weights = record["shared"][0], of_arms(record["own"]), record["own_gain"]
     return Posterior(prior, record["directions"], *weights, exact)
 
@@ -88,7 +88,7 @@ declare(
 )
 
 
-def _write_model(model: LearnedModel) -> Record:
+def _write_model(model: AutoModel) -> Record:
     limits = {arm: np.array(ends) for arm, ends in model.limits.items()}
     has_many_times = 100 * len(np.unique(model.table[:, :1])) > len(model.table)
     table = without_repeats(
@@ -97,10 +97,10 @@ def _write_model(model: LearnedModel) -> Record:
     return fields_of(model, _MODEL) | {"table": table, "limits": _by_arm(limits)}
 
 
-def _read_model(record: Record) -> LearnedModel:
+def _read_model(record: Record) -> AutoModel:
     limits = {a: tuple(ends.tolist()) for a, ends in of_arms(record["limits"]).items()}
     record["limits"] = limits
-    return LearnedModel(**record)
+    return AutoModel(**record)
 
 
-declare("auto model", LearnedModel, _write_model, _read_model)
+declare("auto model", AutoModel, _write_model, _read_model)

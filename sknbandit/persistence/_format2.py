@@ -12,9 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.random import substream, wrapper_seed
-from ..arms import ArmBandit, BanditClassifier
-from ..pipeline import Pipeline
-from ..policies import NTKUCB
+from ..estimators import NTKUCB, ArmBandit, BanditClassifier, Pipeline
 from ._records import KIND, READERS, Record, rewritten
 
 

@@ -11,9 +11,9 @@ from scipy.special import expit, logit
 from .._utils.typing import Array
 from ..kernels._ntk import PreparedNTK
 from ..kernels._prepared import Rows
-from ..models.learned import LearnedModel, Settings
-from ..models.learned._history import ARM, CONTEXT, POOLED, REWARD, SLOT, WEIGHT
-from ..models.learned._schedule import Clock
+from ..models.auto import AutoModel, AutoSettings
+from ..models.auto._history import ARM, CONTEXT, POOLED, REWARD, SLOT, WEIGHT
+from ..models.auto._schedule import Clock
 from ._auto_records import SETTINGS, of_arms
 from ._records import READERS, Record
 
@@ -22,9 +22,9 @@ from ._records import READERS, Record
 _N_CALLS, _STEADY = 32, 1.0
 
 
-def _model(old: Record) -> LearnedModel:
-    settings = Settings(**{name: old[name] for name in SETTINGS.split()})
-    model = LearnedModel(settings, old["arm_features"])
+def _model(old: Record) -> AutoModel:
+    settings = AutoSettings(**{name: old[name] for name in SETTINGS.split()})
+    model = AutoModel(settings, old["arm_features"])
     if old["posterior"] is None:
         return model
     prior, rows, n_rows = old["posterior"]["prior"], old["table"], old["n_rows"]

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .._utils.validation import check_flag
-from ..policies._seeded import Seeded
+from .._utils.parameters import check_flag
+from ..estimators._seeded import Seeded
 from ._archive import damaged, format_of
 from ._pandas import restore_dtypes
 from ._parts import parts_of

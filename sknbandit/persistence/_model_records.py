@@ -12,8 +12,10 @@ import numpy as np
 
 from .._utils.shifts import Pooling
 from .._utils.streams import Stream
-from .._utils.validation import Categories
-from ..arms._arms import Arms
+from ..data import Categories
+from ..data._arms import Arms
+from ..estimators._clones import Clones
+from ..estimators._pending import PendingChoices
 from ..kernels._cntk import PreparedCNTK
 from ..kernels._empirical import GradientProduct, PreparedEmpiricalNTK
 from ..kernels._neural_tangents import PreparedJaxKernel
@@ -34,8 +36,6 @@ from ..models import (
     RewardScale,
 )
 from ..networks import Training
-from ..policies._clones import Clones
-from ..policies._decisions import Decisions
 from ._arrays import without_repeats
 from ._records import Record, declare, declare_plain, fields_of
 
@@ -73,7 +73,7 @@ declare_plain("clones", Clones, "prior clones n_rows")
 declare_plain("regressors", Regressors, "estimator fits running scale n_rows")
 declare_plain("fit", ArmFit, "fitted table n_fitted mean")
 declare_plain("arms", Arms, "given labels offered features feature_names")
-declare_plain("decisions", Decisions, "waiting size")
+declare_plain("decisions", PendingChoices, "waiting size")
 
 
 def _write_categories(categories: Categories) -> Record:

@@ -9,7 +9,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from .._utils.optional import require
-from .._utils.validation import as_python, check_matrix, is_frame, row_labels
+from ..data import as_python, check_matrix, is_frame, row_labels
 from ._records import KIND, READERS
 
 # The key of a dict that stands for pandas's type of a time with a zone, as skrub has.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array
+from ..gp._cholesky import CholeskyFactor
 from ..kernels._ntk import PreparedNTK
 from ..kernels._prepared import PreparedKernel, Rows
 from ..models import (
@@ -20,7 +21,6 @@ from ..models import (
     LinearProcess,
     Observations,
     SummaryBlock,
-    Triangle,
     Weights,
     inducing_factor,
 )
@@ -87,7 +87,7 @@ def _write(process: Any) -> Record:
 
 
 def _write_rows(kernel: PreparedKernel, rows: list[Rows], blocks: list[Any]) -> Record:
-    stored = if_small if isinstance(kernel, PreparedNTK) else Triangle.dense
+    stored = if_small if isinstance(kernel, PreparedNTK) else CholeskyFactor.dense
     return {
         "vectors": packed([r.vectors for r in rows]),
         "amplitudes": packed([r.amplitudes for r in rows]),
@@ -134,7 +134,7 @@ def _read_exact(record: Record, k: int) -> Block:
     return KernelBlock(
         record["budget"],
         observed,
-        Triangle.of(factor),
+        CholeskyFactor.of(factor),
         record["whitened"][k],
         totals[:3].copy(),
         float(totals[3]),
@@ -146,13 +146,13 @@ def _read_summary(
 ) -> SummaryBlock:
     rows = Rows(record["vectors"][k], record["amplitudes"][k])
     if len(lower := record["factors"][k]) == len(rows):
-        factor = Triangle.of(lower)
+        factor = CholeskyFactor.of(lower)
     else:
         factor = inducing_factor(kernel.gram(rows, rows))
     gain, lost = record["gains"][k].tolist()
     parts: dict[str, Array] = {name: record[name][k] for name in _WEIGHTS}
     weights = Weights(
-        Triangle.of(record["precisions"][k]), information_gain=gain, **parts
+        CholeskyFactor.of(record["precisions"][k]), information_gain=gain, **parts
     )
     numbers = record["admissions"][k].tolist()
     admission = Admission(budget, *map(int, numbers[:3]), *numbers[3:])

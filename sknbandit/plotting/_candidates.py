@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils.steps import has_arms, parts_for, transform
+from .._utils.pipelines import has_arms
 from .._utils.typing import Data
-from .._utils.validation import check_length, check_vector
+from ..data import check_length, check_vector
+from ..data._transformers import parts_for, transform
 from ._axes import as_typed, axes_for, draw_legend
 
 

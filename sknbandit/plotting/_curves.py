@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._utils.pipelines import unwrap
 from .._utils.samples import standard_error
-from .._utils.steps import unwrap
 from .._utils.typing import Data
 from ..simulation import SimulationResult, compare
 from ._axes import axes_for, draw_legend, draw_line, named_line

@@ -9,17 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils.columns import column_values, find_column, plain_table, rearranged
+from .._utils.parameters import check_integer
 from .._utils.random import as_seed, substream
-from .._utils.steps import parts_for, transform
 from .._utils.typing import Array, Data, Seed
-from .._utils.validation import (
-    check_integer,
-    check_labels,
-    distinct,
-    is_missing,
-    take_rows,
-)
+from ..data import check_labels, distinct, is_missing, take_rows
+from ..data._one_column import column_values, find_column, plain_table, rearranged
+from ..data._transformers import parts_for, transform
 from ._axes import as_typed, axes_for, draw_legend, draw_line, named_line
 
 # Numbers with no more distinct values than this are drawn as categories.

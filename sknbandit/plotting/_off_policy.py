@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._utils.typing import Data
+from ..data._log import check_log
 from ..evaluation import OffPolicyEstimate, off_policy_value
-from ..evaluation._log import check_log
 from ..simulation._compare import by_name
 from ._axes import as_typed, axes_for, draw_legend
 

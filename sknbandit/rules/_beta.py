@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .._utils.validation import check_number
+from .._utils.parameters import check_number
 
 #: A constant, or a function of the round and the number of actions on offer.
 Beta: TypeAlias = float | Callable[[int, int], float]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._utils.parameters import check_number
 from .._utils.typing import Array
-from .._utils.validation import check_number
 from ._belief import Belief
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import log_ndtr
 from sklearn.base import BaseEstimator
 
-from .._utils.batches import batches
+from .._utils.linalg import batches
 from .._utils.typing import Array
 from ._belief import Belief
 from ._beta import Beta, check_beta

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._utils.parameters import check_number
 from .._utils.typing import Array
-from .._utils.validation import check_number
 from ._belief import Belief
 from ._beta import Beta, check_beta
 

@@ -11,10 +11,10 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._utils.optional import require
+from .._utils.parameters import check_integer
 from .._utils.random import as_seed
 from .._utils.samples import standard_error
 from .._utils.typing import Array, Seed
-from .._utils.validation import check_integer
 from ..environments._base import Environment
 from ._simulate import SimulationResult, simulate
 

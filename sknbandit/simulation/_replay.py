@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._utils.pipelines import unwrap
 from .._utils.random import as_seed, substream
-from .._utils.steps import unwrap
 from .._utils.typing import Array, Data, Seed
-from .._utils.validation import as_table, check_aligned, distinct, doubt_arms
-from ..evaluation._log import check_log
+from ..data import as_table, check_aligned, distinct, doubt_arms
+from ..data._log import check_log
 from ..evaluation._logged import read_logged
 from ..evaluation._rejection import check_replay, replayed_rows
 from ._simulate import player_for

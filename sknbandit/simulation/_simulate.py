@@ -7,22 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._actions import check_choice
 from .._utils.optional import require
+from .._utils.parameters import check_integer
+from .._utils.pipelines import has_arms, unwrap
 from .._utils.random import as_seed, seeded_copy
-from .._utils.steps import has_arms, unwrap
 from .._utils.typing import Array, Seed
-from .._utils.validation import (
-    as_table,
-    check_integer,
-    check_labels,
-    check_matrix,
-    is_frame,
-    label_array,
-)
-from ..arms import ArmBandit
+from ..data import as_table, check_labels, check_matrix, is_frame, label_array
+from ..data._rounds import check_choice
 from ..environments._base import Environment, Rounds
-from ..evaluation._game import Game, arms_on_offer
+from ..estimators import ArmBandit
+from ..evaluation._episode import Episode, arms_on_offer
 from ..evaluation._play import play
 
 
@@ -146,12 +140,12 @@ def simulate(
         )
     seed = as_seed(random_state)
     rounds = env.sample(n_rounds, random_state=seed)
-    player, game, columns = _set_up(policy, rounds, n_rounds, seed)
+    player, episode, columns = _set_up(policy, rounds, n_rounds, seed)
     if top_k is not None:
-        game = replace(game, top_k=check_choice(len(columns), top_k))
+        episode = replace(episode, top_k=check_choice(len(columns), top_k))
     try:
         outcome = play(
-            player, game, batch_size=batch_size, delay=delay, progress=progress
+            player, episode, batch_size=batch_size, delay=delay, progress=progress
         )
     except ValueError as error:
         error.add_note("Any rows are counted in the order in which they are played.")
@@ -162,7 +156,9 @@ def simulate(
     chosen = np.sort(np.take_along_axis(expected, slates, axis=1))
     best = np.sort(expected)[:, -slates.shape[1] :]
     return SimulationResult(
-        actions=outcome.actions if game.arms is None else game.arms[outcome.actions],
+        actions=outcome.actions
+        if episode.arms is None
+        else episode.arms[outcome.actions],
         rewards=outcome.rewards,
         regret=np.cumsum((best - chosen).sum(axis=1)),
         information_gain=outcome.information_gain,
@@ -192,8 +188,8 @@ def player_for(policy: Any, arms: list[Any] | None, seed: int) -> Any:
 
 def _set_up(
     policy: Any, rounds: Rounds, n_rounds: int, seed: int
-) -> tuple[Any, Game, Array]:
-    """Return the player, the game, and which of the rounds' actions it has."""
+) -> tuple[Any, Episode, Array]:
+    """Return the player, the episode, and which of the rounds' actions it has."""
     contexts = as_table(rounds.contexts, "contexts")
     rewards = check_matrix(rounds.rewards, "rewards")
     layout = contexts.shape[:-1]
@@ -209,8 +205,8 @@ def _set_up(
         )
     if rounds.arms is None:
         index = np.arange(rewards.size).reshape(rewards.shape)
-        game = Game(contexts.reshape(rewards.size, -1), index, rewards)
-        return player_for(policy, None, seed), game, index[0]
+        episode = Episode(contexts.reshape(rewards.size, -1), index, rewards)
+        return player_for(policy, None, seed), episode, index[0]
 
     offered = check_labels(rounds.arms, "arms")
     player = player_for(policy, offered, seed)
@@ -222,5 +218,5 @@ def _set_up(
         )
     columns = np.array([offered.index(arm) for arm in arms], dtype=np.intp)
     index = np.arange(n_rounds)[:, None]
-    game = Game(contexts, index, rewards[:, columns], label_array(arms))
-    return player, game, columns
+    episode = Episode(contexts, index, rewards[:, columns], label_array(arms))
+    return player, episode, columns

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.parameters import check_integer, check_number, check_sigma
 from .._utils.typing import Array, Data
-from .._utils.validation import check_integer, check_number, check_sigma, check_vector
+from ..data import check_vector
 from ..rules import _beta
 
 

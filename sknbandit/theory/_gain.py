@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
 from .._utils.linalg import cholesky
+from .._utils.parameters import check_integer, check_sigma
 from .._utils.typing import Array, Data
-from .._utils.validation import check_integer, check_matrix, check_sigma
+from ..data import check_matrix
 from ..kernels._prepared import prepare
 from ..models._regression import JITTER
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._utils.parameters import check_integer, check_sigma
 from .._utils.typing import Data
-from .._utils.validation import check_integer, check_sigma, check_vector
+from ..data import check_vector
 from ._bounds import check_rounds
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import roots_legendre
 from sklearn.gaussian_process.kernels import Kernel
 
+from .._utils.parameters import check_integer
 from .._utils.shifts import Pooling
 from .._utils.typing import Array
-from .._utils.validation import check_integer
 from ..environments._synthetic import on_sphere
 from ..kernels import CNTK, NTK
 from ..kernels._prepared import check_kernel

@@ -1,0 +1,105 @@
+"""The types of a frame's columns as plain data, and new columns of those types."""
+
+from __future__ import annotations
+
+import contextlib
+import decimal
+import math
+import numbers
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._utils.typing import Array, Data
+from ._labels import is_missing
+
+_TYPES = {
+    kind.__name__: kind
+    for kinds in (
+        (nw.Boolean, nw.String, nw.Categorical, nw.Enum, nw.Float32, nw.Float64),
+        (nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.Date, nw.Datetime, nw.Duration),
+        (nw.UInt8, nw.UInt16, nw.UInt32, nw.UInt64),
+    )
+    for kind in kinds
+}
+
+
+def type_of(column: Any) -> dict[str, Any]:
+    """Return what `typed` needs to make another such narwhals series."""
+    if not column.implementation.is_pandas():
+        dtype, keys = column.dtype, ("time_unit", "time_zone", "categories")
+        options = {key: getattr(dtype, key) for key in keys if hasattr(dtype, key)}
+        return {"name": type(dtype).__name__, **options}
+    native = column.to_native()
+    kind: dict[str, Any] = {"name": str(native.dtype)}
+    if kind["name"] == "category":
+        labels = native.cat.categories.tolist()
+        if {*map(type, labels)} <= {str, int, float, bool}:
+            kind |= {"categories": labels, "ordered": bool(native.cat.ordered)}
+    elif kind["name"] == "string":
+        kind["name"] = f"string[{native.dtype.storage}]"
+    elif kind["name"] == "object":  # to sklearn, None and NaN are two categories
+        gaps = {*map(type, native[native.isna()])}
+        if gaps in ({type(None)}, {float}):
+            kind["gap"] = math.nan if float in gaps else None
+    return kind
+
+
+def typed(values: list[Any], kind: dict[str, Any] | None, library: Any) -> Data:
+    """Return values as a column of this type or, if it cannot hold them, of theirs."""
+    given, values = values, _with_none(values)
+    if kind is not None:
+        with contextlib.suppress(Exception):  # each library has errors of its own
+            if library == "pandas":
+                column = nw.from_native(_of_pandas(given, kind), series_only=True)
+            elif library == "pyarrow" and kind["name"] == "Categorical":
+                plain = nw.new_series("", values, backend=library).to_native()
+                return plain.dictionary_encode()  # of integers too
+            else:
+                options = {k: v for k, v in kind.items() if k != "name"}
+                dtype = _TYPES[kind["name"]](**options)
+                column = nw.new_series("", values, dtype, backend=library)
+            may_round = column.dtype.is_integer() or column.dtype == nw.Boolean
+            if not may_round or _with_none(column.to_list()) == values:
+                return column.to_native()
+    kinds = {type(value) for value in values if value is not None}
+    is_mixed = len(kinds) > 1 and library != "pandas"  # the others have one type
+    quantities = (numbers.Real, decimal.Decimal) if is_mixed else numbers.Real
+    if kinds and all(issubclass(kind, quantities) for kind in kinds):
+        is_whole = all(isinstance(value, numbers.Integral) for value in values)
+        return values if is_whole else np.array(values, dtype=float)
+    return [v if v is None else str(v) for v in values] if is_mixed else values
+
+
+def _with_none(values: list[Any]) -> list[Any]:
+    return [None if is_missing(value) else value for value in values]
+
+
+def _of_pandas(values: list[Any], kind: dict[str, Any]) -> Data:
+    import pandas as pd
+
+    dtype = kind["name"]
+    if dtype != "object" or "gap" in kind:
+        values = [kind.get("gap") if is_missing(value) else value for value in values]
+    if "categories" in kind:
+        labels = [*kind["categories"], *(v for v in values if v is not None)]
+        dtype = pd.CategoricalDtype(list(dict.fromkeys(labels)), kind["ordered"])
+    return pd.Series(values, dtype=dtype)
+
+
+def categorical(places: Array, labels: list[Any], library: Any) -> Data:
+    """Return the labels at these places, -1 being a gap; as categories, if possible."""
+    if library == "pandas":
+        import pandas as pd
+
+        return pd.Categorical.from_codes(places, labels)
+    values = np.array([*labels, None], dtype=object)[places].tolist()
+    if library is None or type(labels[0]) is not str:  # the others' are text alone
+        return values
+    text = nw.new_series("", values, nw.String, backend=library)
+    if library != "pyarrow":
+        return text.cast(nw.Categorical).to_native()
+    # numpy would get a category in a gap, and cannot read narwhals' unsigned codes.
+    column = text.to_native()
+    return column if text.null_count() else column.dictionary_encode()

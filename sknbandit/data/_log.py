@@ -1,0 +1,219 @@
+"""The log of a bandit: what was chosen, what it earned, and how likely it was."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._utils.typing import Array, Data
+from ._frames import check_aligned, column_names, row_labels
+from ._labelled_log import labelled
+from ._labels import check_labels, label_array
+from ._masks import by_round, entries_of
+from ._numbers import check_vector
+from ._slates import is_slate, slate_labels, slate_numbers
+from ._stamps import in_seconds, read_keys, read_times
+from ._tables import as_python, check_length
+
+# A few steps of float32, in which logs are often kept.
+_ROUNDING = 1e-6
+_KNOWN = "action", "reward", "available", "key", "time"
+# What a live round brings, which has no index.
+_PLAIN = {np.ndarray, list, type(None)}
+
+
+@dataclass(slots=True)
+class Log:
+    """A log that has been checked. That of slates has their slots, round by round."""
+
+    actions: list[Any]
+    rewards: Array
+    propensities: Array | None
+    names: Sequence[Any] = ()  # of the columns that it came with
+    available: list[Any] | None = None  # for each round; see `_masks`
+    n_slots: int | None = None  # if the rounds are slates
+    keys: Array | None = None  # for each round, as are the times
+    times: Array | None = None  # floats; for dates, seconds since 1970 in UTC
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.rewards) // (self.n_slots or 1)
+
+    def slot(self, k: int) -> Log:
+        """Return the log of one slot, in which what was not seen has earned 0."""
+        i = slice(k, None, self.n_slots or 1)
+        propensities = None if self.propensities is None else self.propensities[i]
+        rewards = np.nan_to_num(self.rewards[i])
+        return Log(self.actions[i], rewards, propensities, self.names)
+
+    def seen(self) -> tuple[Array, Array, Array]:
+        """Return the places of a slate's rewards, their rounds and their slots."""
+        places = np.flatnonzero(~np.isnan(self.rewards))
+        return places, *np.divmod(places, self.n_slots or 1)
+
+    def required_propensities(self) -> Array:
+        if self.propensities is None:
+            if others := [n for n in self.names if n not in _KNOWN]:
+                raise ValueError(
+                    f"The log has no column 'propensity', only {others}. If one of "
+                    "those holds the propensities, rename it; they cannot be assumed."
+                )
+            raise ValueError(
+                "The log has no propensities, and they cannot be assumed. Record "
+                "those of select(..., return_proba=True) and give them to make_log."
+            )
+        return self.propensities
+
+
+def make_log(
+    actions: Data,
+    rewards: Data,
+    propensities: Data = None,
+    available: Data = None,
+    *,
+    keys: Data = None,
+    times: Data = None,
+) -> Array:
+    """Pack what happened in each round into one array, to be passed as `y`.
+
+    That way sklearn's splitters slice the log with `X`. A data frame with the
+    columns ``action``, ``reward``, ``propensity``, ``available``, ``key`` and ``time``
+    is a log as it is. A log made of pandas objects remembers their index, so that an
+    `X` with the same labels in another order is refused.
+
+    Parameters
+    ----------
+    actions : array-like of shape (n_rounds,) or (n_rounds, top_k)
+        The arm that was played or, among candidates, its index; or the slates that
+        ``select(top_k=...)`` returned.
+    rewards : array-like of the shape of `actions`
+        What each earned. In a slate, NaN marks a slot that was not seen.
+    propensities : array-like of the shape of `actions`, default=None
+        The probability with which each was chosen. Learning does not need them;
+        off-policy evaluation does.
+    available : array-like, default=None
+        What `select` was given as `available`. Learning does not need it either. Give
+        it by label if the arms may change: flags in an array go by position.
+    keys : array-like of shape (n_rounds,), default=None
+        Whose round it was: an integer or a string, such as the `keys` of `select`.
+        The estimates treat a key's rounds as one unit. They are kept as text, so 7
+        and "7" are one user.
+    times : array-like of shape (n_rounds,), default=None
+        When it was: numbers, or datetimes of any library. Those are kept in UTC, and
+        taken to be in UTC if they have no zone.
+
+    Returns
+    -------
+    log : structured ndarray of shape (n_rounds,)
+        With the fields ``action``, ``reward`` and, if given, ``propensity``,
+        ``available``, ``key`` and ``time``.
+
+    Examples
+    --------
+    >>> from sknbandit import make_log
+    >>> log = make_log(["sms", "email"], [True, False], [0.9, 0.1])
+    >>> log["reward"]
+    array([1., 0.])
+    >>> make_log([["sms", "email"]], [[1, float("nan")]])["reward"]
+    array([[ 1., nan]])
+    """
+    given = {"actions": actions, "rewards": rewards, "propensities": propensities}
+    given |= {"keys": keys, "times": times, "available": available}
+    indexes = [] if _PLAIN.issuperset(map(type, given.values())) else _indexes(given)
+    log = _checked(actions, rewards, propensities)
+    columns = {"action": label_array(log.actions), "reward": log.rewards}
+    if log.propensities is not None:
+        columns["propensity"] = log.propensities
+    if log.n_slots is not None:
+        columns = {name: v.reshape(-1, log.n_slots) for name, v in columns.items()}
+    if available is not None:
+        columns["available"] = entries_of(available, log.n_rounds, log.actions)
+    if keys is not None:
+        columns["key"] = read_keys(keys, log.n_rounds)
+    if times is not None:
+        columns["time"] = read_times(times, log.n_rounds)
+    packed = structured(columns, log.n_rounds)
+    for index in indexes:
+        if index is not None and len(index) == len(packed):
+            return labelled(packed, index)
+    return packed
+
+
+def structured(columns: dict[str, Array], n_rows: int) -> Array:
+    table = np.empty(n_rows, [(k, v.dtype, v.shape[1:]) for k, v in columns.items()])
+    for name, column in columns.items():
+        table[name] = column
+    return table
+
+
+def _indexes(given: dict[str, Data]) -> list[Any]:
+    """Return the row labels, or None, of each of a log's columns. They must agree."""
+    check_aligned(**given)
+    *columns, mask = given.values()
+    columns += mask.values() if isinstance(mask, dict) else [by_round(mask)]
+    return [*map(row_labels, columns)]
+
+
+def _checked(actions: Data, rewards: Data, propensities: Data) -> Log:
+    if is_slate(actions, rewards):
+        rewards = slate_numbers(rewards, "rewards")
+        if propensities is not None:
+            propensities = slate_numbers(propensities, "propensities", rewards.shape)
+            propensities = _probabilities(propensities.ravel(), rewards.size)
+        labels, n_slots = slate_labels(actions, rewards.shape), rewards.shape[1]
+        return Log(labels, rewards.ravel(), propensities, n_slots=n_slots)
+    if len(shape := getattr(actions, "shape", ())) == 2:
+        raise ValueError(
+            f"actions must be one-dimensional, or else slates of the shape {shape} "
+            "need rewards of that shape too, with NaN for a slot that was not seen."
+        )
+    actions = check_labels(actions, "actions")
+    if not actions:
+        raise ValueError("The log is empty: give at least one round.")
+    rewards = check_vector(rewards, "rewards", len(actions))
+    if propensities is not None:
+        propensities = _probabilities(propensities, len(actions))
+    return Log(actions, rewards, propensities)
+
+
+def _probabilities(propensities: Data, n_rows: int) -> Array:
+    propensities = check_vector(propensities, "propensities", n_rows)
+    if propensities.min() <= 0 or propensities.max() > 1 + _ROUNDING:
+        row = np.argmax((propensities <= 0) | (propensities > 1 + _ROUNDING))
+        raise ValueError(
+            f"propensities must be above 0 and at most 1; row {row} has "
+            f"{propensities[row]:.8g}. Give the probability of the logged action."
+        )
+    return np.minimum(propensities, 1.0)
+
+
+def check_log(log: Data, n_rounds: int | None = None) -> Log:
+    """Read a log in any of its forms."""
+    if log is None:
+        raise ValueError(
+            "This call requires y to be passed, but the target y is None. "
+            "Give make_log(actions, rewards)."
+        )
+    names = column_names(log)
+    if "action" not in names or "reward" not in names:
+        found = f"the columns {names}" if names else f"a plain {type(log).__name__}"
+        raise ValueError(
+            "y must be a log: make_log(actions, rewards), or a data frame with the "
+            "columns 'action', 'reward' and optionally 'propensity', spelt just so; "
+            f"got {found}."
+        )
+    propensities = log["propensity"] if "propensity" in names else None
+    checked = _checked(log["action"], log["reward"], propensities)
+    checked.names = names
+    if "available" in names:
+        checked.available = as_python(log["available"])
+    if "key" in names:
+        checked.keys = read_keys(log["key"], checked.n_rounds)
+    if "time" in names:
+        checked.times = in_seconds(read_times(log["time"], checked.n_rounds))
+    if n_rounds is not None:
+        check_length(range(checked.n_rounds), "The log", n_rounds)
+    return checked

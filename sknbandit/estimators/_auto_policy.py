@@ -1,0 +1,152 @@
+"""The policy that needs no tuning."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._utils.parameters import check_integer, check_number, check_option
+from .._utils.typing import Array, Seed
+from ..models import AutoModel, AutoSettings, Model, check_admitted
+from ..rules import BatchUCB
+from ..rules._belief import Rule
+from ..rules._beta import check_beta
+from ._base import Problem
+from ._priors import kernel_block, sigma_or_none
+from ._side_by_side import SideBySide
+
+
+class AutoPolicy(SideBySide):
+    """A Gaussian process whose prior the rewards choose. It needs no tuning.
+
+    The reward is a sum of parts: a constant, a linear trend and an `NTK` term in the
+    context, each common to all arms, through the arms' features, or an arm's own. Each
+    arm's level may drift. The variance of each part, the scale of each column and the
+    noise of each arm are fitted as data come. So it plays as an A/B test where the
+    context does not matter, and as a linear bandit or NTK-UCB where it does.
+
+    Columns may have any unit, gaps, and categories. Time comes from the log's `times`
+    or from the order of the calls; the order of the rows in a call does not matter.
+
+    It chooses by `rules.BatchUCB`, at random and with exact propensities.
+
+    Parameters
+    ----------
+    depth : int, default=2
+        Number of hidden layers of the NTK.
+    beta : float, "theory" or callable, default=1.25
+        The weight of exploration, as in `NTKUCB`. It may change between calls.
+    sigma : float or "auto", default="auto"
+        The standard deviation of the noise, relative to that of the rewards. "auto"
+        estimates it for each arm.
+    likelihood : {"auto", "gaussian", "bernoulli", "hurdle"}, default="auto"
+        "bernoulli" is for clicks and their rates. "hurdle" is for amounts that are
+        mostly 0: the chance of a sale, times its size. "auto" tells them, and any
+        other rewards, by their values.
+    budget : int or None, default=2000
+        The NTK term is exact for so many rows of each arm; the others count through
+        its leading eigenfunctions. Ten times as many rows are kept in all, and earlier
+        ones as a summary. None is no limit.
+    decay : float, default=1.0
+        Each row multiplies the weight of all earlier ones by this, from 0.5 to 1. A
+        change in an arm's level needs no decay.
+    epsilon : float, default=0.0
+        The share of uniformly random choices, beyond the rule's own floor. Set it if
+        the log is to judge policies that are unlike this one.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the choices. What it learns from given rows is not random.
+
+    Attributes
+    ----------
+    variances_ : dict
+        The fitted variance of each part, over that of the rewards. The keys are
+        "common linear", "common ntk", "own constant", "own linear", "own ntk", "own
+        drift", "drift" and, with arm features, "features constant", "features linear"
+        and "features ntk". Outside an `ArmBandit` there is one arm, and so there are
+        just "own linear", "own ntk" and "drift".
+    length_scale_ : ndarray of shape (`n_features_in_`,)
+        What the NTK divides each column by, in the column's unit. It is infinite for a
+        column that has not varied.
+    sigma_ : float
+        The noise level in use.
+    information_gain_ : float
+        ``1/2 log det(I + K / sigma²)`` of the rows learned, under today's prior.
+    n_features_in_ : int
+        Number of features seen during `fit`.
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
+        Their names, if `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from sknbandit import ArmBandit, AutoPolicy, make_log
+    >>> income = [[20_000], [90_000]] * 40
+    >>> log = make_log(["cheap", "cheap", "fancy", "fancy"] * 20, [1, 0, 0, 1] * 20)
+    >>> bandit = ArmBandit(AutoPolicy()).fit(income, log)
+    >>> bandit.predict([[25_000], [80_000]]).tolist()
+    ['cheap', 'fancy']
+    """
+
+    def __init__(
+        self,
+        depth: int = 2,
+        *,
+        beta: Any = 1.25,
+        sigma: float | str = "auto",
+        likelihood: str = "auto",
+        budget: int | None = 2000,
+        decay: float = 1.0,
+        epsilon: float = 0.0,
+        random_state: Seed = None,
+    ) -> None:
+        self.depth = depth
+        self.beta = beta
+        self.sigma = sigma
+        self.likelihood = likelihood
+        self.budget = budget
+        self.decay = decay
+        self.epsilon = epsilon
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _check_rewards(self, y: Array) -> None:
+        check_admitted(self.likelihood, y, np.ones(len(y)))
+
+    def _allows_nan(self) -> bool:
+        return True
+
+    def _takes_categories(self) -> bool:
+        return True
+
+    def _needs_scaling(self) -> bool:
+        return False
+
+    def _prior(self, problem: Problem) -> Model:
+        likelihoods = ["auto", "gaussian", "bernoulli", "hurdle"]
+        settings = AutoSettings(
+            problem.n_features,
+            problem.has_arms,
+            check_integer(self.depth, "depth"),
+            sigma_or_none(self.sigma),
+            check_option(self.likelihood, "likelihood", likelihoods),
+            kernel_block(self.budget).budget,
+            check_number(self.decay, "decay", low=0.5, high=1.0),
+        )
+        return AutoModel(settings, problem.arm_features)
+
+    def _make_rule(self) -> Rule:
+        return BatchUCB(check_beta(self.beta))
+
+    @property
+    def variances_(self) -> dict[str, float]:
+        """The fitted variance of each part, over that of the rewards."""
+        return self._attribute("variances")
+
+    @property
+    def length_scale_(self) -> Array:
+        """What the NTK divides each column by."""
+        return self._attribute("length_scale")

@@ -1,0 +1,298 @@
+"""The Sup variants, for which the paper proves its bounds in the RKHS setting."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._learner import Learner
+from .._utils.parameters import check_integer, check_number, check_sigma
+from .._utils.typing import Array, Seed
+from ..data._rounds import Actions
+from ..models import Feedback, Levels, Model
+from ..rules import Belief
+from ..rules._beta import check_beta, sup_beta
+from ..rules._elimination import Elimination
+from ._base import BaseBandit, Problem
+from ._base_policy import BasePolicy
+from ._kernel_policies import KernelPolicy
+from ._neural_policies import NetworkPolicy
+from ._pending import PendingChoices
+from ._priors import set_parameters
+
+
+@dataclass(slots=True)
+class SupLearner(Learner):
+    """Gives each reward to the level that chose its action."""
+
+    rule: Elimination
+    decisions: PendingChoices
+
+    def remember(
+        self, actions: Actions, chosen: Array, belief: Belief, slates: Array
+    ) -> None:
+        rows, columns = np.divmod(chosen.ravel(), len(actions.arms))
+        levels = self.rule.levels_of(belief, slates).ravel()
+        self.decisions.note(actions.X[rows], np.take(actions.arms, columns), levels)
+
+    def learn(self, feedback: Feedback) -> Model:
+        with self.decisions.claim(feedback.X, feedback.arms) as levels:
+            return self.model.learn(feedback._replace(levels=levels))
+
+
+class Sup(BasePolicy):
+    """Keeps a copy of the model for each level, and eliminates actions through them."""
+
+    sigma: float
+    horizon: int
+    level_scale: float
+
+    #: The finest width is ``sigma / horizon**_power``: 1/2 in Algorithm 2, 2 in 6.
+    _power = 0.5
+
+    def _prior(self, problem: Problem) -> Model:
+        horizon = check_integer(self.horizon, "horizon")
+        # The last level's threshold is below the finest width, so it always decides.
+        n_levels = math.floor(self._power * math.log2(horizon)) + 1
+        return Levels(super()._prior(problem), n_levels)
+
+    def _make_rule(self) -> Elimination:
+        horizon = check_integer(self.horizon, "horizon")
+
+        def theory(t: int, n_arms: int, delta: float) -> float:
+            return sup_beta(horizon, n_arms, delta)
+
+        scale = check_number(self.level_scale, "level_scale", exclusive=True)
+        unit = scale * check_sigma(self.sigma)
+        beta = check_beta(self.beta, self.delta, theory)
+        return Elimination(beta, unit, finest=unit / horizon**self._power)
+
+    def _make_learner(self, owner: BaseBandit, model: Model) -> Learner:
+        decisions = owner.__dict__.setdefault("_decisions", PendingChoices())
+        rule, epsilon = self._make_rule(), self._epsilon()
+        return SupLearner(
+            model, rule, epsilon, owner._uniforms, owner._surplus, decisions
+        )
+
+
+class SupNTKUCB(Sup, KernelPolicy):
+    """SupNTK-UCB: Algorithms 1 and 2 of Kassraie and Krause (2022).
+
+    Each level has its own posterior, and explores at random until all its intervals
+    are narrow. It then drops the actions that cannot be the best, and hands the rest
+    to the next level. A reward goes to the level that chose its action. If the very
+    same row is chosen again and again, its rewards are matched to those choices in
+    order, so each choice that is never answered delays that row's later levels.
+
+    This is the algorithm of the proofs. With the paper's constants, it chooses at
+    random on rich contexts for any practical horizon: deploy `NTKUCB`.
+
+    Parameters
+    ----------
+    depth : as in NTKUCB
+        See `NTKUCB`.
+    beta : float, "theory" or callable, default="theory"
+        As in `NTKUCB`; "theory" is the constant of the Sup theorems.
+    sigma : float, default=0.2
+        The standard deviation of the noise, in the rewards' unit.
+    delta, epsilon, random_state, budget, bias, length_scale : as in NTKUCB
+        See `NTKUCB`.
+    horizon : int, default=10000
+        `T`, the number of rounds that the constants are set for. Play may go on past
+        it, without the guarantee.
+    level_scale : float, default=1.0
+        What every threshold of the levels is multiplied by; 1 in the paper.
+
+    Examples
+    --------
+    >>> from sknbandit import SupNTKUCB
+    >>> SupNTKUCB(horizon=1000).select_proba([[1.0, 0.0], [0.0, 1.0]])
+    array([0.5, 0.5])
+    """
+
+    def __init__(
+        self,
+        depth: int = 2,
+        *,
+        beta: Any = "theory",
+        sigma: float = 0.2,
+        delta: float = 0.05,
+        epsilon: float = 0.0,
+        random_state: Seed = None,
+        budget: int | None = 2000,
+        bias: float = 1.0,
+        length_scale: Any = 1.0,
+        horizon: int = 10000,
+        level_scale: float = 1.0,
+    ) -> None:
+        set_parameters(self, locals())
+
+
+class SupCNTKUCB(Sup, KernelPolicy):
+    """`SupNTKUCB` with the kernel `CNTK`.
+
+    Parameters
+    ----------
+    depth : as in CNTKUCB
+        See `CNTKUCB`.
+    beta : float, "theory" or callable, default="theory"
+        See `SupNTKUCB`.
+    sigma : float, default=0.2
+        See `SupNTKUCB`.
+    delta, epsilon, random_state, budget, bias, image_shape : as in CNTKUCB
+        See `CNTKUCB`.
+    pool_size : as in CNTKUCB
+        See `CNTKUCB`.
+    horizon : int, default=10000
+        See `SupNTKUCB`.
+    level_scale : float, default=1.0
+        See `SupNTKUCB`.
+
+    Examples
+    --------
+    >>> from sknbandit import SupCNTKUCB
+    >>> SupCNTKUCB(horizon=1000).select_proba([[1, 1, 0, 0], [1, 0, 1, 0]])
+    array([0.5, 0.5])
+    """
+
+    def __init__(
+        self,
+        depth: int = 1,
+        *,
+        beta: Any = "theory",
+        sigma: float = 0.2,
+        delta: float = 0.05,
+        epsilon: float = 0.0,
+        random_state: Seed = None,
+        budget: int | None = 2000,
+        bias: float = 1.0,
+        image_shape: tuple[int, ...] | None = None,
+        pool_size: int | None = None,
+        horizon: int = 10000,
+        level_scale: float = 1.0,
+    ) -> None:
+        set_parameters(self, locals())
+
+
+class SupNNUCB(Sup, NetworkPolicy):
+    """SupNN-UCB: Algorithms 5 and 6 of Kassraie and Krause (2022).
+
+    This is `SupNTKUCB` with a network, and the variance of `NNUCB`, at each level.
+    ``solver="gd"`` trains as the theorem assumes.
+
+    Parameters
+    ----------
+    depth : as in NNUCB
+        See `NNUCB`.
+    beta : float, "theory" or callable, default="theory"
+        See `SupNTKUCB`.
+    sigma : float, default=0.2
+        See `SupNTKUCB`.
+    delta, epsilon, random_state, budget, width, bias, network : as in NNUCB
+        See `NNUCB`.
+    covariance, solver, learning_rate, max_iter, batch_size, tol : as in NNUCB
+        See `NNUCB`.
+    device : as in NNUCB
+        See `NNUCB`.
+    horizon : int, default=10000
+        See `SupNTKUCB`.
+    level_scale : float, default=1.0
+        See `SupNTKUCB`.
+
+    Examples
+    --------
+    >>> from sknbandit import SupNNUCB
+    >>> SupNNUCB(horizon=1000).select_proba([[1.0, 0.0], [0.0, 1.0]])
+    array([0.5, 0.5])
+    """
+
+    _power = 2.0
+
+    def __init__(
+        self,
+        depth: int = 1,
+        *,
+        beta: Any = "theory",
+        sigma: float = 0.2,
+        delta: float = 0.05,
+        epsilon: float = 0.0,
+        random_state: Seed = None,
+        budget: int | None = 2000,
+        width: int = 128,
+        bias: float = 1.0,
+        network: Any = None,
+        covariance: str = "exact",
+        solver: str = "adam",
+        learning_rate: float | None = None,
+        max_iter: int | None = None,
+        batch_size: int | None = None,
+        tol: float = 0.001,
+        device: Any = "cpu",
+        horizon: int = 10000,
+        level_scale: float = 1.0,
+    ) -> None:
+        set_parameters(self, locals())
+
+
+class SupCNNUCB(Sup, NetworkPolicy):
+    """`SupNNUCB` with the network of `CNNUCB`.
+
+    Parameters
+    ----------
+    depth : as in CNNUCB
+        See `CNNUCB`.
+    beta : float, "theory" or callable, default="theory"
+        See `SupNTKUCB`.
+    sigma : float, default=0.2
+        See `SupNTKUCB`.
+    delta, epsilon, random_state, budget, width, bias, network : as in CNNUCB
+        See `CNNUCB`.
+    covariance : {"exact", "diag"}, default="exact"
+        As in `NNUCB`.
+    solver, learning_rate, max_iter, batch_size, tol, device : as in CNNUCB
+        See `CNNUCB`.
+    image_shape, pool_size : as in CNNUCB
+        See `CNNUCB`.
+    horizon : int, default=10000
+        See `SupNTKUCB`.
+    level_scale : float, default=1.0
+        See `SupNTKUCB`.
+
+    Examples
+    --------
+    >>> from sknbandit import SupCNNUCB
+    >>> SupCNNUCB(horizon=1000).select_proba([[1, 1, 0, 0], [1, 0, 1, 0]])
+    array([0.5, 0.5])
+    """
+
+    _power = 2.0
+
+    def __init__(
+        self,
+        depth: int = 1,
+        *,
+        beta: Any = "theory",
+        sigma: float = 0.2,
+        delta: float = 0.05,
+        epsilon: float = 0.0,
+        random_state: Seed = None,
+        budget: int | None = 2000,
+        width: int = 128,
+        bias: float = 1.0,
+        network: Any = None,
+        covariance: str = "exact",
+        solver: str = "adam",
+        learning_rate: float | None = None,
+        max_iter: int | None = None,
+        batch_size: int | None = None,
+        tol: float = 0.001,
+        device: Any = "cpu",
+        image_shape: tuple[int, ...] | None = None,
+        pool_size: int | None = None,
+        horizon: int = 10000,
+        level_scale: float = 1.0,
+    ) -> None:
+        set_parameters(self, locals())

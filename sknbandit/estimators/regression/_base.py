@@ -1,0 +1,130 @@
+"""What the regressor and the classifier share: a Gaussian process for each output."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.gaussian_process.kernels import ConstantKernel, WhiteKernel
+from sklearn.utils.validation import check_is_fitted, validate_data
+from tqdm.auto import tqdm
+
+from ..._utils.memory import check_memory
+from ..._utils.parameters import check_integer, check_number
+from ..._utils.random import as_seed, substream
+from ..._utils.stored import Stored
+from ..._utils.typing import Array, Data, Seed
+from ...data import (
+    check_aligned,
+    check_column_order,
+    check_matrix,
+    check_weights,
+    is_dicts,
+    is_frame,
+    wrapped_input,
+)
+from ...kernels._prepared import check_kernel, prepare
+from . import _prior, _solvers
+from ._algebra import algebra_on
+from ._posterior import Posterior, Predictor
+from ._table import BLOCK, Table
+
+
+class BaseProcess(Stored, BaseEstimator):
+    kernel: Any
+    alpha: Any
+    budget: int
+    device: Any
+    random_state: Seed
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_posterior" in vars(self)
+
+    def _checked(self, X: Data, *, reset: bool) -> Array:
+        """A large array of floats is left as it is, single precision too."""
+        if not reset:
+            check_is_fitted(self)
+            X = wrapped_input(self, X) if is_dicts(X) else X
+        check_column_order(self, X, reset=reset)
+        numbers = check_matrix(X) if is_frame(X) or is_dicts(X) else None
+        floats = [np.float64, np.float32]
+        X = validate_data(
+            self, X, reset=reset, dtype=floats, skip_check_array=numbers is not None
+        )
+        return X if numbers is None else numbers
+
+    def _training(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
+        """Return the rows and their weights."""
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None.")
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
+        X = self._checked(X, reset=True)
+        return X, check_weights(sample_weight, len(X))
+
+    def _check_room(self, n_rows: int, width: int) -> None:
+        m = min(n_rows, check_integer(self.budget, "budget"))
+        n_values = m * m * (1 + (m < n_rows)) + (m + 2 * BLOCK) * width + BLOCK * m
+        check_memory(8 * n_values, m)
+        kernel = prepare(self.kernel or ConstantKernel(), width, arms=False)
+        algebra_on(self.device, kernel).check_room(16 * n_values)
+
+    def _fit(
+        self, X: Array, Y: Array, weights: Array, progress: bool
+    ) -> _solvers.Solution:
+        """Learn standardised outputs."""
+        is_auto = isinstance(self.alpha, str) and self.alpha == "auto"
+        noise = None if is_auto else check_number(self.alpha, "alpha")
+        given = None if self.kernel is None else clone(check_kernel(self.kernel))
+        rng, width = substream(as_seed(self.random_state), "rows"), X.shape[1]
+        table = Table(X, Y, weights, np.zeros(width))
+        table = table if weights.all() else table.take(np.flatnonzero(weights))
+        self._check_room(len(table), width)
+
+        with tqdm(desc="Fitting the kernel", unit="row", disable=not progress) as bar:
+            if given is None:
+                centre, scales = table.moments()
+                table = replace(table, centre=centre)
+            size = min(len(table), _prior.N_ROWS)
+            sample = table.take(rng.choice(len(table), size, False)).merged()
+            factor = 1.0
+            if is_classifier(self) and is_auto:  # a label's weight makes it no surer
+                factor = float(np.average(sample.weights, weights=sample.weights))
+                sample = replace(sample, weights=np.ones(len(sample)))
+            if given is None:
+                prior = _prior.with_scales(sample, scales, noise)
+            else:
+                prior = _prior.with_kernel(sample, given, noise)
+            bar.set_description("Solving")
+            algebra = algebra_on(self.device, prepare(prior.kernel, width, arms=False))
+            ratio = factor * prior.noise / prior.amplitude
+            if len(table) > self.budget:
+                solution = _solvers.inducing(
+                    table, algebra, ratio, self.budget, rng, bar.update
+                )
+            else:  # a row must be left out with its repeats
+                table = table.merged() if is_classifier(self) else table
+                solution = _solvers.exact(table, algebra, ratio)
+                bar.update(len(table))
+
+        (n, n_outputs), amplitude = table.Y.shape, prior.amplitude
+        logs = solution.log_determinant + n * math.log(2 * math.pi * amplitude)
+        evidence = -0.5 * (solution.misfit / amplitude + n_outputs * logs)
+        self.log_marginal_likelihood_value_ = float(evidence)
+        self.alpha_ = solution.noise(amplitude) if is_auto else prior.noise
+        self.kernel_ = prior.kernel
+        if given is None or is_auto:
+            self.kernel_ = ConstantKernel(amplitude, "fixed") * prior.kernel
+        if is_auto:
+            self.kernel_ += WhiteKernel(self.alpha_, "fixed")
+        self.centre_, self._posterior = table.centre, solution.posterior._asdict()
+        self._prior = {"kernel": prior.kernel, "amplitude": amplitude}
+        self._prior["white"] = self.alpha_ * is_auto
+        return solution
+
+    def _predictor(self, *, spread: bool) -> Predictor:
+        kernel = prepare(self._prior["kernel"], self.n_features_in_, arms=False)
+        algebra = algebra_on(self.device, kernel)
+        return Predictor(Posterior(**self._posterior), algebra, spread=spread)

@@ -1,0 +1,1 @@
+"""Gaussian process solvers, which know nothing of arms or estimators. Not public."""
