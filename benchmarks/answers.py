@@ -10,9 +10,9 @@ from scipy import stats
 from task_runs import in_parallel
 
 from sknbandit import ArmBandit, Experiment, Limits, LinUCB, Policy, make_log
-from sknbandit.evaluation._counts import lost_rounds
+from sknbandit.evaluation._diagnostics import lost_rounds
 from sknbandit.evaluation._intervals import Clusters
-from sknbandit.experiment._contrasts import Race, Rounds, lift_of, value_of
+from sknbandit.experiment.report._estimates import Race, Rounds, lift_of, value_of
 from sknbandit.rules import SoftUCB
 
 DAY, HOLDOUT = 86_400, 0.1

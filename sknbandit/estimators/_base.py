@@ -24,7 +24,7 @@ from ..data import (
     library_of,
 )
 from ..evaluation._episode import Episode
-from ..evaluation._fingerprint import Fingerprint, with_rows
+from ..evaluation._fingerprint import Fingerprint, update_fingerprint
 from ..evaluation._lookahead import LookAhead
 from ..models import Feedback, Model
 from ..rules._ucb import bonus_of
@@ -180,7 +180,7 @@ class BaseBandit(Sealed, Seeded):
             if "_model" not in vars(self) and self._policy()._needs_scaling():
                 check_scaled(feedback.X)
             self._model, self._fitted_with = learner.learn(feedback), settings
-            self._seen = with_rows(vars(self).get("_seen"), feedback)
+            self._seen = update_fingerprint(vars(self).get("_seen"), feedback)
             if surplus := sum(feedback.weights.tolist()) - len(feedback.y):
                 self._surplus += surplus
         return self._model

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._utils.samples import effective_size
 from .._utils.typing import Array
-from ._anytime import anytime_interval
-from ._intervals import Clusters, upper_bound
+from ._intervals import Clusters, anytime_interval, upper_bound
 from ._terms import Terms
 
 

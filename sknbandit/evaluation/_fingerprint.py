@@ -35,12 +35,12 @@ _DOUBLE, _HALF = np.dtype("<f8"), np.dtype("<u4")
 _pack = struct.Struct("<d").pack
 
 
-def with_rows(seen: Fingerprint | None, feedback: Feedback) -> Fingerprint:
+def update_fingerprint(seen: Fingerprint | None, feedback: Feedback) -> Fingerprint:
     """Return what has been seen, with these rows too."""
     seen = seen or _NOTHING
     if len(feedback.y) > _BATCH:
         for start in range(0, len(feedback.y), _BATCH):
-            seen = with_rows(seen, feedback.take(slice(start, start + _BATCH)))
+            seen = update_fingerprint(seen, feedback.take(slice(start, start + _BATCH)))
         return seen
     plain, stamped = codes(row_hashes(feedback.X), feedback)
     seen = seen.copy()

@@ -34,7 +34,7 @@ class LoggedRounds:
     episode: Episode
     log: Log
     columns: Array  # the logged actions; -1 for an arm that is not on offer
-    units: Clusters
+    clusters: Clusters
 
 
 def is_stack(X: Data, y: Data) -> bool:
@@ -94,7 +94,7 @@ def read_slots(
         entries = logged_entries(log.available or [])
         available = _arms_mask(policy, entries) if entries else None
     n_actions, slots = index.shape[1] if arms is None else len(arms), []
-    units = Clusters(log.keys, log.n_rounds)
+    clusters = Clusters(log.keys, log.n_rounds)
     for k, taken in enumerate(columns.reshape(len(index), -1).T):
         slot, played = log.slot(k), taken[:, None] == np.arange(n_actions)
         if available is not None and (played & ~available).any():
@@ -105,7 +105,7 @@ def read_slots(
             )
         rewards = np.where(played, slot.rewards[:, None], np.nan)
         episode = Episode(table, index, rewards, arms, available)
-        slots.append(LoggedRounds(episode, slot, taken, units))
+        slots.append(LoggedRounds(episode, slot, taken, clusters))
         available = ~played if available is None else available & ~played
     return log, slots
 

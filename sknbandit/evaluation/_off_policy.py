@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._utils.parameters import check_flag, check_number, check_option
 from .._utils.random import as_seed
@@ -14,8 +15,27 @@ from .._utils.warnings import warn
 from ..data import check_aligned, check_weights
 from ..data._transformers import parts_for, transform
 from ._estimates import OffPolicyEstimate, interval_of, snips_score, why_wide
-from ._scorer import WeightedScorer
 from ._terms import Terms, Weighed
+
+
+class WeightedScorer:
+    """A scorer that is given `sample_weight`, with metadata routing or without."""
+
+    _weight_request: bool | str | None = True
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say, as for sklearn's scorers, which routed weights to take."""
+        vars(self)["_weight_request"] = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=self._weight_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """Answer what sklearn asks of each scorer in a dict."""
+        return True
 
 
 @dataclass(frozen=True)
@@ -73,7 +93,7 @@ def _estimate(
     check_aligned(X=data[0], log=data[1])
     weighed = [Weighed(policy, *data, fresh=True) for policy in policies]
     method, first = scorer.method, weighed[0]
-    rewards, units = first.rewards, first.units
+    rewards, units = first.rewards, first.clusters
     anytime = check_flag(anytime, "anytime")
     first.check_counts()
     doubts = [why_wide(each.weights, rewards, units) for each in weighed]

@@ -20,9 +20,9 @@ from ..data._transformers import parts_for, transform
 from ._episode import Episode
 from ._estimates import snips_score
 from ._logged import read_logged
+from ._off_policy import WeightedScorer
 from ._play import play
 from ._rejection import check_replay, replayed_rows
-from ._scorer import WeightedScorer
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from .._utils.typing import Array, Data
 from .._utils.warnings import warn
 from ..data import as_table, number_labels
 from ..data._transformers import parts_for, transform
-from ._counts import lost_rounds
+from ._diagnostics import lost_rounds
 from ._folds import at_random, in_turn
 from ._intervals import upper_bound
 from ._leakage import check_fresh
@@ -65,7 +65,7 @@ class Weighed:
             )
         log, self.slots = read_slots(last, X, y, rounds)
         self.times = log.times
-        arms, self.units = self.slots[0].episode.arms, self.slots[0].units
+        arms, self.clusters = self.slots[0].episode.arms, self.slots[0].clusters
         self.arms = None if arms is None else arms.tolist()
         logged = np.transpose([s.log.required_propensities() for s in self.slots])
         self.rewards = np.transpose([slot.log.rewards for slot in self.slots])
@@ -104,7 +104,13 @@ class Weighed:
             # The policy has read no mask for the arms that it lacks.
             if slot.episode.available is not None and label in places:
                 available[:, k] = slot.episode.available[:, places[label]]
-        logged = arms, slot.log.required_propensities(), available, self.units, labels
+        logged = (
+            arms,
+            slot.log.required_propensities(),
+            available,
+            self.clusters,
+            labels,
+        )
         if lost := lost_rounds(*logged):
             lost += (
                 " Restore them, or correct the propensities. If users keep their arm, "
@@ -126,7 +132,7 @@ class Weighed:
         for slot, proba, w in zip(self.slots, self.proba, self.weights.T, strict=True):
             lacks = ~np.isin(np.arange(proba.shape[1]), slot.columns)
             share = 0.0 if self.arms is None else proba[:, lacks].sum() / len(proba)
-            total += max(share, 1 - upper_bound(w, self.units, w.max(), risk))
+            total += max(share, 1 - upper_bound(w, self.clusters, w.max(), risk))
         return total
 
     def predicted(
@@ -139,7 +145,9 @@ class Weighed:
             return []
         table = self.slots[0].episode.table if isinstance(model, Pipeline) else features
         folds = (
-            in_turn(self.units, self.times) if anytime else at_random(self.units, seed)
+            in_turn(self.clusters, self.times)
+            if anytime
+            else at_random(self.clusters, seed)
         )
         return [cross_fitted(model, table, slot, folds, seed) for slot in self.slots]
 

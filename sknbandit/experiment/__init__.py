@@ -2,6 +2,6 @@
 
 from ._choices import Decisions
 from ._experiment import Experiment
-from ._report import Report
+from .report import Report
 
 __all__ = ["Decisions", "Experiment", "Report"]

@@ -141,11 +141,3 @@ def _check_holdout(mask: Array | None, control: int, top_k: int | None) -> None:
             "With a holdout, the control must be available in every round; it is not "
             f"in round {mask[:, control].argmin()}."
         )
-
-
-def offers_of(packed: Array, n_arms: int) -> tuple[Array, Array]:
-    """Return each distinct mask over all arms, and which of them each round had."""
-    places: dict[bytes, int] = {}
-    which = np.array([places.setdefault(bytes(p), len(places)) for p in packed], int)
-    masks = [np.unpackbits(np.frombuffer(p, np.uint8), count=n_arms) for p in places]
-    return np.array(masks, dtype=bool).reshape(-1, n_arms), which

@@ -17,18 +17,17 @@ from ..data._available import read_available
 from ..data._transformers import parts_for, transform
 from ..limits import Limits
 from ._choices import Decisions, Request, choose
-from ._conflicts import until_done
 from ._contexts import Layout
 from ._last_step import last_step
 from ._learning import forget, learn
 from ._lessons import as_log
-from ._report import Report
-from ._reporting import report_of
 from ._rewards import read_rewards
 from ._settings import Settings
 from ._shelf import Shelf
 from ._texts import read_texts
 from ._times import in_words, read_moment
+from .report import Report, build_report
+from .store import retry_on_conflict
 
 
 class Experiment:
@@ -87,7 +86,7 @@ class Experiment:
         holdout: float = 0.0,
         trusted: Iterable[Any] = (),
     ) -> None:
-        from ._record import Record  # SQLAlchemy is slow to import
+        from .store._record import Record  # SQLAlchemy is slow to import
 
         if not isinstance(name, str):
             raise TypeError("Experiment takes its name first, and then the bandit.")
@@ -181,7 +180,7 @@ class Experiment:
                 raise ValueError("keys is empty: give at least one round.")
             n_rounds = len(keys) if n_rounds == 1 else n_rounds
         request = X, keys, available, n_rounds, top_k, limits, time
-        return until_done(lambda: self._decide(*request))
+        return retry_on_conflict(lambda: self._decide(*request))
 
     def _decide(
         self,
@@ -277,7 +276,7 @@ class Experiment:
             As from `make_log`, for `fit`, the estimates and sklearn's searches.
         """
         window, default = self._settings.window, self._settings.default_reward
-        rows = self._record.decided_by(
+        rows = self._record.decisions_until(
             read_moment(now) - window, default, contexts=True
         )
         _, _, layout, bandit = self._shelf.newest()
@@ -308,10 +307,10 @@ class Experiment:
         confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
         time, record, settings = read_moment(now), self._record, self._settings
         end, default = time - settings.window, settings.default_reward
-        rows = record.decided_by(end, default, contexts=False)
+        rows = record.decisions_until(end, default, contexts=False)
         arms = last_step(self._shelf.newest().bandit)._all_arms()
         counts = record.count_rewards(time)
-        return report_of(self.name, rows, counts, arms, settings, confidence, time)
+        return build_report(self.name, rows, counts, arms, settings, confidence, time)
 
     def add_arm(self, arm: Any, features: Data = None) -> Self:
         """Offer a new arm in every process; see `ArmBandit.add_arm`.

@@ -6,11 +6,11 @@ import numpy as np
 
 from .._utils.typing import Array
 from ..persistence._save import dumps
-from ._conflicts import Conflict, until_done
 from ._last_step import last_step
 from ._lessons import Lesson, lesson_size
 from ._settings import Settings
 from ._shelf import Shelf
+from .store import Conflict, retry_on_conflict
 
 
 def learn(shelf: Shelf, settings: Settings, now: int) -> int:
@@ -36,7 +36,7 @@ def learn(shelf: Shelf, settings: Settings, now: int) -> int:
             record.mark_learned(version, dumps(bandit), rows)
         return len(rows["id"])
 
-    return sum(iter(lambda: until_done(attempt), 0))
+    return sum(iter(lambda: retry_on_conflict(attempt), 0))
 
 
 def _whereabouts(ids: Array, rewards: Array) -> str:
@@ -64,7 +64,7 @@ def forget(shelf: Shelf, keys: list[str]) -> int:
         assert layout is not None
         changes = _arms_of(bandit)
         while True:
-            while len((rows := record.lesson_after(done, version))["id"]):
+            while len((rows := record.next_training_batch(done, version))["id"]):
                 done = int(rows["learned"][0])
                 if (i := np.array([key not in gone for key in rows["key"]])).any():
                     kept = {name: column[i] for name, column in rows.items()}
@@ -78,7 +78,7 @@ def forget(shelf: Shelf, keys: list[str]) -> int:
                     raise
                 version = latest.version
 
-    return until_done(attempt)
+    return retry_on_conflict(attempt)
 
 
 def _arms_of(bandit: object) -> tuple[int, list[int]]:

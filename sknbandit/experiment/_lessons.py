@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,9 @@ from ..data import NoContext, label_array
 from ..data._transformers import parts_for, transform
 from ..estimators._pending import PendingChoices
 from ..evaluation import make_log
-from ._choices import offers_of
 from ._contexts import Layout
 from ._last_step import last_step
-
-if TYPE_CHECKING:
-    from ._record import Rows
+from .store import Rows, cluster_keys, unpack_masks
 
 # One lesson has at most so many rounds, and about so many values of their contexts.
 _ROUNDS, _VALUES = 20_000, 2_000_000
@@ -33,7 +30,7 @@ def lesson_size(layout: Layout) -> int:
 def as_log(bandit: Any, layout: Layout, rows: Rows) -> tuple[Data, Array]:
     labels, k = last_step(bandit)._all_arms().labels, layout.top_k
     first = {name: column[:: k or 1] for name, column in rows.items()}
-    masks, which = offers_of(first["available"], len(labels))
+    masks, which = unpack_masks(first["available"], len(labels))
     available = None
     if not masks.all():
         flags = [dict(zip(labels, mask, strict=True)) for mask in masks.tolist()]
@@ -44,19 +41,11 @@ def as_log(bandit: Any, layout: Layout, rows: Rows) -> tuple[Data, Array]:
         actions,
         rewards,
         propensities,
-        keys=units_of(first),
+        keys=cluster_keys(first),
         times=first["time"].astype("M8[us]"),
         available=available,
     )
     return layout.table(first["context"]), log
-
-
-def units_of(rows: Rows) -> list[str] | None:
-    """Return the keys, if there are any. A round without one is a unit of its own."""
-    if not any(key is not None for key in rows["key"]):
-        return None
-    pairs = zip(rows["key"], rows["id"].tolist(), strict=True)
-    return [f"round {id_}" if key is None else key for key, id_ in pairs]
 
 
 class Lesson:

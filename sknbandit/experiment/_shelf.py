@@ -16,13 +16,13 @@ from ..estimators._snapshot import differ, snapshot
 from ..persistence._load import loads, types_in
 from ..persistence._parts import parts_of
 from ..persistence._save import dumps
-from ._conflicts import Conflict, until_done
 from ._contexts import Layout
 from ._last_step import last_step
 from ._settings import Settings
+from .store import Conflict, retry_on_conflict
 
 if TYPE_CHECKING:
-    from ._record import Record
+    from .store._record import Record
 
 
 class State(NamedTuple):
@@ -94,7 +94,7 @@ class Shelf:
             archives = {role: dumps(state.bandit) for role, state in states.items()}
             self.record.replace_models(states["start"].version, archives)
 
-        until_done(attempt)
+        retry_on_conflict(attempt)
 
 
 def _n_fitted(bandit: Any) -> int:

@@ -17,7 +17,7 @@ sys.path.insert(0, str(HERE.parent))
 
 from stored_experiments import carry_on, fill  # noqa: E402
 
-from sknbandit.experiment._schema import VERSION  # noqa: E402
+from sknbandit.experiment.store._schema import VERSION  # noqa: E402
 
 if __name__ == "__main__":
     (folder := HERE / f"schema{VERSION}").mkdir()

@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.typing import Array
-from ..data import label_array
-from ..data._arms import Arms
-from ..data._log import structured
-from ..evaluation._estimates import are_clicks
-from ._advice import advice_on
-from ._contrasts import Finding, Race, Rounds, lift_of, value_of
+from ..._utils.typing import Array
+from ...data import label_array
+from ...data._arms import Arms
+from ...data._log import structured
+from ...evaluation._estimates import are_clicks
+from .._settings import Settings
+from .._times import in_words
+from ._estimates import Finding, Race, Rounds, lift_of, value_of
 from ._problems import problems_of
 from ._report import Report
-from ._settings import Settings
-from ._times import in_words
-from ._wording import History, Story, cells, lift_in_words, period
+from ._text import History, Story, cells, lift_in_words, period
+from ._winner import advice_on
 
 # The plots have at most so many points in time.
 _N_POINTS = 30
 
 
-def report_of(
+def build_report(
     name: str,
     rows: dict[str, Array],
     n_rewards: tuple[int, int],

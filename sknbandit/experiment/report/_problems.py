@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.typing import Array
-from ..data._arms import Arms
-from ..evaluation._counts import lost_rounds
-from ._contrasts import Finding, Rounds
-from ._settings import Settings
-from ._times import DAY, in_words
+from ..._utils.typing import Array
+from ...data._arms import Arms
+from ...evaluation._diagnostics import lost_rounds
+from .._settings import Settings
+from .._times import DAY, in_words
+from ._estimates import Finding, Rounds
 
 # A silence is reported if chance gives it less often than this.
 _CHANCE = 1e-5

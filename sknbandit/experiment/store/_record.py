@@ -16,13 +16,12 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from .._utils.linalg import batches
-from .._utils.typing import Array
-from ._conflicts import Conflict
+from ..._utils.linalg import batches
+from ..._utils.typing import Array
+from . import Conflict, Rows
 from ._database import Database
 from ._schema import decisions, experiments, meta, models, prepare, rewards
 
-Rows = dict[str, Array]  # by column
 # So many values go into one statement, and so many ids are set aside at most.
 _PARAMETERS, _SPARE_IDS = 10_000, 4096
 
@@ -172,7 +171,7 @@ class Record:
         reward = sa.func.coalesce(_d.reward, _TOTAL, default).label("reward")
         return sa.select(*columns, reward).where(_d.experiment == self.id)
 
-    def decided_by(self, time: int, default: float, *, contexts: bool) -> Rows:
+    def decisions_until(self, time: int, default: float, *, contexts: bool) -> Rows:
         query = self._select(default, contexts=contexts).where(_d.time <= time)
         rows = self._read(query)
         order = np.lexsort([rows["id"], rows["time"]])
@@ -184,7 +183,7 @@ class Record:
         query = query.where(_d.learned == 0, _d.time <= time)
         return self._read(query.order_by(_d.time, _d.id).limit(limit))
 
-    def lesson_after(self, done: int, version: int) -> Rows:
+    def next_training_batch(self, done: int, version: int) -> Rows:
         """Return those that the first version after `done` learned, up to `version`."""
         later = sa.select(sa.func.min(_d.learned)).where(
             _d.experiment == self.id, _d.learned.between(done + 1, version)

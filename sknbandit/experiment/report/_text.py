@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.typing import Array
-from ..evaluation import OffPolicyEstimate
-from ._times import DAY
+from ..._utils.typing import Array
+from ...evaluation import OffPolicyEstimate
+from .._times import DAY
 
 HEADER = "Arm", "Rounds", "Share", "Reward", "Range", "Chance of best"
 

@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.typing import Array
-from ..evaluation._anytime import anytime_interval
-from ..evaluation._estimates import OffPolicyEstimate, are_clicks, reward_range
-from ..evaluation._intervals import Clusters, upper_bound
-from ..rules._thompson import highest_draw
-from ._choices import offers_of
-from ._lessons import units_of
+from ..._utils.typing import Array
+from ...evaluation._estimates import OffPolicyEstimate, are_clicks, reward_range
+from ...evaluation._intervals import Clusters, anytime_interval, upper_bound
+from ...rules._thompson import highest_draw
+from ..store import cluster_keys, unpack_masks
 
 
 @dataclass(frozen=True)
@@ -33,8 +31,8 @@ class Rounds:
     @classmethod
     def of(cls, rows: dict[str, Array], n_arms: int) -> Rounds:
         rows = {name: column[rows["slot"] == 0] for name, column in rows.items()}
-        masks, which = offers_of(rows["available"], n_arms)
-        keys = units_of(rows)
+        masks, which = unpack_masks(rows["available"], n_arms)
+        keys = cluster_keys(rows)
         return cls(
             rows["time"],
             rows["arm"],

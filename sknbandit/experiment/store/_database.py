@@ -11,8 +11,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from .._utils.forks import after_fork, before_fork
-from .._utils.optional import require
+from ..._utils.forks import after_fork, before_fork
+from ..._utils.optional import require
 
 # A lock, or a server that does not answer, is waited for so many seconds.
 _PATIENCE = 30

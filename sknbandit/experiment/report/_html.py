@@ -10,8 +10,8 @@ from html import escape
 
 import numpy as np
 
-from .._utils.typing import Array
-from ._wording import HEADER, History, Story, moment, number
+from ..._utils.typing import Array
+from ._text import HEADER, History, Story, moment, number
 
 # Okabe and Ito's, which the colour-blind can tell apart. The last is for other arms.
 _COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #d55e00 #f0e442 #999999".split()  # noqa: SIM905

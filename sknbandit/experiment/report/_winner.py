@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..evaluation._anytime import boundary
-from ._contrasts import Race, Rounds
-from ._times import in_words
+from ...evaluation._intervals import boundary
+from .._times import in_words
+from ._estimates import Race, Rounds
 
 
 def advice_on(race: Race, rounds: Rounds, labels: list[Any]) -> str:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._utils.typing import Array
-from ..evaluation import OffPolicyEstimate
-from ._page import fragment, page
-from ._wording import Story, as_text
+from ..._utils.typing import Array
+from ...evaluation import OffPolicyEstimate
+from ._html import fragment, page
+from ._text import Story, as_text
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
