@@ -10,7 +10,7 @@ from scipy import stats
 from task_runs import in_parallel
 
 from sknbandit import ArmBandit, Experiment, Limits, LinUCB, Policy, make_log
-from sknbandit.evaluation._diagnostics import lost_rounds
+from sknbandit.evaluation._diagnostics import sample_ratio_mismatch
 from sknbandit.evaluation._intervals import Clusters
 from sknbandit.experiment.report._estimates import Race, Rounds, lift_of, value_of
 from sknbandit.rules import SoftUCB
@@ -161,7 +161,7 @@ def accusations(kind, seed):
     rounds, arm = played(bandit, world, 30, 2000, rng, masks=masks), seed % 3
     is_lost = (rounds.arm == arm) & (rounds.reward == 0) & (rng.random(60_000) < 0.1)
     clean, spoiled = (
-        lost_rounds(r.arm, r.propensity, r.available, r.units, [0, 1, 2])
+        sample_ratio_mismatch(r.arm, r.propensity, r.available, r.units, [0, 1, 2])
         for r in (rounds, rounds.where(~is_lost))
     )
     return clean is not None, f"arm {arm} are missing" in str(spoiled)

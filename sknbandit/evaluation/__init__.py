@@ -1,4 +1,4 @@
-"""Playing rounds, scoring policies, and reading logs."""
+"""Evaluation of policies: off-policy from a log, or online by playing episodes."""
 
 from ..data._log import make_log
 from ._estimates import OffPolicyEstimate

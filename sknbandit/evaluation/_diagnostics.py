@@ -1,9 +1,4 @@
-"""Telling whether rounds of one arm are missing from a log.
-
-Each arm's rounds, weighted by one over their propensities, should add up to the rounds
-in which it was available. Less than that proves nothing, since the arm may at times
-have had no chance. But lost rounds leave too large a share to the *other* arms.
-"""
+"""Checks that a log can support an estimate: for missing rounds, and for overlap."""
 
 from __future__ import annotations
 
@@ -12,20 +7,26 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array
+from .._utils.warnings import warn
+from ..data import number_labels
 from ._intervals import Clusters, upper_bound
+from ._logged import LoggedRounds
 
 
-def lost_rounds(
+def sample_ratio_mismatch(
     arms: Array,
     propensities: Array,
     available: Array,
-    units: Clusters,
+    clusters: Clusters,
     labels: list[Any],
     risk: float = 0.006,
 ) -> str | None:
-    """Return a sentence that names the arm whose rounds are missing, if any.
+    """Return a sentence that names an arm whose rounds are missing, if there is one.
 
-    A clean log is accused with the chance `risk` at most.
+    Each arm's rounds, weighted by one over their propensities, should add up to the
+    rounds in which it was available. Less than that proves nothing, since the arm may
+    at times have had no chance. But lost rounds leave too large a share to the *other*
+    arms, and that is tested. A complete log is flagged with the chance `risk` at most.
     """
     weights, n_arms = 1 / propensities, len(labels)
     expected = available.sum(axis=0)
@@ -43,8 +44,8 @@ def lost_rounds(
         contrast = terms / due.mean()
         contrast -= (weights * (arms == k) - available[:, k]) / available[:, k].mean()
         if (
-            contrast.mean() > 2.5 * units.standard_error(contrast)
-            and upper_bound(-terms, units, due.max(), risk / n_arms) < 0
+            contrast.mean() > 2.5 * clusters.standard_error(contrast)
+            and upper_bound(-terms, clusters, due.max(), risk / n_arms) < 0
         ):
             return (
                 f"Rounds of the arm {labels[k]!r} are missing: it has "
@@ -52,4 +53,55 @@ def lost_rounds(
                 "beside the other arms (a sample-ratio mismatch). If those were its "
                 "rounds without a reward, the arm looks better than it is."
             )
+    return None
+
+
+def check_sample_ratio(slot: LoggedRounds) -> None:
+    """Raise if a log lacks rounds of an arm, or warn if that may be chance."""
+    log, episode = slot.log, slot.episode
+    if episode.arms is None:
+        return
+    labels = list(dict.fromkeys(log.actions))
+    numbers, places = number_labels(labels), number_labels(episode.arms.tolist())
+    arms = np.array([numbers[action] for action in log.actions])
+    available = np.ones((len(arms), len(labels)), dtype=bool)
+    for k, label in enumerate(labels):
+        # The policy has read no mask for the arms that it lacks.
+        if episode.available is not None and label in places:
+            available[:, k] = episode.available[:, places[label]]
+    logged = arms, log.required_propensities(), available, slot.clusters, labels
+    if message := sample_ratio_mismatch(*logged):
+        message += (
+            " Restore them, or correct the propensities. If users keep their arm, "
+            "give make_log their `keys`."
+        )
+        if sample_ratio_mismatch(*logged, risk=1e-6):
+            raise ValueError(message)
+        warn(f"{message} Chance alone does this to about one log in 300.")
+
+
+def poor_overlap(weights: Array, rewards: Array, clusters: Clusters) -> str | None:
+    """Return why importance weights give only a vague estimate, if they do.
+
+    They should average 1. Raise if they are too large for the propensities to be true.
+    """
+    last = weights[:, -1]
+    size, mean = clusters.effective_size(last), last.mean()
+    if size < 30:
+        return f"its effective sample size is only {size:.3g}"
+    if abs(mean - 1) > max(0.1, 4 * clusters.standard_error(last)):
+        found = f"the importance weights average {mean:.3g}, not 1"
+        if mean > 1:
+            raise ValueError(
+                f"The log's propensities are too low for its actions: {found}. Give "
+                "those that select returned, and keep the rounds of every action. If "
+                "users keep their arm, give make_log their `keys`."
+            )
+        return (
+            f"{found}, so the policy takes actions that the log never tried (leave out "
+            "the rounds before an arm was added), or the propensities are too high"
+        )
+    gaps = weights * np.abs(rewards - np.median(rewards))
+    if (unusual := clusters.effective_size(gaps.sum(axis=1))) < 5:
+        return f"it rests on about {unusual:.0f} rewards that differ from the rest"
     return None

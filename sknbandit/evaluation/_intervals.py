@@ -1,4 +1,9 @@
-"""How sure a mean over a log is, allowing for large terms not yet seen."""
+"""Confidence intervals for the mean of a log's importance-weighted terms.
+
+Such terms are skewed, and the largest may not have occurred yet, so a normal interval
+would be too narrow. `upper_bound` is for a log of fixed length, and `anytime_interval`
+for one that is monitored as it grows. Both treat a key's rounds as one cluster.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +18,10 @@ from ..data._rounds import number_rounds
 
 
 class Clusters:
-    """The independent units of a log: all the rounds of a key, or else each round."""
+    """The independent groups of a log's rounds: those of a key, or else each round.
+
+    `numbers` has each round's cluster, and `sizes` each cluster's number of rounds.
+    """
 
     def __init__(self, keys: Array | None, n_rounds: int) -> None:
         self.numbers = np.arange(n_rounds)
@@ -22,7 +30,7 @@ class Clusters:
         self.sizes = np.bincount(self.numbers)
 
     def where(self, i: Array) -> Clusters:
-        """Return those of some of the rounds."""
+        """Return the clusters of the rounds that the mask `i` selects."""
         numbers, some = self.numbers[i], Clusters(None, 0)
         sizes = np.bincount(numbers)
         some.numbers, some.sizes = np.cumsum(sizes > 0)[numbers] - 1, sizes[sizes > 0]
@@ -35,24 +43,26 @@ class Clusters:
         return effective_size(self.sums(weights))
 
     def standard_error(self, values: Array) -> float:
-        """Return that of the mean over the rounds, or infinity if it is unknown."""
-        if (n_units := len(self.sizes)) < 2 or not np.isfinite(values).all():
+        """Return the cluster-robust standard error of the mean; infinity if unknown."""
+        if (n_clusters := len(self.sizes)) < 2 or not np.isfinite(values).all():
             return math.inf
         residuals = self.sums(values - values.mean())
-        return float(residuals.std(ddof=1) * math.sqrt(n_units) / len(values))
+        return float(residuals.std(ddof=1) * math.sqrt(n_clusters) / len(values))
 
 
-def upper_bound(terms: Array, units: Clusters, most: float, risk: float) -> float:
-    """Return Gaffke's (2005) bound, which for clicks is Clopper and Pearson's.
+def upper_bound(terms: Array, clusters: Clusters, most: float, risk: float) -> float:
+    """Return Gaffke's (2005) upper bound on a mean; for clicks, Clopper-Pearson's.
 
-    The units are joined by one more, whose terms are the `most` that any could have
-    been, and as many as the unit of a typical round has. The bound is a quantile of the
-    mean term under uniformly random weights of the units (the Bayesian bootstrap). That
-    is found by a saddlepoint approximation, whose leading term is the ratio of
-    empirical likelihood.
+    It fails with the chance `risk`. One more cluster is added, as large as that of a
+    typical round, whose terms are the `most` that any could have been. The bound is a
+    quantile of the mean term under uniformly random weights of the clusters (the
+    Bayesian bootstrap). That is found by a saddlepoint approximation, whose leading
+    term is the ratio of empirical likelihood.
     """
-    means = np.append(units.sums(terms) / units.sizes, most)
-    sizes = np.append(units.sizes, np.average(units.sizes, weights=units.sizes))
+    means = np.append(clusters.sums(terms) / clusters.sizes, most)
+    typical = np.average(clusters.sizes, weights=clusters.sizes)
+    sizes = np.append(clusters.sizes, typical)
+    # Equal clusters are counted, not repeated. A complex number holds the pair.
     pairs, counts = np.unique(means + 1j * sizes, return_counts=True)
     values, sizes = pairs.real, pairs.imag
     centre = float(np.average(values, weights=counts * sizes))
@@ -89,45 +99,74 @@ def _deviate(gaps: Array, counts: Array) -> float:
     return signed_root + math.log(wald / signed_root) / signed_root
 
 
-# The boundary is within 1.8 times a single test's from about so many rounds, up to 800
-# times as many. It must be chosen before the data are seen.
-_ROUNDS = 1000
+# The anytime boundary is within 1.8 times a single test's from about so many rounds, up
+# to 800 times as many. It must be chosen before the data are seen.
+_TUNED_ROUNDS = 1000
 
 
-def boundary(n_rounds: float, confidence: float) -> float:
-    """Return the standard errors that a mean ever strays by, but for a small chance.
+def anytime_boundary(n_rounds: float, confidence: float) -> float:
+    """Return the half-width of a confidence sequence, in standard errors.
 
     It is Robbins's normal mixture, as in Waudby-Smith et al. (arXiv:2103.06476).
     """
-    age = n_rounds / _ROUNDS
+    age = n_rounds / _TUNED_ROUNDS
     return math.sqrt((1 + 1 / age) * (math.log1p(age) - 2 * math.log(1 - confidence)))
 
 
 def anytime_interval(
-    terms: Array, slopes: Array, residuals: Array, units: Clusters, confidence: float
+    terms: Array, slopes: Array, residuals: Array, clusters: Clusters, confidence: float
 ) -> tuple[float, float]:
-    """Return that of the mean of some terms, each a slope times a residual and more.
+    """Return an interval for the mean term that holds at all times at once.
 
-    A few large terms skew the mean, and where they have not come yet, the terms do not
-    show it. But all rounds show the skew of the slopes, and that of the residuals.
+    Each term is a slope (its importance weight) times a residual, plus a part without
+    noise. A few large terms skew the mean, and before they have come the terms do not
+    show it. So the skew is also estimated from the slopes and the residuals apart.
     """
-    z, centre = boundary(len(terms), confidence), float(terms.mean())
-    gaps, noise = units.sums(terms - centre), units.sums(residuals - residuals.mean())
-    slopes = units.sums(slopes) / units.sizes
+    z, centre = anytime_boundary(len(terms), confidence), float(terms.mean())
+    gaps, noise = (
+        clusters.sums(terms - centre),
+        clusters.sums(residuals - residuals.mean()),
+    )
+    slopes = clusters.sums(slopes) / clusters.sizes
     if not (slopes.any() or gaps.any()):
         return centre, centre
     if len(gaps) < 2 or np.ptp(residuals) == 0:
         return -math.inf, math.inf
-    # As Student's t does, this allows for a variance that rests on few units.
-    variance = gaps @ gaps + z * z / 2 * _lean(slopes**2, 1) * np.mean(noise**2)
-    skews = _lean(gaps, 2), _lean(slopes, 2) * _lean(noise, 2)
+    # As Student's t does, this allows for a variance that rests on few clusters.
+    variance = gaps @ gaps + z * z / 2 * _moment_ratio(slopes**2, 1) * np.mean(noise**2)
+    skews = _moment_ratio(gaps, 2), _moment_ratio(slopes, 2) * _moment_ratio(noise, 2)
     down, up = (z * z * skew / 3 for skew in sorted(skews))
     low = down - math.sqrt(down**2 + z * z * variance)
     high = up + math.sqrt(up**2 + z * z * variance)
     return centre + low / len(terms), centre + high / len(terms)
 
 
-def _lean(values: Array, power: int) -> float:
-    """Return the mean of some values, weighted by a power of them."""
+def _moment_ratio(values: Array, power: int) -> float:
+    """Return ``sum(values ** (power + 1)) / sum(values ** power)``."""
     weights = values**power
     return float(weights @ values / (weights.sum() or 1.0))
+
+
+def are_clicks(rewards: Array) -> bool:
+    return bool(len(rewards) and np.isin(rewards, (0, 1)).all())
+
+
+def reward_range(rewards: Array) -> tuple[float, float]:
+    """Return the assumed bounds of a reward: 0 and 1 for clicks, else those observed.
+
+    With a long tail they are widened, since larger rewards are still to come.
+    """
+    if are_clicks(rewards):
+        return 0.0, 1.0
+    ends, middle = np.array([rewards.min(), rewards.max()]), np.median(rewards)
+    if _has_long_tail(gaps := np.abs(rewards - middle)):
+        ends += 2 * (ends - middle) * (np.abs(ends - middle) > gaps.max() / 4)
+    return ends[0], ends[1]
+
+
+def _has_long_tail(gaps: Array) -> bool:
+    """Tell whether a few of these absolute deviations make up most of the variance."""
+    if len(np.unique(gaps)) <= 2:
+        return False
+    count = effective_size((gaps / gaps.max()) ** 2)
+    return count < min(30, 0.2 * effective_size(gaps))  # a normal tail has half

@@ -1,4 +1,4 @@
-"""The value of a frozen policy, from another policy's log."""
+"""Off-policy evaluation: the value of a fixed policy, from another policy's log."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from .._utils.typing import Data, Seed
 from .._utils.warnings import warn
 from ..data import check_aligned, check_weights
 from ..data._transformers import parts_for, transform
-from ._estimates import OffPolicyEstimate, interval_of, snips_score, why_wide
-from ._terms import Terms, Weighed
+from ._diagnostics import check_sample_ratio, poor_overlap
+from ._estimates import OffPolicyEstimate, Terms, WeightedLog, snips_score
 
 
 class WeightedScorer:
@@ -34,19 +34,19 @@ class WeightedScorer:
         return request
 
     def _accept_sample_weight(self) -> bool:
-        """Answer what sklearn asks of each scorer in a dict."""
+        """Tell sklearn's multi-metric scoring that this takes `sample_weight`."""
         return True
 
 
 @dataclass(frozen=True)
 class OffPolicyScorer(WeightedScorer):
-    """See `off_policy_scorer`."""
+    """An sklearn scorer that gives an off-policy value; see `off_policy_scorer`."""
 
     method: str
     reward_model: Any = None
     clip: float | None = None
     random_state: int = 0
-    #: Whether to refuse a log that was learned, which an estimator's `score` does not.
+    #: Whether to refuse the policy's training data. An estimator's `score` takes them.
     fresh: bool = False
 
     def __post_init__(self) -> None:
@@ -63,20 +63,16 @@ class OffPolicyScorer(WeightedScorer):
             bandit, episode = last._labelled_episode(transform(steps, X), y)
             terms = (bandit.select_proba(episode.table) * episode.rewards).sum(axis=1)
         else:
-            weighed = Weighed(estimator, X, y, fresh=self.fresh)
+            log = WeightedLog(estimator, X, y, fresh=self.fresh)
             if self.method == "snips":
-                counts = check_weights(sample_weight, len(weighed.weights))
-                slots = zip(
-                    weighed.clipped(self.clip).T, weighed.rewards.T, strict=True
-                )
+                counts = check_weights(sample_weight, len(log.weights))
+                slots = zip(log.clipped(self.clip).T, log.rewards.T, strict=True)
                 return sum(snips_score(counts * w, rewards) for w, rewards in slots)
-            predicted = weighed.predicted(
-                self.method, self.reward_model, self.random_state, weighed.table
-            )
-            terms = weighed.terms(self.method, self.clip, predicted).at(weighed.rewards)
-        return float(
-            np.average(terms, weights=check_weights(sample_weight, len(terms)))
-        )
+            modelling = self.method, self.reward_model, self.random_state, log.table
+            predicted = log.predicted(*modelling)
+            terms = log.terms(self.method, self.clip, predicted).at(log.rewards)
+        weights = check_weights(sample_weight, len(terms))
+        return float(np.average(terms, weights=weights))
 
 
 def _estimate(
@@ -91,42 +87,41 @@ def _estimate(
     """Estimate the first policy's value, or its lift over the second or the log's."""
     confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
     check_aligned(X=data[0], log=data[1])
-    weighed = [Weighed(policy, *data, fresh=True) for policy in policies]
-    method, first = scorer.method, weighed[0]
-    rewards, units = first.rewards, first.clusters
+    logs = [WeightedLog(policy, *data, fresh=True) for policy in policies]
+    method, first = scorer.method, logs[0]
+    rewards, clusters = first.rewards, first.clusters
     anytime = check_flag(anytime, "anytime")
-    first.check_counts()
-    doubts = [why_wide(each.weights, rewards, units) for each in weighed]
-    if doubt := next(filter(None, doubts), None):
+    check_sample_ratio(first.slots[0])
+    reasons = [poor_overlap(each.weights, rewards, clusters) for each in logs]
+    if reason := next(filter(None, reasons), None):
         warn(
-            f"The log cannot support a sharp estimate, so go by the interval: {doubt}. "
-            "Use a longer log, or one with more exploration (epsilon)."
+            f"The log cannot support a sharp estimate, so go by the interval: {reason}."
+            " Use a longer log, or one with more exploration (epsilon)."
         )
     modelling = method, scorer.reward_model, scorer.random_state, first.table, anytime
     predicted = [first.predicted(*modelling)]
-    for each in weighed[1:]:  # with the same reward model, its errors cancel
+    for each in logs[1:]:  # with the same reward model, its errors cancel
         is_alike = each.arms == first.arms
         predicted.append(predicted[0] if is_alike else each.predicted(*modelling))
 
     def terms(method: str, clip: float | None) -> Terms:
-        pairs = zip(weighed, predicted, strict=True)
+        pairs = zip(logs, predicted, strict=True)
         parts = [each.terms(method, clip, model) for each, model in pairs]
-        parts.append(Terms(0 * rewards, np.ones_like(rewards), rewards))  # the log's
+        parts.append(Terms(0 * rewards, np.ones_like(rewards), rewards))  # as logged
         return parts[0] - parts[1] if is_lift else parts[0]
 
     unbiased = terms("dr" if method == "dm" else method, None)
     is_biased = method == "dm" or scorer.clip is not None
     found = (terms(method, scorer.clip) if is_biased else unbiased).at(rewards)
-    unseen = sum(each.unseen(confidence) for each in weighed)
+    unsupported = sum(each.unsupported_share(confidence) for each in logs)
+    sizes = [clusters.effective_size(each.weights[:, -1]) for each in logs]
     return OffPolicyEstimate(
         value=float(found.mean()),
-        interval=interval_of(
-            unbiased, units, unseen, confidence, is_lift=is_lift, anytime=anytime
+        interval=unbiased.interval(
+            clusters, unsupported, confidence, is_lift=is_lift, anytime=anytime
         ),
-        standard_error=units.standard_error(found),
-        effective_sample_size=min(
-            units.effective_size(each.weights[:, -1]) for each in weighed
-        ),
+        standard_error=clusters.standard_error(found),
+        effective_sample_size=min(sizes),
         method=method,
     )
 
@@ -148,7 +143,7 @@ def off_policy_value(
 
     It is an error if the policy is found to have learned from this log, or if rounds of
     an arm are found to be missing from it. If the log has keys, each key's rounds count
-    as one unit. Where the log says little, the interval is wide, and a warning says
+    as one cluster. Where the log says little, the interval is wide, and a warning says
     why.
 
     Parameters

@@ -9,8 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._utils.typing import Array
-from ...evaluation._estimates import OffPolicyEstimate, are_clicks, reward_range
-from ...evaluation._intervals import Clusters, anytime_interval, upper_bound
+from ...evaluation import OffPolicyEstimate
+from ...evaluation._intervals import (
+    Clusters,
+    anytime_interval,
+    are_clicks,
+    reward_range,
+    upper_bound,
+)
 from ...rules._thompson import highest_draw
 from ..store import cluster_keys, unpack_masks
 

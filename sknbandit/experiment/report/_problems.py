@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._utils.typing import Array
 from ...data._arms import Arms
-from ...evaluation._diagnostics import lost_rounds
+from ...evaluation._diagnostics import sample_ratio_mismatch
 from .._settings import Settings
 from .._times import DAY, in_words
 from ._estimates import Finding, Rounds
@@ -36,7 +36,7 @@ def problems_of(
         return [], False
     labels, offered, window = arms.labels, arms.offered, settings.window
     logged = rounds.arm, rounds.propensity, rounds.available, rounds.units
-    grave = [lost] if (lost := lost_rounds(*logged, labels)) else []
+    grave = [lost] if (lost := sample_ratio_mismatch(*logged, labels)) else []
     grave += _stopped_rewards(rounds, labels, offered, settings)
     others = [
         *_late_rewards(*n_rewards, settings),

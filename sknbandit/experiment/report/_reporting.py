@@ -11,7 +11,7 @@ from ..._utils.typing import Array
 from ...data import label_array
 from ...data._arms import Arms
 from ...data._log import structured
-from ...evaluation._estimates import are_clicks
+from ...evaluation._intervals import are_clicks
 from .._settings import Settings
 from .._times import in_words
 from ._estimates import Finding, Race, Rounds, lift_of, value_of

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...evaluation._intervals import boundary
+from ...evaluation._intervals import anytime_boundary
 from .._times import in_words
 from ._estimates import Race, Rounds
 
@@ -43,7 +43,7 @@ def advice_on(race: Race, rounds: Rounds, labels: list[Any]) -> str:
         more = n * np.geomspace(0.02, 1000, 120)
         noise = np.var(rounds.reward - rounds.expected) * np.sum(1 / shares)
         errors = np.sqrt((n * lead.standard_error) ** 2 + more * noise) / (n + more)
-        margins = errors * [boundary(n + m, race.confidence) for m in more]
+        margins = errors * [anytime_boundary(n + m, race.confidence) for m in more]
         return float(f"{more[np.append(margins[:-1], 0) < lead.value][0]:.2g}")
 
     now, evenly = rounds_needed(shares), rounds_needed(np.full(2, 0.8 * even))
