@@ -23,7 +23,7 @@ from sknbandit import (
 )
 from sknbandit.environments import RKHSEnv
 from sknbandit.environments._synthetic import on_sphere
-from sknbandit.estimators import _pending as _decisions
+from sknbandit.estimators import _sup_policies as _decisions
 
 GD = {"depth": 1, "width": 32, "solver": "gd", "max_iter": 3, "covariance": "exact"}
 

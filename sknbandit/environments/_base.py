@@ -5,7 +5,20 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+
+from .._utils.parameters import check_flag, check_integer
+from .._utils.random import as_seed
 from .._utils.typing import Array, Data, Seed
+from ..data import (
+    as_table,
+    check_aligned,
+    check_labels,
+    check_length,
+    label_array,
+    take_rows,
+)
 
 
 @dataclass(frozen=True)
@@ -47,3 +60,67 @@ class Environment(Protocol):
 
     def sample(self, n_rounds: int, *, random_state: Seed = None) -> Rounds:
         """Draw rounds; the same ones for the same integer."""
+
+
+class ClassificationEnv:
+    """Each row is a context, each class an arm, and the right one earns 1.
+
+    Regret is then the number of mistakes (Kassraie and Krause 2022, Appendix A.1).
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+        Contexts.
+    y : array-like of shape (n_samples,)
+        Their classes.
+    shuffle : bool, default=True
+        Whether to play the rows in random order. Either way, none comes again
+        before all have been played.
+
+    Examples
+    --------
+    >>> from sknbandit.environments import ClassificationEnv
+    >>> env = ClassificationEnv([[0.0], [1.0]], ["cat", "dog"], shuffle=False)
+    >>> env.sample(3).rewards
+    array([[1., 0.],
+           [0., 1.],
+           [1., 0.]])
+    """
+
+    def __init__(self, X: Data, y: Data, *, shuffle: bool = True) -> None:
+        check_aligned(X=X, y=y)
+        self.X = as_table(X)
+        if len(self.X.shape) != 2:
+            raise ValueError(
+                f"X must have shape (n_samples, n_features); got {self.X.shape}. "
+                "Flatten each sample."
+            )
+        self.y = label_array(check_labels(y, "y"))
+        check_length(self.y, "y", self.X.shape[0])
+        check_classification_targets(self.y)
+        self.shuffle = check_flag(shuffle, "shuffle")
+
+    def sample(self, n_rounds: int, *, random_state: Seed = None) -> Rounds:
+        """Draw rounds.
+
+        Parameters
+        ----------
+        n_rounds : int
+            How many.
+        random_state : int, RandomState instance or None, default=None
+            Seeds the order of the rows.
+
+        Returns
+        -------
+        rounds : Rounds
+            One context a round, with the sorted classes as arms.
+        """
+        n_rounds, n_rows = check_integer(n_rounds, "n_rounds"), len(self.y)
+        order = np.arange(n_rounds) % n_rows
+        if self.shuffle:
+            rng = np.random.default_rng(as_seed(random_state))
+            passes = [rng.permutation(n_rows) for _ in range(0, n_rounds, n_rows)]
+            order = np.concatenate(passes)[:n_rounds]
+        arms, truth = np.unique(self.y, return_inverse=True)
+        rewards = (truth[order, None] == np.arange(len(arms))).astype(float)
+        return Rounds(take_rows(self.X, order), rewards, rewards.copy(), arms=arms)

@@ -3,8 +3,7 @@
 from ._arm_bandit import ArmBandit
 from ._auto_policy import AutoPolicy
 from ._bandit_classifier import BanditClassifier
-from ._kernel_policies import CNTKUCB, NTKUCB, KernelTS, KernelUCB
-from ._linear_policy import LinUCB
+from ._kernel_policies import CNTKUCB, NTKUCB, KernelTS, KernelUCB, LinUCB
 from ._neural_policies import CNNUCB, NNUCB, NeuralTS, NeuralUCB
 from ._pipeline import Pipeline, make_pipeline
 from ._policy import Policy

@@ -38,7 +38,7 @@ from ._auto_policy import AutoPolicy
 from ._base import Problem
 from ._base_policy import BasePolicy
 from ._clones import Clones, OneClonePerArm
-from ._linear_policy import linear_weights
+from ._kernel_policies import linear_weights
 from ._policy import Policy
 from ._roster import Roster
 from ._wrapper import Wrapper

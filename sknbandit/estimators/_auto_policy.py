@@ -11,7 +11,7 @@ from .._utils.typing import Array, Seed
 from ..models import AutoModel, AutoSettings, Model, check_admitted
 from ..rules import BatchUCB
 from ..rules._belief import Rule
-from ..rules._beta import check_beta
+from ..rules._ucb import check_beta
 from ._base import Problem
 from ._priors import kernel_block, sigma_or_none
 from ._side_by_side import SideBySide

@@ -20,7 +20,7 @@ from ..evaluation._online import OnlineScorer
 from ..models import Feedback, Model, Paired, check_rewards, paired_width
 from ..rules import UCB
 from ..rules._belief import Rule
-from ..rules._beta import check_beta
+from ..rules._ucb import check_beta
 from ._base import BaseBandit, Problem
 from ._snapshot import parameter_names, snapshot
 

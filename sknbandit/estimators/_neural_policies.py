@@ -8,7 +8,7 @@ from .._utils.typing import Seed
 from ..models import Model
 from ..rules import Thompson
 from ..rules._belief import Rule
-from ..rules._beta import check_beta
+from ..rules._ucb import check_beta
 from ._base import Problem
 from ._base_policy import BasePolicy
 from ._priors import network_model, set_parameters, solver_of

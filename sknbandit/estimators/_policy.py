@@ -13,8 +13,7 @@ from .._utils.random import seeded_copy, wrapper_seed
 from .._utils.typing import Array, Seed
 from ..models import Model, Regressors, check_targets, has_std
 from ..rules import UCB, InverseGap
-from ..rules._belief import Rule
-from ..rules._checked import Checked
+from ..rules._belief import Checked, Rule
 from ._base import Problem
 from ._base_policy import BasePolicy
 from ._kernel_policies import NTKUCB

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._utils.typing import Array
-from ..persistence._save import dumps
+from ..persistence._files import dumps
 from ._last_step import last_step
 from ._lessons import Lesson, lesson_size
 from ._settings import Settings

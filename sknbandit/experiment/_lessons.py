@@ -9,7 +9,7 @@ import numpy as np
 from .._utils.typing import Array, Data
 from ..data import NoContext, label_array
 from ..data._transformers import parts_for, transform
-from ..estimators._pending import PendingChoices
+from ..estimators._sup_policies import PendingChoices
 from ..evaluation import make_log
 from ._contexts import Layout
 from ._last_step import last_step

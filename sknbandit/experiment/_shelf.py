@@ -13,9 +13,8 @@ from sklearn.base import BaseEstimator
 
 from .._utils.pipelines import is_active, is_fitted, unwrap
 from ..estimators._snapshot import differ, snapshot
-from ..persistence._load import loads, types_in
-from ..persistence._parts import parts_of
-from ..persistence._save import dumps
+from ..persistence._files import dumps, loads, types_in
+from ..persistence._trust import parts_of
 from ._contexts import Layout
 from ._last_step import last_step
 from ._settings import Settings

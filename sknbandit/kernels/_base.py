@@ -136,12 +136,3 @@ def _format(value: Any) -> str:
 def bias_hyperparameter(bias: Any, bounds: Any) -> Hyperparameter:
     """Describe `bias` to sklearn. Zero has no logarithm, so it counts as fixed."""
     return Hyperparameter("bias", "numeric", "fixed" if bias == 0 else bounds)
-
-
-def check_magnitude(lengths: Array) -> Array:
-    """Return the lengths of rows whose unnormalised kernel is finite."""
-    if not np.maximum.reduce(lengths, None) < 1e152:
-        raise ValueError(
-            "The features are so large that the kernel overflows. Scale them."
-        )
-    return lengths

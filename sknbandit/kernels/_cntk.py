@@ -16,9 +16,9 @@ from .._utils.parameters import check_flag, check_integer, check_number
 from .._utils.shifts import Pooling
 from .._utils.threads import in_threads, threads_for
 from .._utils.typing import Array
-from ._base import BaseKernel, bias_hyperparameter, check_magnitude
-from ._prepared import PreparedKernel, Rows
-from ._recursion import fused, orthogonal_value, slope_at
+from ._base import BaseKernel, bias_hyperparameter
+from ._ntk import fused, orthogonal_value, slope_at
+from ._prepared import PreparedKernel, Rows, check_magnitude
 
 # The numbers in a tile of cosines, and in a block of rows that is prepared at once.
 _TILE, _BLOCK = 2**17, 2**20

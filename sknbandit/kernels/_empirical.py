@@ -21,8 +21,8 @@ from .._utils.stored import Stored
 from .._utils.typing import Array, Data, Seed
 from ..data import check_features
 from ..networks import Gradients, Layout, build_network, n_factors
-from ._base import BaseKernel, check_magnitude
-from ._prepared import PreparedKernel, Rows
+from ._base import BaseKernel
+from ._prepared import PreparedKernel, Rows, check_magnitude
 
 if TYPE_CHECKING:
     from ..networks._torch import Network

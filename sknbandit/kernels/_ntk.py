@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter
 from sklearn.utils import gen_even_slices
 
+from .._utils.forks import no_fork
 from .._utils.linalg import directions, inner, product
 from .._utils.parameters import check_flag, check_integer, check_number
 from .._utils.threads import in_threads, threads_for
 from .._utils.typing import Array
 from ..data import check_vector
-from ._base import BaseKernel, bias_hyperparameter, check_magnitude
-from ._prepared import PreparedKernel, Rows
-from ._recursion import fused, orthogonal_value, slope_at
+from ._base import BaseKernel, bias_hyperparameter
+from ._prepared import PreparedKernel, Rows, check_magnitude
 
 
 class NTK(BaseKernel):
@@ -208,3 +210,30 @@ def by_log_scale(
     gradient -= np.einsum("ij,ij->i", by_cosine, cosines).dot(A**2) / blur
     gradient -= np.einsum("ij,ij->j", by_cosine, cosines).dot(B**2) / blur
     return gradient[:-1]
+
+
+def slope_at(cosines: Array, depth: int) -> Array:
+    """Return the derivative of `t` at a matrix of cosines, in C order."""
+    slope = np.ones(cosines.shape)
+    fused().times_slope(slope, cosines, depth)
+    return slope
+
+
+@functools.cache
+def orthogonal_value(depth: int) -> float:
+    """Return ``t(0)``: the NTK between two arms of the block encoding."""
+    s = t = 0.0
+    for _ in range(depth):
+        active = 1.0 - np.arccos(s) / np.pi
+        s = s * active + np.sqrt((1.0 - s) * (1.0 + s)) / np.pi
+        t = s + t * active
+    return float(t)
+
+
+@functools.cache
+def fused() -> ModuleType:
+    """Return the compiled recursion, loaded at first use: numba is slow to import."""
+    with no_fork:
+        from . import _fused
+
+    return _fused

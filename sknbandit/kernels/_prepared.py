@@ -117,3 +117,12 @@ def prepare(kernel: Kernel, n_features: int, *, arms: bool) -> PreparedKernel:
     if "_prepare" in vars(type(check_kernel(kernel))):  # a subclass may differ
         return kernel._prepare(n_features, arms=arms)
     return PreparedSklearnKernel(kernel)
+
+
+def check_magnitude(lengths: Array) -> Array:
+    """Return the lengths of rows whose unnormalised kernel is finite."""
+    if not np.maximum.reduce(lengths, None) < 1e152:
+        raise ValueError(
+            "The features are so large that the kernel overflows. Scale them."
+        )
+    return lengths

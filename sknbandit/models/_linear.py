@@ -12,8 +12,7 @@ from scipy.linalg import blas, lapack
 
 from .._utils.linalg import inner, product, squared_norms, whiten
 from .._utils.typing import Array
-from ..kernels._base import check_magnitude
-from ..kernels._prepared import PreparedKernel, Rows
+from ..kernels._prepared import PreparedKernel, Rows, check_magnitude
 from ._base import Feedback
 from ._process import GaussianProcess
 from ._regression import N_TARGETS, Batch, Block, Projection

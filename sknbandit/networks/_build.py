@@ -59,8 +59,8 @@ def train(
 ) -> Training:
     """Minimise Equation 7; `task` has the keywords of `solve`."""
     with no_fork:
-        from ._solvers import solve
         from ._torch import mode
+        from ._training import solve
 
     with mode(network.device, gradients=True):
         return solve(network, training, examples, solver, **task)

@@ -15,7 +15,7 @@ from .._utils.streams import Stream
 from ..data import Categories
 from ..data._arms import Arms
 from ..estimators._clones import Clones
-from ..estimators._pending import PendingChoices
+from ..estimators._sup_policies import PendingChoices
 from ..kernels._cntk import PreparedCNTK
 from ..kernels._empirical import GradientProduct, PreparedEmpiricalNTK
 from ..kernels._neural_tangents import PreparedJaxKernel

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import sys
-from collections.abc import Iterable
+import types
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -68,3 +70,19 @@ def is_known(name: str) -> bool:
         generators = np.random.BitGenerator, np.random.SeedSequence
         return issubclass(kind, (np.dtype, np.generic, *generators))
     return top in ("sknbandit", "sklearn") or name in _PLAIN_TYPES
+
+
+def parts_of(root: Any) -> Iterator[Any]:
+    """Yield `root` and each object that it holds, however deeply."""
+    seen, stack = set(), [root]
+    while stack:
+        part = stack.pop()
+        if id(part) in seen or isinstance(
+            part, type | types.ModuleType | types.FunctionType
+        ):
+            continue
+        seen.add(id(part))
+        yield part
+        stack += gc.get_referents(part)
+        if isinstance(part, np.ndarray) and part.dtype == object:
+            stack += list(np.asarray(part).flat)

@@ -3,11 +3,9 @@
 A rule is any object with ``probabilities(belief)``; see `Belief` and `Policy`.
 """
 
-from ._batch import BatchUCB
 from ._belief import Belief
 from ._gaps import InverseGap, Softmax
-from ._soft import SoftUCB
 from ._thompson import Thompson
-from ._ucb import UCB
+from ._ucb import UCB, BatchUCB, SoftUCB
 
 __all__ = ["UCB", "BatchUCB", "Belief", "InverseGap", "SoftUCB", "Softmax", "Thompson"]

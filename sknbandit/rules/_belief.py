@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
 
 from .._utils.typing import Array
 
@@ -57,3 +59,61 @@ class Belief:
 class Rule(Protocol):
     def probabilities(self, belief: Belief) -> Array:
         """Return the probability of each action, of shape (n_rounds, n_actions)."""
+
+
+@dataclass(slots=True)
+class Checked:
+    """Masks the rule's answer, which must be a distribution, and makes its sum 1."""
+
+    rule: Any
+
+    def __post_init__(self) -> None:
+        if isinstance(self.rule, type) or not hasattr(self.rule, "probabilities"):
+            raise TypeError(
+                "rule must be an object with probabilities(belief), such as "
+                f"sknbandit.rules.UCB(); got {self.rule!r}."
+            )
+        if hasattr(self.rule, "_parameter"):  # one of ours, which `fit` should check
+            self.rule._parameter()
+
+    @property
+    def beta(self) -> Any:
+        return getattr(self.rule, "beta", 0.0)
+
+    def probabilities(self, belief: Belief) -> Array:
+        name = f"{type(self.rule).__name__}.probabilities"
+        if not belief.available.all():  # a model need not compute the others
+            belief = _with_others_last(belief)
+        for array in (belief.mean, belief.std, belief.available):
+            if array is not None:  # later slots need them as they are
+                array.flags.writeable = False
+        proba = np.asarray(self.rule.probabilities(belief), dtype=float)
+        if proba.shape != belief.mean.shape:
+            raise ValueError(
+                f"{name} must return the shape (n_rounds, n_actions), here "
+                f"{belief.mean.shape}; got {proba.shape}."
+            )
+        if not (proba.min() >= 0 and np.abs(proba.sum(axis=1) - 1).max() < 1e-4):
+            raise ValueError(f"{name} must be at least 0, and sum to 1 in each round.")
+        proba = proba * belief.available
+        totals = proba.sum(axis=1, keepdims=True)
+        if not totals.all():
+            raise ValueError(
+                f"{name} gave all of a round's probability to actions that are not "
+                "available. Choose among those of belief.available."
+            )
+        return proba / totals
+
+
+def _with_others_last(belief: Belief) -> Belief:
+    """Make the actions that are not available look worse than the rest."""
+
+    def least(values: Array) -> Array:
+        return values.min(1, keepdims=True, where=belief.available, initial=np.inf)
+
+    mean, std, available = belief.mean, belief.std, belief.available
+    return replace(
+        belief,
+        mean=np.where(available, mean, least(mean) - belief.scale),
+        std=None if std is None else np.where(available, std, least(std)),
+    )

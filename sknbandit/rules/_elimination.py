@@ -8,8 +8,7 @@ import numpy as np
 
 from .._utils.typing import Array
 from ._belief import Belief
-from ._beta import Beta
-from ._ucb import bonus_of, highest_bound
+from ._ucb import Beta, bonus_of, highest_bound
 
 # The level of a round that exploits: its reward is learned by none.
 NO_LEVEL = 0

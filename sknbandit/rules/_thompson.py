@@ -11,8 +11,7 @@ from sklearn.base import BaseEstimator
 from .._utils.linalg import batches
 from .._utils.typing import Array
 from ._belief import Belief
-from ._beta import Beta, check_beta
-from ._ucb import bonus_of, highest_bound
+from ._ucb import Beta, bonus_of, check_beta, highest_bound
 
 _N_POINTS = 256
 # A draw is never more than so many standard deviations from its mean.

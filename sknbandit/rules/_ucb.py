@@ -2,16 +2,50 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.special import ndtr
 from sklearn.base import BaseEstimator
 
 from .._utils.parameters import check_number
 from .._utils.typing import Array
 from ._belief import Belief
-from ._beta import Beta, check_beta
+
+#: A constant, or a function of the round and the number of actions on offer.
+Beta: TypeAlias = float | Callable[[int, int], float]
+
+
+def gp_beta(t: int, n_arms: int, delta: float) -> float:
+    """Return the schedule of Theorem 3.2."""
+    return 2.0 * math.log(n_arms * t**2 * math.pi**2 / (6.0 * delta))
+
+
+def sup_beta(horizon: int, n_arms: int, delta: float) -> float:
+    """Return the constant of Theorems 3.3, 4.2 and 5.4."""
+    return 2.0 * math.log(2.0 * horizon * n_arms / delta)
+
+
+def check_beta(
+    beta: Any, delta: Any = None, theory: Callable[..., float] = gp_beta
+) -> Beta:
+    """Resolve a policy's `beta`; `theory` is the schedule that its theorem uses."""
+    if delta is not None:
+        delta = check_number(delta, "delta", high=1.0, exclusive=True)
+    if type(beta) is float and 0 <= beta < math.inf:
+        return beta
+    if isinstance(beta, str):
+        if beta != "theory":
+            raise ValueError(
+                "beta must be a number >= 0, 'theory' or a function of (t, n_arms); "
+                f"got {beta!r}."
+            )
+        return functools.partial(theory, delta=delta or 0.05)
+    return beta if callable(beta) else check_number(beta, "beta")
+
 
 # Bounds that are closer than this, relative to their size, differ only by rounding.
 _TIE = 1e-9
@@ -87,3 +121,134 @@ def highest_bound(mean: Array, bonus: Array, available: Array) -> Array:
     if np.count_nonzero(tied) > len(tied):
         tied /= tied.sum(axis=1, keepdims=True)
     return tied
+
+
+class SoftUCB(BaseEstimator):
+    """Choose at random, mostly among the actions whose bound is near the highest.
+
+    Under `UCB`, all rounds of a batch that look alike get the same action. Here they
+    spread over the plausible ones, and less so as the stds shrink.
+
+    Parameters
+    ----------
+    beta : float, "theory" or callable, default=1.25
+        The bound is ``mean + sqrt(beta) * std``, as in `UCB`.
+    temperature : float, default=0.03
+        The gap to the highest bound that makes an action `e` times rarer. Its unit is
+        the root mean square of the two actions' stds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sknbandit.rules import Belief, SoftUCB
+    >>> mean, std = np.log([[3.0, 1.0]]), np.ones((1, 2))
+    >>> SoftUCB(temperature=1.0).probabilities(Belief(mean, std, np.ones((1, 2), bool)))
+    array([[0.75, 0.25]])
+    """
+
+    def __init__(self, beta: Any = 1.25, *, temperature: float = 0.03) -> None:
+        self.beta = beta
+        self.temperature = temperature
+
+    def _parameter(self) -> float:
+        check_beta(self.beta)
+        return check_number(self.temperature, "temperature", exclusive=True)
+
+    def probabilities(self, belief: Belief) -> Array:
+        """Weigh each action by the exponential of its bound.
+
+        Parameters
+        ----------
+        belief : Belief
+            It needs a std.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_rounds, n_actions)
+            The probability of each action.
+        """
+        std = bonus_of(belief, 1.0)
+        bounds = belief.mean - belief.offset + bonus_of(belief, self.beta)
+        bounds = np.where(belief.available, bounds, -np.inf)
+        best = np.arange(len(bounds)), bounds.argmax(axis=1)
+        unit = np.hypot(std, std[best][:, None]) * np.sqrt(0.5) + 1e-9 * belief.scale
+        weights = np.exp((bounds - bounds[best][:, None]) / (self._parameter() * unit))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+
+# A batch spreads by this share of the variance that it will remove.
+_SPREAD = 0.7
+# The floor; see doc/mathematics.md.
+_SHARE, _CROWD, _STEEP, _WIDEST = 5.0, 1.6, 1.25, 4.0
+
+
+class BatchUCB(BaseEstimator):
+    """Upper confidence bounds that allow for the batch, above a floor.
+
+    A model that learns after each round plays the highest bound. In a large batch,
+    that would send all rounds that look alike to one action. So the part of the doubt
+    that the batch itself will remove leaves the bound, and spreads the rounds instead,
+    much as in Thompson sampling.
+
+    No available action's probability falls below a floor, which shrinks slowly with
+    the rounds and with the action's gap to the best. So a change is noticed, and the
+    log can judge every action. doc/mathematics.md has the formulas.
+
+    Parameters
+    ----------
+    beta : float, "theory" or callable, default=1.25
+        The weight of exploration, as in `UCB`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sknbandit.rules import BatchUCB, Belief
+    >>> rates, std, both = np.array([[0.05, 0.06]]), np.full((1, 2), 0.01), [[True] * 2]
+    >>> for batch in (1, 5000):
+    ...     belief = Belief(rates, std, np.array(both), 1000, 0.23, batch=batch)
+    ...     print(BatchUCB().probabilities(belief).round(2))
+    [[0.07 0.93]]
+    [[0.18 0.82]]
+    """
+
+    def __init__(self, beta: Any = 1.25) -> None:
+        self.beta = beta
+
+    def _parameter(self) -> Any:
+        return check_beta(self.beta)
+
+    def probabilities(self, belief: Belief) -> Array:
+        """Give each action odds on the highest bound, and raise them to the floor.
+
+        Parameters
+        ----------
+        belief : Belief
+            It needs a std.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_rounds, n_actions)
+            The probability of each action.
+        """
+        available, scale, batch = belief.available, belief.scale, belief.batch
+        n_actions = np.add.reduce(available, 1, keepdims=True)
+        mean = np.where(available, (belief.mean - belief.offset) / scale, -np.inf)
+        variance = (bonus_of(belief, 1.0) / scale) ** 2
+        per_parameter = batch / np.maximum(n_actions, belief.n_parameters)
+        share = 1 / (1 + variance * per_parameter)
+        neglect = share * variance * (belief.t / n_actions)
+        optimism = np.minimum(np.log1p(neglect), np.maximum(per_parameter, 1.0))
+        optimism /= 1 + math.log(batch) / 3
+        bounds = mean + bonus_of(belief, self.beta) / scale * np.sqrt(share * optimism)
+        best = np.arange(len(bounds)), bounds.argmax(axis=1)
+        moves = _SPREAD * variance * (1 - share) + 1e-18
+        z = (bounds - bounds[best][:, None]) / np.sqrt(moves + moves[best][:, None])
+        odds = ndtr(z)
+        odds /= 1 - odds
+
+        gaps = np.maximum.reduce(mean, 1, keepdims=True) - mean
+        gaps = np.minimum(gaps**3, _WIDEST / batch**0.75) * (_STEEP * belief.t**0.5)
+        floor = available / (_SHARE * n_actions**_CROWD * (1 + gaps))
+        above = np.maximum(odds / np.add.reduce(odds, 1, keepdims=True) - floor, 0.0)
+        free = 1 - np.add.reduce(floor, 1, keepdims=True)
+        return floor + above * (free / np.add.reduce(above, 1, keepdims=True))
