@@ -17,7 +17,7 @@ from ..data._slates import NOTHING_SEEN, SlotRewards
 from ..evaluation._episode import Episode, Player
 from ..evaluation._logged import chosen_rows
 from ..evaluation._online import OnlineScorer
-from ..models import Feedback, Model, Paired, check_rewards, paired_width
+from ..models import ArmFeatureModel, Feedback, Model, check_rewards, paired_width
 from ..rules import UCB
 from ..rules._belief import Rule
 from ..rules._ucb import check_beta
@@ -64,7 +64,7 @@ class BasePolicy(RegressorMixin, BaseBandit):
         width = paired_width(
             problem.n_features, features.shape[1], crossed=self._crosses
         )
-        return Paired(
+        return ArmFeatureModel(
             self._make_model(Problem(width, problem.seed)), features, self._crosses
         )
 

@@ -14,7 +14,7 @@ from .._utils.random import seeded_copy, unseeded
 from .._utils.typing import Array, Seed
 from ..kernels import NTK
 from ..kernels._prepared import prepare
-from ..models import LinearBlock, LinearKernel, Model, Paired
+from ..models import ArmFeatureModel, LinearGP, LinearKernel, Model
 from ..rules import Thompson
 from ..rules._belief import Rule
 from ..rules._ucb import check_beta
@@ -326,7 +326,7 @@ class LinUCB(BasePolicy):
 
     def _make_model(self, problem: Problem) -> Model:
         kernel = LinearKernel(check_number(self.bias, "bias"))
-        return gaussian_process(self, kernel, LinearBlock())
+        return gaussian_process(self, kernel, LinearGP())
 
     @property
     def coef_(self) -> Array:
@@ -341,7 +341,7 @@ class LinUCB(BasePolicy):
 
 def linear_weights(model: Any, arms: list[int]) -> Array:
     """Return the weights of each arm, and last its intercept."""
-    if isinstance(model, Paired):
+    if isinstance(model, ArmFeatureModel):
         weights, F = linear_weights(model.model, [0])[0], model.features[arms]
         k = F.shape[1]
         d = (len(weights) - 1 - k) // (k + 1)

@@ -11,7 +11,7 @@ from .._utils.default_part import DefaultPart
 from .._utils.pipelines import allows_nan, unwrap
 from .._utils.random import seeded_copy, wrapper_seed
 from .._utils.typing import Array, Seed
-from ..models import Model, Regressors, check_targets, has_std
+from ..models import Model, SklearnModel, check_targets, has_std
 from ..rules import UCB, InverseGap
 from ..rules._belief import Checked, Rule
 from ._base import Problem
@@ -126,7 +126,7 @@ class Policy(BasePolicy, DefaultPart):
         return super()._prior(problem) if ours is None else ours._prior(problem)
 
     def _make_model(self, problem: Problem) -> Model:
-        return Regressors(seeded_copy(clone(self.estimator), problem.seed()))
+        return SklearnModel(seeded_copy(clone(self.estimator), problem.seed()))
 
     def _make_rule(self) -> Rule:
         if self.rule is not None:

@@ -19,13 +19,13 @@ from ..kernels._empirical import GradientProduct
 from ..kernels._prepared import PreparedKernel, prepare
 from ..models import (
     FIRST_SIGMA,
-    Block,
     Decay,
     DiagonalCovariance,
     ExactCovariance,
+    ExactGP,
     GaussianProcess,
-    KernelBlock,
-    LinearBlock,
+    IncrementalGP,
+    LinearGP,
     LinearProcess,
     NetworkModel,
     NoiseEstimator,
@@ -53,7 +53,7 @@ def tangent_kernel(policy: Any) -> Kernel:
 
 
 def gaussian_process(
-    policy: Any, kernel: PreparedKernel, block: Block
+    policy: Any, kernel: PreparedKernel, block: IncrementalGP
 ) -> GaussianProcess:
     """Read `sigma`, `normalize_y` and `decay`.
 
@@ -67,7 +67,7 @@ def gaussian_process(
     scale = RewardScale(check_flag(policy.normalize_y, "normalize_y"))
     rate = check_number(getattr(policy, "decay", 1.0), "decay", low=0.5, high=1.0)
     decay = None if rate == 1 else Decay(rate)
-    is_linear = isinstance(block, LinearBlock)
+    is_linear = isinstance(block, LinearGP)
     kind = LinearProcess if is_linear else GaussianProcess
     if (sigma := sigma_or_none(policy.sigma)) is not None:
         return kind(kernel, block, sigma, scale, decay)
@@ -85,8 +85,8 @@ def sigma_or_none(sigma: Any) -> float | None:
     return None
 
 
-def kernel_block(budget: Any) -> KernelBlock:
-    return KernelBlock(None if budget is None else check_integer(budget, "budget"))
+def kernel_block(budget: Any) -> ExactGP:
+    return ExactGP(None if budget is None else check_integer(budget, "budget"))
 
 
 def network_model(policy: Any, problem: Problem) -> NetworkModel:

@@ -17,7 +17,7 @@ from .._utils.forks import no_fork
 from .._utils.parameters import check_integer, check_number, check_sigma
 from .._utils.typing import Array, Seed
 from ..data._rounds import Actions
-from ..models import Feedback, Levels, Model
+from ..models import Feedback, Model, SupModel
 from ..rules import Belief
 from ..rules._elimination import Elimination
 from ..rules._ucb import check_beta, sup_beta
@@ -118,7 +118,7 @@ class Sup(BasePolicy):
         horizon = check_integer(self.horizon, "horizon")
         # The last level's threshold is below the finest width, so it always decides.
         n_levels = math.floor(self._power * math.log2(horizon)) + 1
-        return Levels(super()._prior(problem), n_levels)
+        return SupModel(super()._prior(problem), n_levels)
 
     def _make_rule(self) -> Elimination:
         horizon = check_integer(self.horizon, "horizon")

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from .._utils.linalg import cholesky
+from .._utils.linalg import CholeskyFactor, cholesky
 from .._utils.typing import Array
-from ..gp._cholesky import CholeskyFactor
 from ._regression import JITTER
 
 # A bounded number of rows is admitted while an arm's rewards grow e-fold. So the

@@ -8,16 +8,30 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg import blas
 
-from .._utils.linalg import cholesky, inner, product, squared_norms, whiten
+from .._utils.growing import append
+from .._utils.linalg import (
+    CholeskyFactor,
+    cholesky,
+    inner,
+    product,
+    squared_norms,
+    whiten,
+)
 from .._utils.typing import Array
-from ..gp._cholesky import CholeskyFactor, basis
-from ..gp._growing import append
+from ..gp._exact import basis
 from ..kernels._prepared import PreparedKernel, Rows
 from ._inducing import Admission, choose
 from ._observations import Observations
-from ._regression import JITTER, N_TARGETS, Batch, Block, Projection, own_mixture
-from ._summary import SummaryBlock
-from ._weights import Weights
+from ._regression import (
+    JITTER,
+    N_TARGETS,
+    Batch,
+    IncrementalGP,
+    Projection,
+    own_mixture,
+)
+from ._summary import SparseGP
+from ._weights import WeightPosterior
 from ._window import ExactWindow
 
 # Equal rows are merged when their number reaches a power of two in this range.
@@ -25,7 +39,7 @@ _FIRST_MERGE, _LAST_MERGE = 64, 512
 
 
 @dataclass(slots=True)
-class KernelBlock(Block):
+class ExactGP(IncrementalGP):
     """Equation 4 of the paper, by Algorithm 2.1 of Rasmussen and Williams (2006).
 
     `factor` is `L`, with ``L L' = K + noise``, and `whitened` is ``L^-1 targets``.
@@ -42,7 +56,7 @@ class KernelBlock(Block):
     @classmethod
     def of(
         cls, kernel: PreparedKernel, budget: int | None, observed: Observations
-    ) -> KernelBlock:
+    ) -> ExactGP:
         if not len(observed.rows):
             return cls(budget)
         rows, targets, noise = observed.rows, observed.targets, observed.noise
@@ -74,7 +88,7 @@ class KernelBlock(Block):
         covariance = prior - inner(projection.basis, projection.basis)
         return ExactWindow(covariance, self._limit - self.factor.size)
 
-    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[Block, int]:
+    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[IncrementalGP, int]:
         size, limit = self.factor.size, self._limit
         if size < _LAST_MERGE:
             limit = min(limit, max(_FIRST_MERGE, 1 << size.bit_length()))
@@ -90,7 +104,7 @@ class KernelBlock(Block):
 
     def _conditioned(
         self, kernel: PreparedKernel, rows: Rows, targets: Array, noise: Array
-    ) -> KernelBlock:
+    ) -> ExactGP:
         observed = self.observed.extend(rows, targets, noise)
         V = basis(kernel, rows, self.observed.rows, self.factor)
         schur = kernel.gram(rows)
@@ -102,7 +116,7 @@ class KernelBlock(Block):
         surprise = targets - product(V, self.whitened)
         whitened = whiten(corner, np.ascontiguousarray(surprise.T))
         gain = np.log(corner.diagonal() / np.sqrt(noise)).sum()
-        return KernelBlock(
+        return ExactGP(
             self.budget,
             observed,
             self.factor.extended(V, corner),
@@ -113,7 +127,7 @@ class KernelBlock(Block):
 
     def _with_one(
         self, kernel: PreparedKernel, row: Rows, targets: Array, noise: Array
-    ) -> KernelBlock:
+    ) -> ExactGP:
         """Do `_conditioned` in scalars, which halves the time of a live round's."""
         v = self.factor.solve(kernel.column(row, self.observed.rows))
         diag = kernel.diag(row).item()
@@ -122,7 +136,7 @@ class KernelBlock(Block):
             return self._conditioned(kernel, row, targets, noise)  # which says why not
         root = math.sqrt(square)
         whitened = (targets[0] - blas.dgemv(1.0, self.whitened.T, v)) / root
-        return KernelBlock(
+        return ExactGP(
             self.budget,
             self.observed.extend(row, targets, noise),
             self.factor.extended(v[None], np.array([[root]])),
@@ -131,12 +145,12 @@ class KernelBlock(Block):
             self.information_gain + 0.5 * math.log(square / least),
         )
 
-    def rescaled(self, kernel: PreparedKernel, factor: float) -> KernelBlock:
+    def rescaled(self, kernel: PreparedKernel, factor: float) -> ExactGP:
         if not self.factor.size:  # decay has taken every row
             return self
         return self.of(kernel, self.budget, self.observed.rescaled(kernel, factor))
 
-    def _summary(self, kernel: PreparedKernel, centre: float) -> SummaryBlock:
+    def _summary(self, kernel: PreparedKernel, centre: float) -> SparseGP:
         assert self.budget is not None
         rows, alpha = self.expansion(own_mixture(self.coupling, centre))
         K, diag = kernel.gram(rows, rows), kernel.diag(rows)
@@ -146,7 +160,7 @@ class KernelBlock(Block):
         design = np.hstack([factor.whiten(K[chosen].T), self.observed.targets])
         design /= np.sqrt(noise)[:, None]
         admission = Admission(self.budget, len(rows), len(chosen))
-        weights = Weights.prior(len(chosen)).added(design)
-        return SummaryBlock.of(
+        weights = WeightPosterior.prior(len(chosen)).added(design)
+        return SparseGP.of(
             rows[chosen], factor, weights, admission, centre, self.information_gain
         )

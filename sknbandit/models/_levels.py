@@ -13,7 +13,7 @@ from ._base import Feedback, Model, rows_by_arm
 
 
 @dataclass(slots=True)
-class Levels(Model):
+class SupModel(Model):
     """Levels count from 1. One that has no rows has the prior."""
 
     prior: Model

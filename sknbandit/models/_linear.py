@@ -15,7 +15,7 @@ from .._utils.typing import Array
 from ..kernels._prepared import PreparedKernel, Rows, check_magnitude
 from ._base import Feedback
 from ._process import GaussianProcess
-from ._regression import N_TARGETS, Batch, Block, Projection
+from ._regression import N_TARGETS, Batch, IncrementalGP, Projection
 from ._window import ExactWindow
 
 
@@ -39,7 +39,7 @@ class LinearKernel(PreparedKernel):
 
 
 @dataclass(slots=True)
-class LinearBlock(Block):
+class LinearGP(IncrementalGP):
     """Bayesian linear regression with standard normal weights.
 
     `factor` is the transpose of the triangle in the QR decomposition of
@@ -89,7 +89,7 @@ class LinearBlock(Block):
     def n_bytes(self, n_rows: float, width: int) -> float:
         return 8.0 * width**2
 
-    def rescaled(self, kernel: PreparedKernel, factor: float) -> LinearBlock:
+    def rescaled(self, kernel: PreparedKernel, factor: float) -> LinearGP:
         if self.factor is None:
             return self
         d = len(self.factor) - N_TARGETS
@@ -98,30 +98,30 @@ class LinearBlock(Block):
             upper = lapack.dtpqrt(
                 d, min(16, d), self.factor.T / math.sqrt(factor), missing
             )[0]
-            return LinearBlock(upper.T)
+            return LinearGP(upper.T)
         # With R = U S V', the rows' part of R'R is V (S² - 1) V'.
         U, S, Vt = linalg.svd(self.factor[:d, :d].T)
         data = np.sqrt(np.maximum((S - 1) * (S + 1), 0.0))
         fits = product(U.T, self.factor[d:, :d].T)
         fits *= np.divide(S, data, out=np.zeros(d), where=data > 1e-7)[:, None]
         design = np.hstack([data[:, None] * Vt, fits]) / math.sqrt(factor)
-        return LinearBlock()._added(design)
+        return LinearGP()._added(design)
 
-    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[LinearBlock, int]:
+    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[LinearGP, int]:
         design = np.concatenate([batch.rows.vectors, batch.targets], axis=1)
         return self._added(design / np.sqrt(batch.noise)[:, None]), len(design)
 
-    def _added(self, design: Array) -> LinearBlock:
+    def _added(self, design: Array) -> LinearGP:
         factor = self.factor
         if factor is None:
             factor = np.diag([1.0] * (design.shape[1] - N_TARGETS) + [0.0] * N_TARGETS)
         upper = lapack.dtpqrt(0, min(16, len(factor)), factor.T, design)[0]
-        return LinearBlock(upper.T)
+        return LinearGP(upper.T)
 
 
 @dataclass
 class LinearProcess(GaussianProcess):
-    """A `LinearBlock` for each arm. Their factors are sufficient statistics."""
+    """A `LinearGP` for each arm. Their factors are sufficient statistics."""
 
     #: The weighted sum of the squared rewards, if `scale` keeps no moments of them.
     squares: float = 0.0

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.growing import append
 from .._utils.typing import Array
-from ..gp._growing import append
 from ..networks import Examples
 from ._scale import RewardScale
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import linalg
 
+from .._utils.growing import append
 from .._utils.linalg import distinct_rows, inner
 from .._utils.samples import effective_size
 from .._utils.typing import Array
-from ..gp._growing import append
 from ..kernels._prepared import PreparedKernel
 from ._base import rows_by_arm
 from ._memory import rank_of

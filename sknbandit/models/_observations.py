@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from .._utils.growing import append
 from .._utils.linalg import distinct_rows, inner
 from .._utils.typing import Array
-from ..gp._growing import append, append_rows
+from ..gp._exact import append_rows
 from ..kernels._prepared import PreparedKernel, Rows
 from ._regression import FORGOTTEN, JITTER, N_TARGETS
 

@@ -18,7 +18,7 @@ def paired_width(n_features: int, n_arm_features: int, *, crossed: bool) -> int:
 
 
 @dataclass(slots=True)
-class Paired(Model):
+class ArmFeatureModel(Model):
     """One model for all arms, whose row is a context beside an arm's features.
 
     If they are `crossed`, the product of each pair of the two follows.

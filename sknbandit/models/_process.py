@@ -16,7 +16,14 @@ from .._utils.typing import Array
 from ..kernels._prepared import PreparedKernel, Rows
 from ._base import Feedback, Model, rows_by_arm
 from ._noise import NoiseEstimator
-from ._regression import N_TARGETS, Batch, Block, combine, mixture, optimistic_mean
+from ._regression import (
+    N_TARGETS,
+    Batch,
+    IncrementalGP,
+    combine,
+    mixture,
+    optimistic_mean,
+)
 from ._scale import Decay, RewardScale
 from ._window import BlockWindow
 
@@ -33,12 +40,12 @@ class GaussianProcess(Model):
     """
 
     kernel: PreparedKernel
-    prior: Block
+    prior: IncrementalGP
     sigma: float
     scale: RewardScale
     decay: Decay | None = None
     estimator: NoiseEstimator | None = None
-    blocks: dict[int, Block] = field(default_factory=dict)
+    blocks: dict[int, IncrementalGP] = field(default_factory=dict)
     n_rows: int = 0
     # Not a cached_property, whose lock in Python 3.11 a fork could leave taken.
     _coupling: Array | None = field(default=None, init=False)
@@ -72,7 +79,7 @@ class GaussianProcess(Model):
         own = sum(block.information_gain for block in self.blocks.values())
         return own + 0.5 * math.log1p(self.coupling[2])
 
-    def block(self, arm: int) -> Block:
+    def block(self, arm: int) -> IncrementalGP:
         return self.blocks.get(arm, self.prior)
 
     def _embed(self, X: Array) -> Rows:

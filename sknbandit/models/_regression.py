@@ -2,7 +2,7 @@
 
 The reward of arm ``a`` is ``f_a(x) + c * phi(x)``. The `f_a` are independent Gaussian
 processes and ``c ~ N(0, 1)`` is shared, which is what the NTK makes of the paper's
-block encoding. A `Block` regresses three targets on the rows of one arm::
+block encoding. A `IncrementalGP` regresses three targets on the rows of one arm::
 
     reward - origin,    1,    phi(x)
 
@@ -54,7 +54,7 @@ class Batch:
         return Batch(self.rows[i], self.targets[i], self.noise[i], self.centres[i])
 
 
-#: Has the signature of `Block.project`.
+#: Has the signature of `IncrementalGP.project`.
 Projector: TypeAlias = Callable[[PreparedKernel, Rows, Array], Projection]
 
 
@@ -70,7 +70,7 @@ class ArmWindow(Protocol):
         """
 
 
-class Block(Protocol):
+class IncrementalGP(Protocol):
     """The Gaussian process regression of one arm. It never changes."""
 
     __slots__ = ()
@@ -104,10 +104,10 @@ class Block(Protocol):
     def n_bytes(self, n_rows: float, width: int) -> float:
         """Return about how large it would be after so many more rows."""
 
-    def rescaled(self, kernel: PreparedKernel, factor: float) -> Block | None:
+    def rescaled(self, kernel: PreparedKernel, factor: float) -> IncrementalGP | None:
         """Multiply the noise variance of all its rows. None stands for the prior."""
 
-    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[Block, int]:
+    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[IncrementalGP, int]:
         """Learn the rows up to its next upkeep. Return it, and how many they were."""
 
 

@@ -15,10 +15,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .._utils.linalg import inner, product, squared_norms
+from .._utils.linalg import CholeskyFactor, inner, product, squared_norms
 from .._utils.typing import Array
-from ..gp._cholesky import CholeskyFactor, basis
-from ..gp._growing import append_rows
+from ..gp._exact import append_rows, basis
 from ..kernels._prepared import PreparedKernel, Rows
 from ._inducing import REPEAT, Admission, choose
 from ._regression import (
@@ -26,12 +25,12 @@ from ._regression import (
     JITTER,
     N_TARGETS,
     Batch,
-    Block,
+    IncrementalGP,
     Projection,
     Projector,
     own_mixture,
 )
-from ._weights import Weights
+from ._weights import WeightPosterior
 from ._window import Covariance
 
 # Rows are judged so many at a time: each that is admitted costs a pass over them.
@@ -39,7 +38,7 @@ _JUDGED = 512
 
 
 @dataclass(slots=True)
-class SummaryBlock(Block):
+class SparseGP(IncrementalGP):
     """`factor` is `L`, with ``L L'`` the kernel matrix of the inducing `rows`.
 
     A new row may be admitted to them, and then brings a feature that is 0 at all
@@ -48,7 +47,7 @@ class SummaryBlock(Block):
 
     rows: Rows
     factor: CholeskyFactor
-    weights: Weights
+    weights: WeightPosterior
     admission: Admission
     #: Turns a row's first features and its targets into its residual, by the mean as it
     #: was when the inducing rows were chosen. So no later row's batch matters.
@@ -60,11 +59,11 @@ class SummaryBlock(Block):
         cls,
         rows: Rows,
         factor: CholeskyFactor,
-        weights: Weights,
+        weights: WeightPosterior,
         admission: Admission,
         centre: float,
         information_gain: float,
-    ) -> SummaryBlock:
+    ) -> SparseGP:
         """Start from inducing rows that have just been chosen."""
         weights = weights.settled().without_residuals()
         mixture = own_mixture(weights.couplings[1], centre)
@@ -122,7 +121,7 @@ class SummaryBlock(Block):
         parts = self._fitted(V), self.anchor[-N_TARGETS:]
         return _Window(*covariances, prior.diagonal(), *parts, self.admission)
 
-    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[Block, int]:
+    def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[IncrementalGP, int]:
         block, n, n_rows = self, 0, len(batch.noise)
         most = min(self.admission.limit, len(self.rows) + n_rows)
         design = np.zeros((n_rows, most + N_TARGETS), order="F")
@@ -144,7 +143,7 @@ class SummaryBlock(Block):
 
     def _admitting(
         self, kernel: PreparedKernel, batch: Batch
-    ) -> tuple[SummaryBlock, Array, Array]:
+    ) -> tuple[SparseGP, Array, Array]:
         """Judge rows until it is full. Return their features and their noise too.
 
         The weights are left as they were.
@@ -182,7 +181,7 @@ class SummaryBlock(Block):
             )
         return block, V[:n, :size], noise
 
-    def _condensed(self, kernel: PreparedKernel, centre: float) -> SummaryBlock:
+    def _condensed(self, kernel: PreparedKernel, centre: float) -> SparseGP:
         """Choose the inducing rows anew, from those that it has."""
         weights = self.weights.settled()
         alpha = self.expansion(own_mixture(self.coupling, centre))[1]
@@ -196,7 +195,7 @@ class SummaryBlock(Block):
             self.rows[chosen], factor, weights, admission, centre, self.information_gain
         )
 
-    def rescaled(self, kernel: PreparedKernel, factor: float) -> Block | None:
+    def rescaled(self, kernel: PreparedKernel, factor: float) -> IncrementalGP | None:
         weights = self.weights.settled().rescaled(factor)
         if 2 * weights.information_gain * FORGOTTEN < 1:
             return None
@@ -207,7 +206,7 @@ class SummaryBlock(Block):
         return replace(self, weights=weights, admission=admission, gain_lost=lost)
 
 
-def _precisions(factor: CholeskyFactor, weights: Weights) -> Array:
+def _precisions(factor: CholeskyFactor, weights: WeightPosterior) -> Array:
     """Return the precision with which the rewards tell the value at each row."""
     inverse = lapack.dtrtri(factor.dense().T, overwrite_c=1)[0].T
     prior = squared_norms(inverse.T)

@@ -8,9 +8,15 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from .._utils.linalg import cholesky, inner, product, squared_norms, whiten
+from .._utils.linalg import (
+    CholeskyFactor,
+    cholesky,
+    inner,
+    product,
+    squared_norms,
+    whiten,
+)
 from .._utils.typing import Array
-from ..gp._cholesky import CholeskyFactor
 from ._regression import N_TARGETS
 
 # So many rows wait for their turn. One by one, each would cost a copy of the factor.
@@ -18,7 +24,7 @@ _WAITING = 32
 
 
 @dataclass(slots=True)
-class Weights:
+class WeightPosterior:
     """The posterior of standard normal weights `w`. It never changes.
 
     A row of a design has the features and the targets, over the std of its noise. With
@@ -36,14 +42,16 @@ class Weights:
     information_gain: float
 
     @classmethod
-    def of(cls, factor: CholeskyFactor, whitened: Array, coupling: Array) -> Weights:
+    def of(
+        cls, factor: CholeskyFactor, whitened: Array, coupling: Array
+    ) -> WeightPosterior:
         n, gain = factor.size, float(np.log(np.abs(factor.diagonal())).sum())
         waiting, Q = np.zeros((0, n + N_TARGETS)), np.zeros((0, n))
         couplings = np.array([coupling, coupling])
         return cls(factor, whitened, couplings, waiting, Q, whitened, gain)
 
     @classmethod
-    def prior(cls, n: int) -> Weights:
+    def prior(cls, n: int) -> WeightPosterior:
         zeros = np.zeros((n, N_TARGETS))
         return cls.of(CholeskyFactor.of(np.eye(n)), zeros, np.zeros(N_TARGETS))
 
@@ -56,7 +64,7 @@ class Weights:
         """Return the mean of the weights, for a mixture of the targets."""
         return self.factor.weights(self.mean.dot(mixture))
 
-    def added(self, design: Array) -> Weights:
+    def added(self, design: Array) -> WeightPosterior:
         """Return the posterior after these rows too. New features come last."""
         before = self._widened(design.shape[1] - self.waiting.shape[1])
         waiting = np.vstack([before.waiting, design]) if len(self.Q) else design
@@ -67,7 +75,7 @@ class Weights:
         corner = cholesky(inner(S, left) + np.eye(len(S)))
         Q = whiten(corner, left.T.copy()).T
         surprise = whiten(corner, (design[:, -N_TARGETS:] - fits).T.copy())
-        return Weights(
+        return WeightPosterior(
             before.factor,
             before.whitened,
             before.couplings + np.outer([0, 1], surprise.dot(surprise[2])),
@@ -77,11 +85,11 @@ class Weights:
             before.information_gain + float(np.log(corner.diagonal()).sum()),
         )
 
-    def _widened(self, n: int) -> Weights:
+    def _widened(self, n: int) -> WeightPosterior:
         if not n:
             return self
         size, below = self.factor.size, ((0, n), (0, 0))
-        return Weights(
+        return WeightPosterior(
             self.factor.extended(np.zeros((n, size)), np.eye(n)),
             np.pad(self.whitened, below),
             self.couplings,
@@ -91,7 +99,7 @@ class Weights:
             self.information_gain,
         )
 
-    def _folded(self, design: Array) -> Weights:
+    def _folded(self, design: Array) -> WeightPosterior:
         if 2 * len(design) > self.factor.size and self._may_square(design):
             return self._by_squares(design)
         factor, whitened, residuals = self.factor.updated(self.whitened, design)
@@ -102,7 +110,7 @@ class Weights:
         size = squared_norms(design[:, :-N_TARGETS]).sum()
         return bool(size + (self.factor.diagonal() ** 2).sum() < 1e8)
 
-    def _by_squares(self, design: Array) -> Weights:
+    def _by_squares(self, design: Array) -> WeightPosterior:
         """Add many rows by the normal equations, at half the cost of QR."""
         n, design = self.factor.size, np.asfortranarray(design)
         features, targets = design[:, :n], design[:, n:]
@@ -121,11 +129,11 @@ class Weights:
     def _means(self) -> Array:
         return np.array([self.factor.weights(column) for column in self.whitened.T])
 
-    def settled(self) -> Weights:
+    def settled(self) -> WeightPosterior:
         """Return the same posterior with no rows waiting, as the rest here need."""
         return self._folded(self.waiting) if len(self.waiting) else self
 
-    def restricted(self, span: Array) -> Weights:
+    def restricted(self, span: Array) -> WeightPosterior:
         """Return the posterior of `v`, if ``w = span v`` and `span` is orthonormal.
 
         Its couplings are left for `without_residuals`.
@@ -138,7 +146,7 @@ class Weights:
         factor, whitened = CholeskyFactor.of(R[:n, :n].T), R[:n, n:].copy()
         return self.of(factor, whitened, self.couplings[0])
 
-    def without_residuals(self) -> Weights:
+    def without_residuals(self) -> WeightPosterior:
         """Leave out of the couplings what no weights could fit.
 
         It is mostly the features' error, but would pass for evidence on the term that
@@ -156,7 +164,7 @@ class Weights:
         np.fill_diagonal(precision, precision.diagonal() * (1 + 1e-14) - 1)
         return precision
 
-    def rescaled(self, factor: float) -> Weights:
+    def rescaled(self, factor: float) -> WeightPosterior:
         """Return the posterior if all noise variances are multiplied."""
         upper, precision = self.factor.dense().T, self._rewards_precision() / factor
         moments = blas.dtrmm(1 / factor, upper, self.whitened, trans_a=1)

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.linalg import distinct_rows
+from .._utils.linalg import CholeskyFactor, distinct_rows
 from .._utils.typing import Array
-from ..gp._cholesky import CholeskyFactor
 from ._records import KIND, READERS, Record
 
 #: From so many rows on, a model opens equal up to rounding, and not to the last bit.

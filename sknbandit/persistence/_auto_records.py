@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._utils.linalg import CholeskyFactor
 from .._utils.typing import Array
-from ..gp._cholesky import CholeskyFactor
 from ..kernels._prepared import Rows
 from ..models.auto import AutoModel, AutoSettings
 from ..models.auto._basis import Basis, Embedded

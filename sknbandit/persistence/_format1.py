@@ -10,8 +10,14 @@ from scipy import linalg
 
 from .._utils.linalg import product
 from ..kernels._prepared import Rows
-from ..models import Admission, GaussianProcess, SummaryBlock, Weights, inducing_factor
-from ._process_records import OverfullSummary
+from ..models import (
+    Admission,
+    GaussianProcess,
+    SparseGP,
+    WeightPosterior,
+    inducing_factor,
+)
+from ._process_records import OverfullSparseGP
 from ._records import KIND, READERS, Record, rewritten
 
 _ATTRIBUTES = {"_posterior": "_model", "_geometry": "_kernel"}
@@ -116,8 +122,8 @@ def _with_summaries(record: Record) -> GaussianProcess:
         root = linalg.block_diag(old["root"], np.diag((old["noise"] + white) ** -0.5))
         design = product(root, np.hstack([factor.dense(), old["targets"]]))
         admission = Admission(budget, len(rows), len(rows))
-        weights = Weights.prior(len(rows)).added(design)
-        kind = OverfullSummary if admission.is_full else SummaryBlock
+        weights = WeightPosterior.prior(len(rows)).added(design)
+        kind = OverfullSparseGP if admission.is_full else SparseGP
         process.blocks[arm] = kind.of(
             rows, factor, weights, admission, process.scale.mean, old["gain"]
         )

@@ -22,18 +22,18 @@ from ..kernels._neural_tangents import PreparedJaxKernel
 from ..kernels._ntk import PreparedNTK
 from ..kernels._prepared import PreparedSklearnKernel
 from ..models import (
+    ArmFeatureModel,
     ArmFit,
     DiagonalCovariance,
     ExactCovariance,
     GaussianProcess,
-    Levels,
     LinearKernel,
     NetworkModel,
     NoiseEstimator,
-    Paired,
-    Regressors,
     ReplayMemory,
     RewardScale,
+    SklearnModel,
+    SupModel,
 )
 from ..networks import Training
 from ._arrays import without_repeats
@@ -67,10 +67,10 @@ declare(
     ),
     lambda record: NoiseEstimator(**record),
 )
-declare_plain("levels", Levels, "prior n_levels levels n_rows")
-declare_plain("paired", Paired, "model features crossed")
+declare_plain("levels", SupModel, "prior n_levels levels n_rows")
+declare_plain("paired", ArmFeatureModel, "model features crossed")
 declare_plain("clones", Clones, "prior clones n_rows")
-declare_plain("regressors", Regressors, "estimator fits running scale n_rows")
+declare_plain("regressors", SklearnModel, "estimator fits running scale n_rows")
 declare_plain("fit", ArmFit, "fitted table n_fitted mean")
 declare_plain("arms", Arms, "given labels offered features feature_names")
 declare_plain("decisions", PendingChoices, "waiting size")

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.linalg import CholeskyFactor
 from .._utils.typing import Array
-from ..gp._cholesky import CholeskyFactor
 from ..kernels._ntk import PreparedNTK
 from ..kernels._prepared import PreparedKernel, Rows
 from ..models import (
     Admission,
-    Block,
     Decay,
+    ExactGP,
     GaussianProcess,
-    KernelBlock,
-    LinearBlock,
+    IncrementalGP,
+    LinearGP,
     LinearProcess,
     Observations,
-    SummaryBlock,
-    Weights,
+    SparseGP,
+    WeightPosterior,
     inducing_factor,
 )
 from ._arrays import LARGE, if_small, packed
@@ -30,11 +30,11 @@ from ._records import Record, declare, fields_of
 _WEIGHTS = "whitened", "couplings", "waiting", "Q", "mean"
 
 
-class OverfullSummary(SummaryBlock):
+class OverfullSparseGP(SparseGP):
     """One from format 1, with more rows than it may admit. It sheds them to learn."""
 
-    def extend(self, kernel: PreparedKernel, batch: Any) -> tuple[Block, int]:
-        plain = SummaryBlock(*(getattr(self, field.name) for field in fields(self)))
+    def extend(self, kernel: PreparedKernel, batch: Any) -> tuple[IncrementalGP, int]:
+        plain = SparseGP(*(getattr(self, field.name) for field in fields(self)))
         return plain._condensed(kernel, batch.centres[0]), 0
 
 
@@ -63,8 +63,8 @@ def _write_linear(process: Any) -> Record:
 def _read_linear(record: Record) -> LinearProcess:
     pairs = zip(record["arms"].tolist(), record["factors"], strict=True)
     return LinearProcess(
-        prior=LinearBlock(),
-        blocks={arm: LinearBlock(L) for arm, L in pairs},
+        prior=LinearGP(),
+        blocks={arm: LinearGP(L) for arm, L in pairs},
         squares=record["squares"],
         **_read_common(record),
     )
@@ -72,8 +72,8 @@ def _read_linear(record: Record) -> LinearProcess:
 
 def _write(process: Any) -> Record:
     blocks = process.blocks
-    exact = [b for b in blocks.values() if isinstance(b, KernelBlock)]
-    summaries = {a: b for a, b in blocks.items() if isinstance(b, SummaryBlock)}
+    exact = [b for b in blocks.values() if isinstance(b, ExactGP)]
+    summaries = {a: b for a, b in blocks.items() if isinstance(b, SparseGP)}
     observed = [block.observed for block in exact]
     return _write_common(process) | {
         "budget": process.prior.budget,
@@ -95,7 +95,7 @@ def _write_rows(kernel: PreparedKernel, rows: list[Rows], blocks: list[Any]) -> 
     }
 
 
-def _write_summaries(kernel: PreparedKernel, by_arm: dict[int, SummaryBlock]) -> Record:
+def _write_summaries(kernel: PreparedKernel, by_arm: dict[int, SparseGP]) -> Record:
     blocks = [*by_arm.values()]
     weights = [
         b.weights if len(b.rows) < LARGE else b.weights.settled() for b in blocks
@@ -120,18 +120,16 @@ def _read(record: Record) -> GaussianProcess:
         blocks[arm] = _read_summary(summaries, k, record["kernel"], budget)
     for k, arm in enumerate(arm for arm in arms if arm not in summarised):
         blocks[arm] = _read_exact(record, k)
-    return GaussianProcess(
-        prior=KernelBlock(budget), blocks=blocks, **_read_common(record)
-    )
+    return GaussianProcess(prior=ExactGP(budget), blocks=blocks, **_read_common(record))
 
 
-def _read_exact(record: Record, k: int) -> Block:
+def _read_exact(record: Record, k: int) -> IncrementalGP:
     rows = Rows(record["vectors"][k], record["amplitudes"][k])
     observed = Observations(rows, record["targets"][k], record["variances"][k])
     factor, totals = record["factors"][k], record["totals"][k]
     if len(factor) < len(rows):
-        return KernelBlock.of(record["kernel"], record["budget"], observed)
-    return KernelBlock(
+        return ExactGP.of(record["kernel"], record["budget"], observed)
+    return ExactGP(
         record["budget"],
         observed,
         CholeskyFactor.of(factor),
@@ -141,9 +139,7 @@ def _read_exact(record: Record, k: int) -> Block:
     )
 
 
-def _read_summary(
-    record: Any, k: int, kernel: PreparedKernel, budget: int
-) -> SummaryBlock:
+def _read_summary(record: Any, k: int, kernel: PreparedKernel, budget: int) -> SparseGP:
     rows = Rows(record["vectors"][k], record["amplitudes"][k])
     if len(lower := record["factors"][k]) == len(rows):
         factor = CholeskyFactor.of(lower)
@@ -151,12 +147,12 @@ def _read_summary(
         factor = inducing_factor(kernel.gram(rows, rows))
     gain, lost = record["gains"][k].tolist()
     parts: dict[str, Array] = {name: record[name][k] for name in _WEIGHTS}
-    weights = Weights(
+    weights = WeightPosterior(
         CholeskyFactor.of(record["precisions"][k]), information_gain=gain, **parts
     )
     numbers = record["admissions"][k].tolist()
     admission = Admission(budget, *map(int, numbers[:3]), *numbers[3:])
-    kind = OverfullSummary if admission.is_full else SummaryBlock
+    kind = OverfullSparseGP if admission.is_full else SparseGP
     return kind(rows, factor, weights, admission, record["anchors"][k], lost)
 
 

@@ -10,9 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..._utils.growing import append
 from ..._utils.memory import check_memory
 from ..._utils.typing import Array
-from ...gp._growing import append
 from .._base import Feedback, Model
 from . import _families as families
 from ._families import BERNOULLI, GAUSSIAN, HURDLE, admits, parts_of

@@ -15,10 +15,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from ..._utils.linalg import cholesky, inner, product, squared_norms, whiten
+from ..._utils.growing import append
+from ..._utils.linalg import (
+    CholeskyFactor,
+    cholesky,
+    inner,
+    product,
+    squared_norms,
+    whiten,
+)
 from ..._utils.typing import Array
-from ...gp._cholesky import CholeskyFactor
-from ...gp._growing import append, append_rows
+from ...gp._exact import append_rows
 from ._basis import Embedded
 from ._prior import Prior
 

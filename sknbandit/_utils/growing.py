@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.typing import Array
-from ..kernels._prepared import Rows
+from .typing import Array
 
 
 class _Buffer(np.ndarray):
@@ -32,9 +31,3 @@ def append(old: Array, rows: Array) -> Array:
     whole[n_old:n] = rows
     buffer.end[n] = True
     return whole[:n]
-
-
-def append_rows(old: Rows, rows: Rows) -> Rows:
-    return Rows(
-        append(old.vectors, rows.vectors), append(old.amplitudes, rows.amplitudes)
-    )
