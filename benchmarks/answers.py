@@ -12,7 +12,12 @@ from task_runs import in_parallel
 from sknbandit import ArmBandit, Experiment, Limits, LinUCB, Policy, make_log
 from sknbandit.evaluation._diagnostics import sample_ratio_mismatch
 from sknbandit.evaluation._intervals import Clusters
-from sknbandit.experiment.report._estimates import Race, Rounds, lift_of, value_of
+from sknbandit.experiment.report._estimates import (
+    ClosedRounds,
+    estimate_lift,
+    estimate_value,
+)
+from sknbandit.experiment.report._winner import Ranking
 from sknbandit.rules import SoftUCB
 
 DAY, HOLDOUT = 86_400, 0.1
@@ -43,13 +48,15 @@ def played(bandit, world, n_days, n, rng, holdout=0.0, masks=1.0, limits=None):
         users = np.arange(day * n, day * n + n) if users is None else users
         days.append((np.full(n, day), arms, p, rewards, 0 * p, held, mask, users))
     *columns, users = map(np.concatenate, zip(*days, strict=True))
-    return Rounds(*columns, Clusters(users, len(users)))
+    return ClosedRounds(*columns, Clusters(users, len(users)))
 
 
 def winner(rounds):
-    values = {k: value_of(rounds, k, 0.95) for k in range(rounds.available.shape[1])}
-    race = Race.of(rounds, values, 0.95)
-    return race.leader if race.is_won else None
+    values = {
+        k: estimate_value(rounds, k, 0.95) for k in range(rounds.available.shape[1])
+    }
+    ranking = Ranking(rounds, values, 0.95)
+    return ranking.leader if ranking.has_winner else None
 
 
 def equal_arms(name, rng):
@@ -77,7 +84,7 @@ def false_alarms(name, seed):
     found = np.zeros(2, bool)
     for day in range(60):
         so_far = rounds.where(rounds.time <= day)
-        low, high = lift_of(so_far, 0, HOLDOUT, 0.95).interval
+        low, high = estimate_lift(so_far, 0, HOLDOUT, 0.95).interval
         found |= [not low <= 0 <= high, winner(so_far) is not None]
     return [*found, found.any()]
 
@@ -161,7 +168,7 @@ def accusations(kind, seed):
     rounds, arm = played(bandit, world, 30, 2000, rng, masks=masks), seed % 3
     is_lost = (rounds.arm == arm) & (rounds.reward == 0) & (rng.random(60_000) < 0.1)
     clean, spoiled = (
-        sample_ratio_mismatch(r.arm, r.propensity, r.available, r.units, [0, 1, 2])
+        sample_ratio_mismatch(r.arm, r.propensity, r.available, r.clusters, [0, 1, 2])
         for r in (rounds, rounds.where(~is_lost))
     )
     return clean is not None, f"arm {arm} are missing" in str(spoiled)
@@ -172,7 +179,11 @@ def counts(folder, n_runs=120):
         runs = in_parallel([delayed(accusations)(kind, s) for s in range(n_runs)])
         accused, found = runs.mean(axis=0)
         report(f"{kind} logs: a clean one is accused", accused, at_most=0.01)
-        report("  a tenth of an arm's silences lost is named", found, at_least=0.95)
+        report(
+            "  a tenth of an arm's unrewarded rounds lost is named",
+            found,
+            at_least=0.95,
+        )
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from helpers import sql
 from numpy.testing import assert_allclose
+from pages import ROOT
 from scipy import stats
 
 from sknbandit import (
@@ -292,3 +293,11 @@ def test_the_page_stands_alone_and_names_stay_text(rng, tmp_path):
     assert not any({"src", "href"} & set(attributes) for _, attributes in tags)
     assert [tag for tag, _ in tags].count("svg") == 2
     assert "nan" not in html
+
+
+def test_a_report_that_an_earlier_release_pickled_opens_whole():
+    folder = ROOT / "tests" / "stored" / "report"
+    report = pickle.loads((folder / "report.pickle").read_bytes())
+    assert f"{report}\n" == (folder / "report.txt").read_text()
+    assert report.winner == "c"
+    assert report.to_html().count("<svg") == 2

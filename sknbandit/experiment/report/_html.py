@@ -1,7 +1,7 @@
-"""A report as HTML, with no script and no other file. All its text is escaped.
+"""A report as self-contained HTML, with SVG plots and no script. All text is escaped.
 
-The plots stretch to the page's width, and their labels are outside them, so those keep
-their size on a phone.
+The plots stretch to the page's width. Their labels are outside the SVG, so that they
+keep their size on a phone.
 """
 
 from __future__ import annotations
@@ -11,9 +11,10 @@ from html import escape
 import numpy as np
 
 from ..._utils.typing import Array
-from ._text import HEADER, History, Story, moment, number
+from ._text import HEADER, History, Story, format_number, format_time
 
-# Okabe and Ito's, which the colour-blind can tell apart. The last is for other arms.
+# Okabe and Ito's colour-blind-safe palette. The arms with the most rounds get a colour
+# each, and all others share the last.
 _COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #d55e00 #f0e442 #999999".split()  # noqa: SIM905
 
 _STYLE = """
@@ -41,16 +42,17 @@ _STYLE = """
 """
 
 
-def page(story: Story) -> str:
+def as_page(story: Story) -> str:
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
         f"<title>{escape(story.name)}</title></head>"
-        f'<body style="margin:0">{fragment(story)}</body></html>\n'
+        f'<body style="margin:0">{as_fragment(story)}</body></html>\n'
     )
 
 
-def fragment(story: Story) -> str:
+def as_fragment(story: Story) -> str:
+    """Return the report as an element with its style, as for a notebook."""
     shown = sorted(np.argsort(-story.counts, kind="stable")[: len(_COLOURS) - 1])
     colours = dict(zip(shown, _COLOURS, strict=False))
     rows = [_row("th", list(HEADER), "")]
@@ -98,7 +100,7 @@ def _row(name: str, cells: list[str], swatch: str) -> str:
 
 
 def _points(times: Array, *heights: Array) -> str:
-    """Return a line or, for two heights, the outline between them. They are 0 to 1."""
+    """Return the SVG points of a line, or of the band between two. Heights are 0-1."""
     x = 100 * (times - times[0]) / np.ptp(times)
     lines = [np.c_[x, 100 - 100 * y.clip(-9, 9)] for y in heights]
     points = np.vstack([lines[0], *(line[::-1] for line in lines[1:])])
@@ -106,11 +108,12 @@ def _points(times: Array, *heights: Array) -> str:
 
 
 def _plot(marks: str, ticks: dict[float, str], times: Array, title: str) -> str:
+    """Wrap SVG `marks` in axes. `ticks` has the label for each height from 0 to 1."""
     labels = "".join(
         f'<span style="top:{100 - 100 * y:.1f}%">{text}</span>'
         for y, text in ticks.items()
     )
-    ends = "".join(_tag("span", moment(time, np.ptp(times))) for time in times[[0, -1]])
+    ends = "".join(_tag("span", format_time(t, np.ptp(times))) for t in times[[0, -1]])
     return (
         f'<div class="plot">{labels}<svg viewBox="0 0 100 100" role="img" '
         f'aria-label="{title}" preserveAspectRatio="none">{marks}</svg></div>'
@@ -119,6 +122,7 @@ def _plot(marks: str, ticks: dict[float, str], times: Array, title: str) -> str:
 
 
 def _lift_plot(history: History, baseline: str) -> list[str]:
+    """Return the plot of the lift in its confidence band, and a caption."""
     is_known = np.isfinite(history.lifts).all(axis=1)
     times, lifts = history.times[is_known], history.lifts[is_known]
     if len(times) < 2 or not np.ptp(later := lifts[len(times) // 5 :]):
@@ -138,7 +142,7 @@ def _lift_plot(history: History, baseline: str) -> list[str]:
         f'<polyline points="{_points(times, value)}" stroke="{_COLOURS[0]}" '
         'stroke-width="3" fill="none"/>'
     )
-    ticks = dict(zip(heights.tolist(), map(number, levels + 0.0), strict=True))
+    ticks = dict(zip(heights.tolist(), map(format_number, levels + 0.0), strict=True))
     what = "rewards in 1,000 rounds" if history.is_per_thousand else "reward in a round"
     note = (
         f"The line is the bandit's extra {what}, from the start up to each time. The "
@@ -149,10 +153,9 @@ def _lift_plot(history: History, baseline: str) -> list[str]:
 
 
 def _share_plot(history: History, colours: dict[int, str]) -> list[str]:
+    """Return a heading, the stacked plot of the arms' shares, and a caption."""
     times, shares = history.times, history.shares[:, list(colours)]
-    edges = np.c_[
-        np.ones(len(times)), 1 - shares.cumsum(axis=1), np.zeros(len(times))
-    ].T
+    edges = [np.ones(len(times)), *(1 - shares.cumsum(axis=1)).T, np.zeros(len(times))]
     marks = "".join(
         f'<polygon points="{_points(times, *edges[k : k + 2])}" fill="{colour}"/>'
         for k, colour in enumerate([*colours.values(), _COLOURS[-1]])

@@ -1,4 +1,7 @@
-"""What may be wrong with an experiment's data, in plain sentences."""
+"""Health checks of an experiment: lost rounds, late or no rewards, stalled learning.
+
+Each check yields a sentence for the report, for each problem that it finds.
+"""
 
 from __future__ import annotations
 
@@ -12,42 +15,44 @@ from ...data._arms import Arms
 from ...evaluation._diagnostics import sample_ratio_mismatch
 from .._settings import Settings
 from .._times import DAY, in_words
-from ._estimates import Finding, Rounds
+from ..store import Rows
+from ._estimates import ClosedRounds, Contrast
 
-# A silence is reported if chance gives it less often than this.
-_CHANCE = 1e-5
-# So many rounds should have brought some reward. This share of rewards may be late.
-_PATIENCE, _LATE = 2000, 0.01
-# With this share of them late, no winner is named.
-_FAR_TOO_LATE = 0.2
+# A run of decisions without a reward is reported if its p-value is below this.
+_P_VALUE = 1e-5
+# So many rounds should have brought at least one reward.
+_MANY_ROUNDS = 2000
+# The shares of late rewards above which there is a warning, and no winner is named.
+_LATE_WARNING, _LATE_LIMIT = 0.01, 0.2
 
 
-def problems_of(
-    rounds: Rounds,
-    values: dict[int, Finding],
-    rows: dict[str, Array],
+def find_problems(
+    rounds: ClosedRounds,
+    values: dict[int, Contrast],
+    rows: Rows,
     n_rewards: tuple[int, int],
     arms: Arms,
     settings: Settings,
     now: int,
 ) -> tuple[list[str], bool]:
-    """Return them, and whether they may have decided which arm leads."""
+    """Return the problems, and whether they may have decided which arm leads."""
     if not len(rounds):
         return [], False
     labels, offered, window = arms.labels, arms.offered, settings.window
-    logged = rounds.arm, rounds.propensity, rounds.available, rounds.units
-    grave = [lost] if (lost := sample_ratio_mismatch(*logged, labels)) else []
-    grave += _stopped_rewards(rounds, labels, offered, settings)
+    logged = rounds.arm, rounds.propensity, rounds.available, rounds.clusters
+    biasing = [lost] if (lost := sample_ratio_mismatch(*logged, labels)) else []
+    biasing += _stopped_rewards(rounds, labels, offered, settings)
     others = [
         *_late_rewards(*n_rewards, settings),
         *_stopped_learner(rows["time"], rows["learned"], now - window, window),
         *_untried_arms(rounds, values, labels, offered),
     ]
-    return grave + others, bool(grave) or n_rewards[0] > _FAR_TOO_LATE * sum(n_rewards)
+    is_too_late = n_rewards[0] > _LATE_LIMIT * sum(n_rewards)
+    return biasing + others, bool(biasing) or is_too_late
 
 
 def _late_rewards(n_late: int, n_in_time: int, settings: Settings) -> Iterator[str]:
-    if n_late > _LATE * (n_late + n_in_time):
+    if n_late > _LATE_WARNING * (n_late + n_in_time):
         yield (
             f"{n_late:,} of {n_late + n_in_time:,} rewards came after the window of "
             f"{in_words(settings.window)}, and were not used. Arms whose rewards come "
@@ -59,7 +64,11 @@ def _late_rewards(n_late: int, n_in_time: int, settings: Settings) -> Iterator[s
 def _stopped_learner(
     time: Array, learned: Array, closed_by: int, window: int
 ) -> Iterator[str]:
-    """Allow twice the usual time between two lessons, and at least a window."""
+    """Check that no closed decision has waited too long to be learned.
+
+    It may wait for twice the usual time between training batches, and at least a
+    window.
+    """
     if not len(waiting := time[learned == 0]):
         return
     gaps = np.diff(np.unique(time[:-1][np.diff(learned) != 0]))[-20:]
@@ -72,38 +81,43 @@ def _stopped_learner(
 
 
 def _stopped_rewards(
-    rounds: Rounds, labels: list[Any], offered: list[int], settings: Settings
+    rounds: ClosedRounds, labels: list[Any], offered: list[int], settings: Settings
 ) -> Iterator[str]:
-    is_paid = rounds.reward != settings.default_reward
+    """Check that rewards still arrive: any at all, and then those of each arm."""
+    is_rewarded = rounds.reward != settings.default_reward
     check = "Check that they are still sent to 'reward'."
-    if not is_paid.any():
-        if len(rounds) >= _PATIENCE:
+    if not is_rewarded.any():
+        if len(rounds) >= _MANY_ROUNDS:
             yield f"None of {len(rounds):,} decisions has had a reward in time."
-    elif n := _silence(is_paid, rounds.time):
+    elif n := _rounds_without_reward(is_rewarded, rounds.time):
         yield f"Rewards have stopped: the last {n:,} decisions had none. {check}"
     else:
         for arm in offered:
             own = rounds.arm == arm
-            if n := _silence(is_paid[own], rounds.time[own]):
+            if n := _rounds_without_reward(is_rewarded[own], rounds.time[own]):
                 yield (
                     f"The rewards of {labels[arm]!r} have stopped: its last {n:,} "
                     f"decisions had none. {check}"
                 )
 
 
-def _silence(is_paid: Array, time: Array) -> int:
-    """Return how many rounds came after the last reward, if that is too many."""
-    if not is_paid.any():
+def _rounds_without_reward(is_rewarded: Array, time: Array) -> int:
+    """Return the number of rounds since the last reward if it is unlikely, else 0."""
+    if not is_rewarded.any():
         return 0
-    n = int(np.count_nonzero(time > time[is_paid][-1]))
-    return n if (1 - n / len(time)) ** int(is_paid.sum()) < _CHANCE else 0
+    n = int(np.count_nonzero(time > time[is_rewarded][-1]))
+    return n if (1 - n / len(time)) ** int(is_rewarded.sum()) < _P_VALUE else 0
 
 
 def _untried_arms(
-    rounds: Rounds, values: dict[int, Finding], labels: list[Any], offered: list[int]
+    rounds: ClosedRounds,
+    values: dict[int, Contrast],
+    labels: list[Any],
+    offered: list[int],
 ) -> Iterator[str]:
+    """Check that each arm had a chance in the rounds in which it was available."""
     is_due = rounds.available.sum(axis=0) >= 100 * len(offered)
-    untried = [repr(labels[k]) for k in offered if is_due[k] and values[k].unseen]
+    untried = [repr(labels[k]) for k in offered if is_due[k] and values[k].unsupported]
     if untried:
         more = f" and {len(untried) - 5} more" * (len(untried) > 5)
         yield (
