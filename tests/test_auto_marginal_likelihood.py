@@ -9,7 +9,7 @@ import torch
 from numpy.testing import assert_allclose
 
 from sknbandit import ArmBandit, AutoPolicy, make_log
-from sknbandit.models.auto import _basis, _climb, _evidence, _hyperprior, _prior, _refit
+from sknbandit.models.auto import _evidence, _features, _prior, _refit
 
 N, N_ARMS = 150, 3
 
@@ -41,7 +41,7 @@ def ntk(A, B, blur):
 
 
 def dense(theta, prior, inputs, design, arms, directions):
-    """Return the covariance from the weights, and that of the remainder."""
+    """Return the covariance from the weights, and that of the residual."""
     basis, T = prior.basis, torch.as_tensor
     relevance = theta["relevance"][:, prior.sources]
     scales = torch.exp((relevance[3] + relevance[4]) / 2)
@@ -61,17 +61,17 @@ def dense(theta, prior, inputs, design, arms, directions):
     logs[:, basis.at_ntk] = theta["roughness"] * T(prior.ranks)
     common, crossed, own = parts[:, basis.kinds] * logs.exp()
     same = T(arms[:, None] == arms)
-    is_drift = T(basis.kinds == _basis.DRIFT)
+    is_drift = T(basis.kinds == _features.DRIFT)
     mine = F * own * (theta["drifts"][arms, None] * is_drift).exp()
     sizes = (theta["sizes"] - theta["sizes"].mean())[arms, None]
-    mine = mine * (sizes * T(basis.kinds == _basis.NTK)).exp()
+    mine = mine * (sizes * T(basis.kinds == _features.NTK)).exp()
     K = (F * common) @ F.T + same * (mine @ F.T)
     if directions is not None:
         u, c = T(directions[arms]), prior.n_crossed
         between = (u * theta["directions"].exp()) @ u.T
         K = K + between * ((F * crossed)[:, :c] @ F[:, :c].T)
-    remainder = parts[2, 2] * theta["roughness"].exp()
-    return K, same * remainder * (ntk(X, X, basis.blur) - leading @ leading.T)
+    residual = parts[2, 2] * theta["roughness"].exp()
+    return K, same * residual * (ntk(X, X, basis.blur) - leading @ leading.T)
 
 
 @pytest.mark.parametrize(
@@ -87,12 +87,12 @@ def dense(theta, prior, inputs, design, arms, directions):
 def test_each_gradient_is_autograds(rewards, features, has_arms, monkeypatch):
     found = []
 
-    def maximised(evidence, *options):
+    def optimise(evidence, *options):
         found.append((evidence, evidence.design.copy()))
-        return _climb.maximised(evidence, *options)
+        return _evidence.optimise(evidence, *options)
 
     monkeypatch.setattr(_evidence, "BLOCK", 20)
-    monkeypatch.setattr(_refit, "maximised", maximised)
+    monkeypatch.setattr(_refit, "optimise", optimise)
     fitted(rewards, features, has_arms)
     evidence, design = found[-1]
     evidence.design, rng = design, np.random.default_rng(1)
@@ -108,33 +108,33 @@ def test_each_gradient_is_autograds(rewards, features, has_arms, monkeypatch):
         arms[i], in_block[i][: evidence.blocks.get(arm, 0)] = arm, True
     assert in_block.any()
     prior = evidence.prior
-    K, remainder = dense(
+    K, residual = dense(
         theta, prior, evidence.inputs, design, arms, evidence.directions
     )
     is_kept = np.outer(in_block, in_block) | np.eye(len(arms), dtype=bool)
     noise = prior.unit * (theta["noise"] + theta["arms"]).exp()
-    beside = remainder.diag().mean() * evidence.weight
+    beside = residual.diag().mean() * evidence.weight
     noise = torch.hypot(noise, beside) - beside
     noise = noise + torch.tensor((prior.least_noises + 0 * prior.noises)[:-1])
     noises = noise[arms] / torch.tensor(evidence.weights * evidence.slopes)
     slopes = evidence.slopes * evidence.pooled
-    R = remainder * torch.tensor(is_kept) + torch.diag(noises)
-    totals = noises + remainder.diag().mean() / torch.tensor(slopes)
+    R = residual * torch.tensor(is_kept) + torch.diag(noises)
+    totals = noises + residual.diag().mean() / torch.tensor(slopes)
     stds = (totals / R.diag()).sqrt()
     C = K + R * stds * stds[:, None]
     y = torch.tensor(design[:, -1])
     expected = -0.5 * (y @ torch.linalg.solve(C, y) + torch.logdet(C))
     for arm, (extra, squares) in evidence.within.items():
-        squares += _evidence.BARRIER * prior.unit
+        squares += _evidence.PSEUDO_RESIDUAL * prior.unit
         expected = expected - 0.5 * (extra * noise[arm].log() + squares / noise[arm])
-    for name, std in _hyperprior.STDS.items():
+    for name, std in _prior.STDS.items():
         stds = torch.tensor(std, dtype=torch.float64)
-        stds = stds * (1 - _hyperprior.ALIKE * prior.rarity * (name == "relevance"))
-        centre, odds = _hyperprior.ABSENT.get(name, (0, -np.inf))
-        odds = odds + _hyperprior.CAUTION * prior.rarity * (name == "parts")
+        stds = stds * (1 - _prior.ALIKE * prior.rarity * (name == "relevance"))
+        centre, odds = _prior.ABSENT.get(name, (0, -np.inf))
+        odds = odds + _prior.CAUTION * prior.rarity * (name == "parts")
         odds = torch.tensor(odds, dtype=torch.float64).exp()
-        absent = (theta[name] - centre) / _hyperprior.ABSENT_STD
-        density = odds * stds / _hyperprior.ABSENT_STD * torch.exp(-0.5 * absent**2)
+        absent = (theta[name] - centre) / _prior.ABSENT_STD
+        density = odds * stds / _prior.ABSENT_STD * torch.exp(-0.5 * absent**2)
         density = density + torch.exp(-0.5 * (theta[name] / stds) ** 2)
         expected = expected + density.log().sum()
     expected.backward()
@@ -145,7 +145,7 @@ def test_each_gradient_is_autograds(rewards, features, has_arms, monkeypatch):
 
 @pytest.mark.parametrize("features", [False, True])
 def test_the_posterior_is_that_of_a_dense_gaussian_process(features, monkeypatch):
-    monkeypatch.setattr(_refit, "FAINT", 0.0)
+    monkeypatch.setattr(_refit, "MIN_RESIDUAL", 0.0)
     bandit, X = fitted("gaussian", features)
     bandit.partial_fit(X[:3] + 0.1, make_log([0, 1, 1], [0.5, 0.2, 0.1]))
     model = bandit._model

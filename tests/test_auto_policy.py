@@ -192,7 +192,7 @@ def test_simulate_is_the_plain_loop(params):
 
 
 def test_rows_beyond_the_budget_count_and_take_no_room(monkeypatch):
-    monkeypatch.setattr(_refit, "FAINT", 0.0)  # or the size has two levels
+    monkeypatch.setattr(_refit, "MIN_RESIDUAL", 0.0)  # or the size has two levels
     X, means, rewards = world(8000)
     log, bandit, sizes = uniform_log(rewards), ArmBandit(AutoPolicy(budget=50)), []
     for i in np.split(np.arange(8000), 8):

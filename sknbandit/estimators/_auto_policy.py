@@ -47,7 +47,7 @@ class AutoPolicy(SideBySide):
     budget : int or None, default=2000
         The NTK term is exact for so many rows of each arm; the others count through
         its leading eigenfunctions. Ten times as many rows are kept in all, and earlier
-        ones as a summary. None is no limit.
+        ones as a coreset. None is no limit.
     decay : float, default=1.0
         Each row multiplies the weight of all earlier ones by this, from 0.5 to 1. A
         change in an arm's level needs no decay.

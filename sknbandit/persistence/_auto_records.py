@@ -8,15 +8,17 @@ from .._utils.linalg import CholeskyFactor
 from .._utils.typing import Array
 from ..kernels._prepared import Rows
 from ..models.auto import AutoModel, AutoSettings
-from ..models.auto._basis import Basis, Embedded
-from ..models.auto._columns import Columns
-from ..models.auto._effects import Effects
-from ..models.auto._history import REWARD, STAMP, TIME
+from ..models.auto._features import EmbeddedRows, FeatureMap, InputMap
+from ..models.auto._history import REWARD, STAMP, TIME, Clock
 from ..models.auto._likelihoods import Bernoulli, Gamma, Gaussian
-from ..models.auto._posterior import Exact, Posterior, exact_factor
-from ..models.auto._prior import Prior
-from ..models.auto._process import Process
-from ..models.auto._schedule import Clock
+from ..models.auto._prior import LatentPrior
+from ..models.auto._process import (
+    CategoryEffects,
+    ExactResidual,
+    LatentPosterior,
+    LatentProcess,
+    exact_factor,
+)
 from ._arrays import if_small, packed, without_repeats
 from ._records import Record, declare, declare_plain, fields_of
 
@@ -26,15 +28,15 @@ _COLUMNS += " still values"
 _BASIS = "columns depth blur linear scales landmarks mixing knots n_slots"
 _PRIOR = "theta basis arm_basis has_arms played unit signal unexplained least_noises"
 _CLOCK = "n_rows weight now last origin batch refitted_rows refitted_weight"
-_PROCESS = "likelihood posterior is_exact n_parameters summary past_effects effects"
+_PROCESS = "likelihood posterior is_exact n_parameters past_effects effects"
 _MODEL = "settings arm_features categorical clock family processes units least"
 
 declare_plain("auto settings", AutoSettings, SETTINGS)
 declare_plain("clock", Clock, _CLOCK)
-declare_plain("inputs", Columns, _COLUMNS)
-declare_plain("features", Basis, _BASIS)
-declare_plain("effects", Effects, "keys sums")
-declare_plain("auto prior", Prior, _PRIOR)
+declare_plain("inputs", InputMap, _COLUMNS)
+declare_plain("features", FeatureMap, _BASIS)
+declare_plain("effects", CategoryEffects, "keys sums")
+declare_plain("auto prior", LatentPrior, _PRIOR)
 declare_plain("gaussian link", Gaussian, "offset scale")
 declare_plain("bernoulli link", Bernoulli, "offset scale curvature")
 declare_plain("gamma link", Gamma, "offset scale")
@@ -49,7 +51,7 @@ def of_arms(record: Record) -> dict[int, Array]:
     return dict(zip(record["arms"].tolist(), record["arrays"], strict=True))
 
 
-def _write_posterior(posterior: Posterior) -> Record:
+def _write_posterior(posterior: LatentPosterior) -> Record:
     factors = {arm: if_small(exact.factor) for arm, exact in posterior.exact.items()}
     parts = posterior.exact.values()
     return fields_of(posterior, "prior directions own_gain") | {
@@ -63,29 +65,35 @@ def _write_posterior(posterior: Posterior) -> Record:
     }
 
 
-def _read_posterior(record: Record) -> Posterior:
+def _read_posterior(record: Record) -> LatentPosterior:
     prior, exact = record["prior"], {}
     for k, (arm, stored) in enumerate(of_arms(record["factors"]).items()):
         roots, factor = record["roots"][k], stored
         amplitudes = np.full(len(roots), (prior.basis.depth + 1) ** -0.5)
         rows = Rows(record["vectors"][k], amplitudes)
-        whitened = Embedded(record["whitened"][k], rows, record["leading"][k])
+        whitened = EmbeddedRows(record["whitened"][k], rows, record["leading"][k])
         if len(stored) < len(roots):
-            factor = exact_factor(prior.remainder_covariance(whitened), roots)
-        exact[arm] = Exact(whitened, roots, CholeskyFactor.of(factor))
+            factor = exact_factor(prior.residual_covariance(whitened), roots)
+        exact[arm] = ExactResidual(whitened, roots, CholeskyFactor.of(factor))
     weights = record["shared"][0], of_arms(record["own"]), record["own_gain"]
-    return Posterior(prior, record["directions"], *weights, exact)
+    return LatentPosterior(prior, record["directions"], *weights, exact)
 
 
-declare("auto posterior", Posterior, _write_posterior, _read_posterior)
-declare(
-    "latent process",
-    Process,
-    lambda p: (
-        fields_of(p, f"{_PROCESS} news is_surprised") | {"recent": _by_arm(p.recent)}
-    ),
-    lambda record: Process(**record | {"recent": of_arms(record["recent"])}),
-)
+declare("auto posterior", LatentPosterior, _write_posterior, _read_posterior)
+
+
+def _write_process(process: LatentProcess) -> Record:
+    record = fields_of(process, f"{_PROCESS} news is_surprised")
+    return record | {"summary": process.coreset, "recent": _by_arm(process.recent)}
+
+
+def _read_process(record: Record) -> LatentProcess:
+    record["coreset"] = record.pop("summary")
+    record["recent"] = of_arms(record["recent"])
+    return LatentProcess(**record)
+
+
+declare("latent process", LatentProcess, _write_process, _read_process)
 
 
 def _write_model(model: AutoModel) -> Record:

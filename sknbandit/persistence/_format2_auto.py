@@ -1,4 +1,8 @@
-"""Format 2's `AutoPolicy`, whose rows and summaries are learned again as it opens."""
+"""Reads the `AutoPolicy` of format 2, by fitting today's model to its stored data.
+
+That format kept recent rows as they came, and older ones as a sufficient statistic for
+each arm (a "summary"), from which a coreset is reconstructed.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +16,12 @@ from .._utils.typing import Array
 from ..kernels._ntk import PreparedNTK
 from ..kernels._prepared import Rows
 from ..models.auto import AutoModel, AutoSettings
-from ..models.auto._history import ARM, CONTEXT, POOLED, REWARD, SLOT, WEIGHT
-from ..models.auto._schedule import Clock
+from ..models.auto._history import ARM, CONTEXT, POOLED, REWARD, SLOT, WEIGHT, Clock
 from ._auto_records import SETTINGS, of_arms
 from ._records import READERS, Record
 
-# Its rows were in order of time, and it did not note the calls. They count as so many,
-# or as one if its level moved by less than this: a quarter of the rewards' std.
+# Format 2 kept rows in order of time, but not their calls. They count as `_N_CALLS`
+# calls, or as one if the level drifted by under `_STEADY`: 1/4 of the rewards' std.
 _N_CALLS, _STEADY = 32, 1.0
 
 
@@ -36,11 +39,11 @@ def _model(old: Record) -> AutoModel:
     weight, now = float(weights.mean()) * n_rows, float(times[-1])
     clock = Clock(n_rows, weight, now, now, None, weights.sum() / _N_CALLS + 1)
     if summaries := of_arms(old["summaries"]):
-        summary = _rows_for(summaries, old["sample"][:, 1:], prior, table[0], len(y))
+        coreset = _rows_for(summaries, old["sample"][:, 1:], prior, table[0], len(y))
         family = "bernoulli" if "smoothing" in prior["likelihood"] else "gaussian"
         model.settings = replace(settings, likelihood=family)
         model = model.refitted(table, clock, is_last=False)
-        model.processes = (replace(model.processes[0], summary=summary),)
+        model.processes = (replace(model.processes[0], coreset=coreset),)
         model.settings, table = settings, table[:0]
     return model.refitted(table, clock)
 
@@ -48,9 +51,9 @@ def _model(old: Record) -> AutoModel:
 def _rows_for(
     summaries: dict[int, Array], X: Array, prior: Record, first: Array, n_rows: int
 ) -> Array:
-    """Return pooled rows, at the contexts `X`, that tell what the summaries told.
+    """Return a coreset, at the contexts `X`, that is equivalent to the summaries.
 
-    A summary is a weighted design in the old features, and last its target.
+    A summary is a weighted design in the old features, with the target as last column.
     """
     X, link = np.unique(X, axis=0), prior["likelihood"]
     (features, kinds), tables = _features(prior["basis"], X), []

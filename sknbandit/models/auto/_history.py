@@ -1,24 +1,34 @@
-"""The rows that are kept, as one table."""
+"""The table of training rows, and the schedule by which the prior is refitted."""
 
 from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from ..._utils.typing import Array
 from .._base import Feedback, rows_by_arm
 
-#: The columns of a table; the context follows. `STAMP` is the count of rows up to the
-#: end of a row's time. A row of a summary has `POOLED` that many contexts.
+#: The columns of a table of training rows; the context starts at `CONTEXT`. `STAMP` is
+#: the number of rows learned by the end of the row's time, from which its age follows.
+#: `POOLED` is the number of contexts that the row stands for: 1, except in a coreset.
 TIME, ARM, SLOT, WEIGHT, STAMP, POOLED, REWARD, CONTEXT = range(8)
-# A reward is held back if it is so many times as far out as any other of its arm, and
-# so many others show that arm's tail.
+# A reward is an outlier if it is `OUTLIER` times as far from the median as any other of
+# its arm, provided that more than `TAIL_ROWS` others differ from the median.
 OUTLIER, TAIL_ROWS = 10.0, 10
+
+# A refit is due when the data have grown by a fraction, which rises from `EARLY` to
+# `LATE` and is midway at `HALF_WAY` rows. Unexpected data lower it to `AFTER_SURPRISE`.
+EARLY, LATE, HALF_WAY, AFTER_SURPRISE = 0.15, 0.4, 800, 0.01
 
 
 def table_of(feedback: Feedback, times: Array | float, n_before: int) -> Array:
-    """Return the rows by time, and within one time in an order that looks random.
+    """Return feedback as a table, sorted by time and shuffled within each time.
 
-    It depends on which rows they are, and not on the order in which they came.
+    The shuffle depends on which rows they are, and not on the order in which they came.
+    `n_before` is the number of rows learned earlier.
     """
     X, arms, y, weights = feedback[:4]
     table = np.empty((len(y), CONTEXT + X.shape[1]))
@@ -39,16 +49,18 @@ def table_of(feedback: Feedback, times: Array | float, n_before: int) -> Array:
     return table
 
 
-def held_back(table: Array) -> tuple[Array, dict[int, tuple[float, float]]]:
-    """Return the rewards, and for each arm the range beyond which one is not believed.
+def winsorised(table: Array) -> tuple[Array, dict[int, tuple[float, float]]]:
+    """Return the rewards with lone outliers winsorised, and each arm's plausible range.
 
-    Such a reward counts as the next most extreme, until a second one confirms it.
+    An outlier counts as the next most extreme reward, until a second one confirms it. A
+    later reward outside its arm's range calls for a refit.
     """
     y, limits = table[:, REWARD].copy(), {}
+    # A row of unusual weight is a mean of many rewards, and so is believed.
     is_light = table[:, WEIGHT] <= 2 * np.median(table[:, WEIGHT])
     for arm, i in rows_by_arm(table[:, ARM].astype(np.intp)):
         rows, factor = np.arange(len(y))[i], OUTLIER
-        if len(rows) <= TAIL_ROWS:  # then all arms show the tail, but far less well
+        if len(rows) <= TAIL_ROWS:  # judge by all arms, and far more leniently
             rows, factor = np.arange(len(y)), OUTLIER**3
         middle = float(np.median(y[rows]))
         gaps = np.abs(y[rows] - middle)
@@ -61,3 +73,71 @@ def held_back(table: Array) -> tuple[Array, dict[int, tuple[float, float]]]:
                 y[top] = middle + np.sign(y[top] - middle) * reach
             limits[arm] = middle - factor * reach, middle + factor * reach
     return y, limits
+
+
+@dataclass(slots=True)
+class AutoSettings:
+    """The validated parameters of `AutoPolicy`, and the shape of its problem."""
+
+    n_features: int
+    has_arms: bool
+    depth: int
+    sigma: float | None
+    likelihood: str
+    budget: int | None
+    decay: float
+
+    @property
+    def memory(self) -> float:
+        """The effective number of rows under `decay`."""
+        return math.inf if self.decay == 1 else max(8, round(1 / (1 - self.decay)))
+
+    @property
+    def capacity(self) -> float:
+        """The number of rows that a refit keeps raw. Older ones go to the coreset."""
+        return 10 * min(self.budget or math.inf, self.memory)
+
+
+@dataclass(slots=True)
+class Clock:
+    """The model's time, and how much it has learned in all and by the last refit."""
+
+    n_rows: int = 0
+    weight: float = 0.0
+    #: The latest time in the last two calls, so that one wrong time is soon forgotten.
+    now: float = 0.0
+    last: float = 0.0  # the latest time in the last call
+    origin: float | None = None  # subtracted from the user's times, once there are any
+    batch: float = 1.0  # a moving average of the number of rewards in a call
+    refitted_rows: int = 0
+    refitted_weight: float = 0.0
+
+    def after(self, feedback: Feedback, *, counts: bool) -> tuple[Clock, Array | float]:
+        """Return the clock after a call, and the time of the call's rows.
+
+        A call without times is one time step. Once times have been given, such a call's
+        rows take as long as earlier rows did on average. If the weights are `counts` of
+        trials, the batch size is their sum and not the number of rows.
+        """
+        n_rows, weight = len(feedback.y), float(feedback.weights.sum())
+        origin, times = self.origin, cast(Any, feedback.times)
+        if times is None:
+            is_timed = origin is not None and self.now > 0
+            step = self.now * n_rows / self.n_rows if is_timed else 1.0
+            last = times = self.now + step
+        else:
+            origin = float(times.min()) - self.now if origin is None else origin
+            last = float((times := times - origin).max())
+        batch = max(weight if counts else n_rows, 1.0)
+        batch = (self.batch + batch) / 2 if self.n_rows else batch
+        totals = self.n_rows + n_rows, self.weight + weight
+        refitted, now = (self.refitted_rows, self.refitted_weight), max(last, self.last)
+        return Clock(*totals, now, last, origin, batch, *refitted), times
+
+    def is_due(self, settings: AutoSettings, is_surprised: bool) -> bool:
+        """Tell whether the data have grown enough since the last refit for another."""
+        growth = LATE - (LATE - EARLY) / (1 + self.n_rows / HALF_WAY)
+        growth = AFTER_SURPRISE if is_surprised else growth
+        most = min(growth * self.refitted_rows, settings.capacity, settings.memory / 4)
+        is_outweighed = self.weight >= (1 + growth) * self.refitted_weight
+        return is_outweighed or self.n_rows - self.refitted_rows >= most

@@ -1,4 +1,4 @@
-"""The belief about the rewards: the product of one or two processes' means."""
+"""`AutoModel`: it predicts rewards, and decides between updating and refitting."""
 
 from __future__ import annotations
 
@@ -13,23 +13,43 @@ import numpy as np
 from ..._utils.growing import append
 from ..._utils.memory import check_memory
 from ..._utils.typing import Array
-from .._base import Feedback, Model
-from . import _families as families
-from ._families import BERNOULLI, GAUSSIAN, HURDLE, admits, parts_of
-from ._history import ARM, CONTEXT, REWARD, SLOT, STAMP, WEIGHT, held_back, table_of
-from ._likelihoods import Bernoulli, Gaussian
-from ._process import Process
+from .._base import Feedback, Model, rows_by_arm
+from ._features import CONSTANT, DRIFT, LINEAR, NTK, FeatureMap
+from ._history import (
+    ARM,
+    CONTEXT,
+    REWARD,
+    SLOT,
+    STAMP,
+    WEIGHT,
+    AutoSettings,
+    Clock,
+    table_of,
+    winsorised,
+)
+from ._likelihoods import (
+    BERNOULLI,
+    GAUSSIAN,
+    HURDLE,
+    Bernoulli,
+    Gaussian,
+    admits,
+    check_admitted,
+    family_of,
+    parts_of,
+)
+from ._prior import COMMON, FEATURES, OWN
+from ._process import LatentPosterior, LatentProcess
 from ._refit import Refit
-from ._report import length_scales, part_variances
-from ._schedule import AutoSettings, Clock
 
-# The std of a rate about which nothing is known. A straight link could give more.
-UNIFORM = 12**-0.5
-# A first fit of more rows starts from one to a sample, which finds the columns' scales.
-SAMPLED = 8000
+# The std of a rate about which nothing is known. A linear link could give more.
+UNIFORM_STD = 12**-0.5
+# A first fit of more rows than this starts on a subsample, to find the columns' scales.
+SUBSAMPLE_ROWS = 8000
 
 
 def _product(means: list[Array], stds: list[Array]) -> tuple[Array, Array]:
+    """Return the mean and, to first order, the std of the factors' product."""
     if len(means) == 1:
         return means[0], stds[0]
     return means[0] * means[1], np.hypot(stds[0] * means[1], stds[1] * means[0])
@@ -37,7 +57,14 @@ def _product(means: list[Array], stds: list[Array]) -> tuple[Array, Array]:
 
 @dataclass(slots=True)
 class AutoModel(Model):
-    """The rows of a call are simultaneous, unless they have times."""
+    """Immutable model of the rewards, for `AutoPolicy`.
+
+    The expected reward is the mean of one `LatentProcess` or, for a hurdle model, the
+    product of two. New rows update the processes in closed form. When the data have
+    grown enough, or do not fit the prior, everything is refitted to the kept rows.
+
+    The rows of one call count as simultaneous, unless they have times.
+    """
 
     settings: AutoSettings
     arm_features: Array | None = None
@@ -45,10 +72,11 @@ class AutoModel(Model):
     table: Array = field(default_factory=lambda: np.zeros((0, 0)))
     clock: Clock = field(default_factory=Clock)
     family: str = BERNOULLI
-    processes: tuple[Process, ...] = ()
+    processes: tuple[LatentProcess, ...] = ()
+    #: Each arm's range of plausible rewards; see `winsorised`.
     limits: dict[int, tuple[float, float]] = field(default_factory=dict)
     units: tuple[float, float] = (0.0, 1.0)
-    least: float = 0.0  # no reward was lower, so no arm is thought to be
+    least: float = 0.0  # the lowest reward, below which `compare` puts no arm
 
     @property
     def n_rows(self) -> int:  # type: ignore[override]
@@ -69,11 +97,13 @@ class AutoModel(Model):
 
     @property
     def variances(self) -> dict[str, float]:
-        return part_variances(self.processes[0].posterior, self.table[-1024:, CONTEXT:])
+        return _part_variances(
+            self.processes[0].posterior, self.table[-1024:, CONTEXT:]
+        )
 
     @property
     def length_scale(self) -> Array:
-        return length_scales(self.processes[0].prior.basis, self.settings.n_features)
+        return _length_scales(self.processes[0].prior.basis, self.settings.n_features)
 
     def adjusted(self, settings: dict[str, Any]) -> Self:
         model, features = self, settings.get("arm_features")
@@ -95,7 +125,7 @@ class AutoModel(Model):
         check_memory(8 * n_values, round(n_rows))
 
     def predict(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
-        """Return the median, and how far a std of the latent moves it."""
+        """Return the median reward, and how far one std of the latent moves it."""
         if not self.processes:
             return np.zeros((len(X), len(arms))), np.ones((len(X), len(arms)))
         means, stds = [], []
@@ -104,16 +134,17 @@ class AutoModel(Model):
             std, link = np.sqrt(variance), process.likelihood
             means.append(link.possible(link.mean(latent)))
             above, below = link.mean(latent + std), link.mean(latent - std)
-            # The doubt about an amount is mostly upwards.
+            # The uncertainty about an amount is mostly upwards.
             is_amount = self.family == HURDLE
             stds.append(above - link.mean(latent) if is_amount else (above - below) / 2)
         return _product(means, stds)
 
     def compare(self, X: Array, arms: Sequence[int]) -> tuple[Array, Array]:
-        """Leave out of the std what all arms share: it cannot change the choice.
+        """Return the mean and the std that a rule chooses by.
 
-        A link skews the belief, and the upper side is what matters. So the std is half
-        of what two stds of the latent add.
+        The std leaves out what all arms share, which cannot change the choice. A link
+        skews the posterior, and the upper side is what matters. So the std is half of
+        what two stds of the latent add.
         """
         if not self.processes:
             return self.predict(X, arms)
@@ -122,7 +153,9 @@ class AutoModel(Model):
             latent, variance = process.moments(X, arms, self.clock.now, whole=False)
             mean = (link := process.likelihood).mean(latent)
             std = (link.mean(latent + 2 * np.sqrt(variance)) - mean) / 2
-            stds.append(np.minimum(std, UNIFORM) if type(link) is Bernoulli else std)
+            stds.append(
+                np.minimum(std, UNIFORM_STD) if type(link) is Bernoulli else std
+            )
             means.append(np.maximum(mean, self.least))
         return _product(means, stds)
 
@@ -156,12 +189,12 @@ class AutoModel(Model):
         clock, times = self.clock.after(feedback, counts=self.family != GAUSSIAN)
         model, table = self, table_of(feedback, times, self.n_rows)
         size, k = int(min(self.settings.capacity, len(table))), 0
-        # A long log passes through the table, and into the summary.
+        # A long log is learned in parts, each of which moves older rows to the coreset.
         while len(table) >= 2 * size:
             first, table, k = table[:size], table[size:], k + 1
             model = model.refitted(first, clock, tune=k.bit_count() == 1, is_last=False)
             feedback.progress(size)
-        model = model.refitted(table, clock) if k else self._with(table, clock)
+        model = model.refitted(table, clock) if k else self._updated(table, clock)
         feedback.progress(len(table))
         return model
 
@@ -169,15 +202,15 @@ class AutoModel(Model):
         X, arms, y, weights = feedback[:4]
         if len(X) > 1 or self.n_rows % 64 == 0:
             self.check_room(dict(Counter(arms.tolist())), X.shape[1])
-        # A row that is let in is in every later refit.
-        families.check_admitted(self.settings.likelihood, y, weights)
+        # Refuse a bad row now: once kept, it would make every later refit fail.
+        check_admitted(self.settings.likelihood, y, weights)
         if np.count_nonzero(np.abs(X) > 1e300):
             raise ValueError("X has values too large to subtract. Scale the features.")
 
-    def _with(self, table: Array, clock: Clock) -> Self:
+    def _updated(self, table: Array, clock: Clock) -> Self:
         """Learn some rows under the same prior, unless they call for a new one."""
         settings = self.settings
-        if clock.is_due(settings, False) or not self._expects(table, clock):
+        if clock.is_due(settings, False) or not self._can_update(table, clock):
             return self.refitted(table, clock)
         parts = zip(self.processes, parts_of(self.family, table), strict=False)
         new = tuple(p.conditioned(rows, settings.budget) for p, (rows, _) in parts)
@@ -186,8 +219,8 @@ class AutoModel(Model):
         table = append(self.table, table)
         return replace(self, table=table, clock=clock, processes=new)
 
-    def _expects(self, table: Array, clock: Clock) -> bool:
-        """Tell whether the likelihood and the features have a place for these rows."""
+    def _can_update(self, table: Array, clock: Clock) -> bool:
+        """Tell whether the fitted likelihood and features can represent these rows."""
         y, basis = table[:, REWARD], self.processes[0].prior.basis
         if self.family != BERNOULLI:
             for arm, reward in zip(table[:, ARM].tolist(), y.tolist(), strict=True):
@@ -205,31 +238,36 @@ class AutoModel(Model):
     def refitted(
         self, new: Array, clock: Clock, *, tune: bool = True, is_last: bool = True
     ) -> Self:
+        """Return the model with `new` rows added, and everything fitted anew.
+
+        Unless `tune`, the hyperparameters stay. `is_last` is False if another refit
+        follows before any prediction.
+        """
         settings, table = self.settings, append(self.table, new)
-        held = table.copy()
-        held[:, REWARD], limits = held_back(table)
-        has_summary = any(len(process.summary) for process in self.processes)
-        family = families.family_of(settings, held, self.family, has_summary)
-        olds = families.carried(self.processes, self.family, family, clock.now)
+        clipped = table.copy()
+        clipped[:, REWARD], limits = winsorised(table)
+        has_coreset = any(len(process.coreset) for process in self.processes)
+        family = family_of(settings, clipped, self.family, has_coreset)
+        olds = _carried_over(self.processes, self.family, family, clock.now)
         n_old = len(table) - settings.capacity
         is_full = n_old >= settings.capacity / 2
-        held[:, STAMP] += np.arange(len(table)) * 1e-6 / len(table)
-        last_stamp = held[int(n_old) - 1, STAMP] if is_full else -1.0
+        clipped[:, STAMP] += np.arange(len(table)) * 1e-6 / len(table)
+        last_stamp = clipped[int(n_old) - 1, STAMP] if is_full else -1.0
         processes = []
-        for k, (rows, kind) in enumerate(parts_of(family, held)):
+        for k, (rows, kind) in enumerate(parts_of(family, clipped)):
             old, about = olds[k], (self.categorical, self.arm_features)
-            known = rows if len(rows) or old is None else old.summary
+            known = rows if len(rows) or old is None else old.coreset
             if not len(known):
                 continue
             link = kind.of(known[:, REWARD], known[:, WEIGHT])
-            for step in (8, 1) if old is None and len(rows) > SAMPLED else (1,):
+            for step in (8, 1) if old is None and len(rows) > SUBSAMPLE_ROWS else (1,):
                 refit = Refit(settings, clock, rows[::step], link, old, *about)
                 if tune:
                     refit.tune()
                 old = refit.process(-1.0, exactly=False) if step > 1 else old
             processes.append(refit.process(last_stamp, exactly=is_last))
         clock = replace(clock, refitted_rows=clock.n_rows, refitted_weight=clock.weight)
-        units = Gaussian.of(held[:, REWARD], held[:, WEIGHT])
+        units = Gaussian.of(clipped[:, REWARD], clipped[:, WEIGHT])
         if family == BERNOULLI:
             units = processes[0].likelihood
         return replace(
@@ -239,6 +277,62 @@ class AutoModel(Model):
             family=family,
             processes=tuple(processes),
             limits=limits,
-            least=float(held[:, REWARD].min()) if family == GAUSSIAN else 0.0,
+            least=float(clipped[:, REWARD].min()) if family == GAUSSIAN else 0.0,
             units=(units.offset, units.scale),
         )
+
+
+def _carried_over(
+    processes: tuple[LatentProcess, ...], before: str, family: str, now: float
+) -> list[LatentProcess | None]:
+    """Return the processes that a refit starts from, with coresets for `family`."""
+    if not processes or family == before:
+        return [*processes, None, None]
+    first, coreset = processes[0], processes[0].coreset.copy()
+    if before == HURDLE and len(processes) == 2 and len(coreset):
+        size = processes[1]
+        for arm, i in rows_by_arm(coreset[:, ARM].astype(np.intp)):
+            latent = size.mean(coreset[i, CONTEXT:], [arm], now)[:, 0]
+            coreset[i, REWARD] *= size.likelihood.mean(latent)
+    if family != HURDLE:
+        return [replace(first, coreset=coreset)]
+    sizes = coreset[coreset[:, REWARD] > 0]
+    sizes[:, WEIGHT] *= sizes[:, REWARD]
+    sizes[:, REWARD] = 1.0
+    return [first, replace(first, coreset=sizes) if len(sizes) else None]
+
+
+def _part_variances(posterior: LatentPosterior, X: Array) -> dict[str, float]:
+    """Return the prior variance of each part of the latent reward, at some contexts."""
+    prior, basis = posterior.prior, posterior.prior.basis
+    rows = basis.embed(X, (basis.knots[0] + basis.knots[-1]) / 2)
+    each = prior.variances * np.mean(rows.design[:, :-1] ** 2, axis=0)
+    each[OWN, basis.kinds == DRIFT] *= np.exp(prior.theta["drifts"]).mean()
+    ways = {"common": COMMON, "own": OWN}
+    if posterior.directions is not None:
+        ways["features"] = FEATURES
+        sizes = np.mean(posterior.directions**2, axis=0)
+        each[FEATURES] *= sizes @ np.exp(prior.theta["directions"])
+        each[FEATURES, prior.n_crossed :] = 0.0
+    kinds = {"constant": CONSTANT, "linear": LINEAR, "ntk": NTK, "drift": DRIFT}
+    found = {
+        f"{sharing} {name}": float(each[way, basis.kinds == kind].sum())
+        for sharing, way in ways.items()
+        for name, kind in kinds.items()
+        if prior.parts[way, kind] and (way, kind) != (COMMON, CONSTANT)
+    }
+    found["own ntk"] += float(prior.residual_variance(rows).mean())
+    found["drift"] = found.pop("common drift")
+    return found
+
+
+def _length_scales(basis: FeatureMap, n_features: int) -> Array:
+    """Return, for each column, the change that moves the NTK's input by about 1."""
+    columns, lengths = basis.columns, np.full(n_features, np.inf)
+    ends = 4.0 * np.arange(len(columns.numbers)) + [[0], [1]]
+    if ends.size:
+        rise = np.diff(np.interp(ends, columns.knots, columns.heights), axis=0)[0]
+        lengths[columns.numbers] = columns.width / rise / basis.scales[: len(rise)]
+    scales = basis.scales[len(basis.scales) - len(columns.owners) :]
+    lengths[columns.categorical[columns.owners]] = 1 / scales
+    return lengths

@@ -1,4 +1,8 @@
-"""Fitting one latent function anew: its features, its prior, and its posterior."""
+"""Fitting one latent function anew: its features, its prior, and its posterior.
+
+A refit also bounds the memory, by replacing the oldest rows with a coreset: a few
+weighted rows that have nearly the same effect on the posterior.
+"""
 
 from __future__ import annotations
 
@@ -6,29 +10,57 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
+from ..._utils.linalg import product, squared_norms
 from ..._utils.typing import Array
-from ._basis import LINEAR, NTK, Basis, knots_for
-from ._climb import LIMIT, Bounds, maximised, within
-from ._columns import Columns
-from ._effects import Effects
-from ._evidence import Evidence, blocks_first
-from ._history import ARM, CONTEXT, POOLED, REWARD, SLOT, STAMP, TIME, WEIGHT
-from ._hyperprior import EVERYWHERE, FEATURES, OWN, Theta, first_theta, resized
+from .._base import rows_by_arm
+from ._evidence import LIMIT, Bounds, MarginalLikelihood, blocks_first, optimise, within
+from ._features import LINEAR, NTK, FeatureMap, InputMap, knots_for
+from ._history import (
+    ARM,
+    CONTEXT,
+    POOLED,
+    REWARD,
+    SLOT,
+    STAMP,
+    TIME,
+    WEIGHT,
+    AutoSettings,
+    Clock,
+)
 from ._likelihoods import Bernoulli, Gaussian, sites
-from ._posterior import Posterior, as_noise, with_exact
-from ._prior import MEDIAN_NOISE, N_LINEAR, N_NTK, Prior, arm_basis_of, scales_of
-from ._process import Process
-from ._schedule import AutoSettings, Clock
-from ._summary import summarised
+from ._prior import (
+    EVERYWHERE,
+    FEATURES,
+    MEDIAN_NOISE,
+    N_LINEAR,
+    N_NTK,
+    OWN,
+    LatentPrior,
+    Theta,
+    arm_basis_of,
+    initial_theta,
+    resized,
+    scales_of,
+)
+from ._process import (
+    CategoryEffects,
+    LatentPosterior,
+    LatentProcess,
+    as_noise,
+    with_exact,
+)
 
-# A round of the optimiser has so many steps. Another follows if it gained so much.
+# A run of the optimiser has `N_STEPS` steps. Another follows if it gained `GAIN` in log
+# evidence, up to `N_ROUNDS` runs.
 N_STEPS, N_ROUNDS, GAIN = 4, 5, 15.0
-# A gain of so much for each row is not worth climbing on for. So few rows are cheap.
-SLIGHT, CHEAP = 0.001, 500
-# The remainder is learned if its variance is this share of the noise's.
-FAINT = 0.01
-# With it, a small radius gives a smooth function. Clicks may have steps, and get none.
+# The optimiser stops at a gain below `TOLERANCE` for each row beyond `FREE_ROWS`.
+TOLERANCE, FREE_ROWS = 0.001, 500
+# The Nystroem residual is learned if its variance exceeds this share of the noise's.
+MIN_RESIDUAL = 0.01
+# `FeatureMap.blur`, with which a small radius gives a smooth function. The chance of a
+# click may have steps, so clicks are not blurred.
 BLUR = 0.99
 # The least noise of a click, over its variance: without it, a few columns that fit the
 # clicks so far would be trusted for good.
@@ -36,9 +68,11 @@ LEAST_NOISE = 0.03
 
 
 class Refit:
-    """A scratch copy of a process's rows: its summary, and then the latest.
+    """The mutable working state of one refit.
 
-    They are put in order of arm, with each arm's block first.
+    The constructor fits the features to the old coreset and the raw rows, and finds the
+    posterior mode under the old hyperparameters. `tune` then optimises those, and
+    `process` returns the result. Rows are held in the order of `blocks_first`.
     """
 
     def __init__(
@@ -47,19 +81,19 @@ class Refit:
         clock: Clock,
         table: Array,
         likelihood: Gaussian,
-        old: Process | None,
+        old: LatentProcess | None,
         categorical: list[int],
         arm_features: Array | None,
     ) -> None:
         self.settings, self.likelihood, self.old = settings, likelihood, old
-        n_old = 0 if old is None else len(old.summary)
-        table = np.vstack([old.summary, table]) if old and n_old else table
-        theta = first_theta(settings.n_features) if old is None else old.prior.theta
-        columns = Columns.of(table[:, CONTEXT:], categorical)
+        n_old = 0 if old is None else len(old.coreset)
+        table = np.vstack([old.coreset, table]) if old and n_old else table
+        theta = initial_theta(settings.n_features) if old is None else old.prior.theta
+        columns = InputMap.of(table[:, CONTEXT:], categorical)
         inputs, scales = columns.inputs(table[:, CONTEXT:]), scales_of(theta, columns)
         order, self.blocks = blocks_first(table, inputs * scales)
         self.table = table = table[order]
-        self.inputs, self.is_summary = inputs[order], order < n_old
+        self.inputs, self.in_coreset = inputs[order], order < n_old
         self.arms, self.y = table[:, ARM].astype(np.intp), table[:, REWARD]
         arms, starts = np.unique(self.arms, return_index=True)
         stops = [*starts[1:].tolist(), len(table)]
@@ -69,14 +103,14 @@ class Refit:
 
         linear = self._linear(columns, theta)
         kernel = settings.depth, 1.0 if isinstance(likelihood, Bernoulli) else BLUR
-        basis = Basis.of(columns, self.inputs, *kernel, linear, scales, N_NTK)
+        basis = FeatureMap.of(columns, self.inputs, *kernel, linear, scales, N_NTK)
         knots, n_slots = knots_for(table[:, TIME], clock.now), table[:, SLOT].max() + 1
         basis = replace(basis, knots=knots, n_slots=int(n_slots))
         arm_basis = arm_basis_of(arm_features, settings.depth)
         n_directions = 0 if arm_basis is None else len(arm_basis.kinds) - 1
         theta = resized(theta, int(arms[-1]) + 1, n_directions)
         self.pooled = table[:, POOLED]
-        if isinstance(likelihood, Bernoulli):  # so many alike are from as many contexts
+        if isinstance(likelihood, Bernoulli):  # a click of weight n is from n contexts
             is_alike = (self.y * self.y == self.y) & (self.pooled == 1)
             self.pooled = np.where(is_alike, table[:, WEIGHT].clip(1), self.pooled)
         weight, signal = float(np.mean(table[:, WEIGHT] / self.pooled)), 1.0
@@ -84,7 +118,9 @@ class Refit:
         if isinstance(likelihood, Bernoulli):  # the medians hold for the logit
             unit, signal = MEDIAN_NOISE, min(4 * likelihood.offset, 1.0)
         self.weight = weight if settings.sigma is None else 0.0
-        prior = Prior(theta, basis, arm_basis, settings.has_arms, arms, unit, signal)
+        prior = LatentPrior(
+            theta, basis, arm_basis, settings.has_arms, arms, unit, signal
+        )
         self.prior, self.directions = prior, prior.directions(arm_features)
         self.design = basis.fixed_design(self.inputs, table[:, TIME], table[:, SLOT])
         self.n_parameters = 1.0 if old is None else old.n_parameters
@@ -94,22 +130,22 @@ class Refit:
         means = totals / (np.bincount(self.arms, self.weights) + self.weights.mean())
         self.expected = likelihood.offset + means[self.arms]
         if settings.sigma is None and not isinstance(likelihood, Bernoulli):
-            # Beside quiet arms, a few rewards would pass for exact.
+            # Beside noiseless arms, another arm's few rewards would pass for exact.
             counts = np.append(np.bincount(self.arms, table[:, POOLED]), 0).clip(1)
             gaps = np.append(2 * likelihood.latent(likelihood.offset + means), 1)
             gaps[np.setdiff1d(range(len(gaps)), arms)] = 1.0
             self.prior = replace(prior, least_noises=(gaps / counts) ** 2)
-        self._settle()
+        self._find_mode()
 
-    def _linear(self, columns: Columns, theta: Theta) -> Array:
-        """Return the inputs that get a weight, those that go with the rewards first."""
+    def _linear(self, columns: InputMap, theta: Theta) -> Array:
+        """Return the inputs that get a linear weight, the most predictive first."""
         y = (self.y - self.likelihood.offset) / self.likelihood.scale
         moments = [
             np.einsum("ij,i->j", self.inputs[i], y[i] - y[i].mean())
             for i in self.groups.values()
         ]
         scores = np.sum(np.square(moments), axis=0) + np.sum(moments, axis=0) ** 2
-        # This keeps chance from deciding, which would pass for evidence later.
+        # Damp chance correlations: inputs chosen by them would later look significant.
         scores += 8 * len(y) * columns.spread**2
         sources = columns.sources(self.settings.n_features)
         scores *= np.exp(theta["relevance"][EVERYWHERE, sources])
@@ -118,9 +154,11 @@ class Refit:
         return order[is_indicator | (np.cumsum(~is_indicator) <= N_LINEAR)]
 
     def _bounds(self) -> Bounds:
-        """A click's noise is fixed by its rate, as far as the link is logistic.
+        """Return bounds on the hyperparameters that `sigma` or clicks constrain.
 
-        An arm's few clicks cannot tell its NTK's size, and too low a one would stick.
+        A click's noise is fixed by its rate, as far as the link is logistic. An arm's
+        few clicks cannot determine the size of its NTK part, and too low an estimate
+        would never be corrected.
         """
         bounds = {"sizes": (0.0, 0.0)} if isinstance(self.likelihood, Bernoulli) else {}
         if self.settings.sigma is not None:
@@ -134,13 +172,13 @@ class Refit:
         return bounds | {"noise": (low, high), "arms": (0.0, 0.0)}
 
     def _sites(self) -> tuple[Array, Array]:
-        """Return the rows' values, and their precisions at a noise of 1."""
+        """Return the rows as Gaussian observations, with precisions at a noise of 1."""
         latent = self.likelihood.latent(self.expected)
         values, precisions = sites(self.likelihood, self.y, latent)
         return values, precisions * self.weights
 
-    def _settle(self) -> None:
-        """Find the weights under the prior, by damped steps of Newton's method."""
+    def _find_mode(self) -> None:
+        """Find the posterior mode of the weights, by damped Newton steps."""
         prior, likelihood = self.prior, self.likelihood
         self.rows = rows = prior.basis.completed(self.design, self.inputs)
         if isinstance(likelihood, Bernoulli):
@@ -148,17 +186,19 @@ class Refit:
             noise = prior.unit * math.exp(prior.theta["noise"].item())
             self.likelihood = likelihood = likelihood.at_signal(signal / noise)
         theta = within(prior.theta, self._bounds())
-        left = float(prior.basis.remainder_diag(rows).mean()) * self.weight
+        left = float(prior.basis.residual_diag(rows).mean()) * self.weight
         self.prior = prior = replace(prior, theta=theta, unexplained=left)
-        self.remainder = prior.remainder_variance(rows) / self.pooled
+        self.residual_variance = prior.residual_variance(rows) / self.pooled
         self.design[:, -1] = 0.0
         for _ in range(12):
             self.expected = likelihood.possible(self.expected)
             values, precisions = self._sites()
             precisions /= prior.noise(self.arms)
-            self.plain = as_noise(rows.design, self.remainder, values, precisions)
+            self.plain = as_noise(
+                rows.design, self.residual_variance, values, precisions
+            )
             designs = {arm: self.plain[i] for arm, i in self.groups.items()}
-            self.posterior = Posterior.of(prior, self.directions, designs)
+            self.posterior = LatentPosterior.of(prior, self.directions, designs)
             self.fitted = self.posterior.fitted(rows.design, self.groups.items())
             if not likelihood.bend:
                 break
@@ -169,10 +209,11 @@ class Refit:
                 break
             self.expected = likelihood.mean(before + step.clip(-1, 1) / likelihood.bend)
 
-    def evidence(self) -> Evidence:
+    def evidence(self) -> MarginalLikelihood:
+        """Return the objective, with the likelihood expanded about the current fit."""
         self.design[:, -1], precisions = self._sites()
         counts, squares = self.fade, np.zeros(len(self.y))
-        if isinstance(self.likelihood, Bernoulli):  # a rate tells all of its clicks
+        if isinstance(self.likelihood, Bernoulli):  # a rate stands for all its trials
             is_rate = (self.table[:, POOLED] == 1) & (self.y * self.y < self.y)
             counts = np.where(is_rate, self.weights, counts)
             std = self.likelihood.slope_and_std(self.expected)[1]
@@ -183,55 +224,63 @@ class Refit:
         }
         parts = self.inputs, self.design, self.groups, self.blocks, self.arms
         rows = self.weights, precisions / self.weights, self.pooled
-        return Evidence(self.prior, self.directions, *parts, *rows, within, self.weight)
+        return MarginalLikelihood(
+            self.prior, self.directions, *parts, *rows, within, self.weight
+        )
 
     def tune(self) -> None:
-        """Alternate between the hyperparameters and the likelihood's expansion."""
-        slight = SLIGHT * max(len(self.y) - CHEAP, 0)
+        """Optimise the hyperparameters, in turns with a new search for the mode."""
+        slight = TOLERANCE * max(len(self.y) - FREE_ROWS, 0)
         for k in range(N_ROUNDS):
             evidence = self.evidence()
             n_steps = N_STEPS * (8 if k or self.old is None else 1)
-            theta, gain, known = maximised(evidence, self._bounds(), n_steps, slight)
+            theta, gain, known = optimise(evidence, self._bounds(), n_steps, slight)
             self.prior = evidence.prior_at(theta)
             self.n_parameters = float(known["parts"][[FEATURES, OWN]].sum())
-            self._settle()
+            self._find_mode()
             if gain < GAIN + 10 * slight:
                 break
 
-    def process(self, last_stamp: float, *, exactly: bool) -> Process:
-        """Return the result. Its summary has the rows up to a stamp too."""
+    def process(self, last_stamp: float, *, exactly: bool) -> LatentProcess:
+        """Return the fitted process, with rows up to `last_stamp` in its coreset.
+
+        Unless `exactly`, the residual counts as noise, which saves time if another
+        refit follows at once.
+        """
         prior, (values, precisions) = self.prior, self._sites()
         precisions /= prior.noise(self.arms)
-        signal = self.remainder * precisions * (self.table[:, POOLED] == 1)
-        is_exact = bool(np.mean(signal) > FAINT)
+        signal = self.residual_variance * precisions * (self.table[:, POOLED] == 1)
+        is_exact = bool(np.mean(signal) > MIN_RESIDUAL)
         posterior = self.posterior
         if is_exact and exactly:
             posterior = self._exact_posterior(values, precisions, signal)
         is_old = self.table[:, STAMP] <= last_stamp
         residuals = values - self.fitted
-        precisions = precisions / (1 + precisions * self.remainder)
+        precisions = precisions / (1 + precisions * self.residual_variance)
 
-        def with_effects(effects: Effects, i: Array) -> Effects:
+        def with_effects(effects: CategoryEffects, i: Array) -> CategoryEffects:
             X = self.table[i, CONTEXT:]
             return effects.extended(prior, X, self.arms[i], residuals[i], precisions[i])
 
-        past = effects = Effects() if self.old is None else self.old.past_effects
+        past = effects = (
+            CategoryEffects() if self.old is None else self.old.past_effects
+        )
         if len(prior.basis.columns.categorical):
-            past = with_effects(past, is_old & ~self.is_summary)
-            effects = with_effects(past, ~is_old & ~self.is_summary)
-        summary = self.table[self.is_summary]
-        if (is_old & ~self.is_summary).any():
-            i, size = is_old | self.is_summary, self.settings.capacity / 2
+            past = with_effects(past, is_old & ~self.in_coreset)
+            effects = with_effects(past, ~is_old & ~self.in_coreset)
+        coreset = self.table[self.in_coreset]
+        if (is_old & ~self.in_coreset).any():
+            i, size = is_old | self.in_coreset, self.settings.capacity / 2
             slopes = self.likelihood.slope_and_std(self.expected)[0]
             rows = self.table, self.rows.design, residuals, precisions, slopes
-            summary = summarised(self.posterior, size, *(part[i] for part in rows))
-        parts = self.likelihood, posterior, is_exact, self.n_parameters, summary
-        return Process(*parts, past, effects)
+            coreset = select_coreset(self.posterior, size, *(part[i] for part in rows))
+        parts = self.likelihood, posterior, is_exact, self.n_parameters, coreset
+        return LatentProcess(*parts, past, effects)
 
     def _exact_posterior(
         self, values: Array, precisions: Array, signal: Array
-    ) -> Posterior:
-        """Condition each remainder on the rows that tell the most of it."""
+    ) -> LatentPosterior:
+        """Condition each arm's residual on the rows that are most informative of it."""
         prior, exact, designs, gain = self.prior, {}, {}, 0.0
         ranks = np.round(np.log(signal + 1e-300)) + self.table[:, STAMP] * 1e-12
         for arm, i in self.groups.items():
@@ -245,5 +294,50 @@ class Refit:
                 )
                 designs[arm][best - i.start] = design
                 gain += more
-        posterior = Posterior.of(prior, self.directions, designs)
+        posterior = LatentPosterior.of(prior, self.directions, designs)
         return replace(posterior, exact=exact, own_gain=posterior.own_gain + gain)
+
+
+def select_coreset(
+    posterior: LatentPosterior, size: float, table: Array, *fit: Array
+) -> Array:
+    """Return about `size` weighted rows that stand for a table.
+
+    Rows are sampled systematically by their leverage, so that each weight of the model
+    keeps some that inform it. `fit` has each row's design, error and precision, and the
+    slope of its link.
+    """
+    design, residuals, precisions, slopes = fit
+    groups, leverages = rows_by_arm(table[:, ARM].astype(np.intp)), precisions.copy()
+    for arm, i in groups:
+        left, own = posterior.own_stage(arm, design[i])
+        leverages[i] *= own + squared_norms(posterior.on_shared(arm, left))
+    leverages, parts = leverages * (size / leverages.sum()), []
+    for _, i in groups:
+        chances = leverages[i].clip(min(4 / len(leverages[i]), 1), 1)
+        kept = np.flatnonzero(np.diff(np.floor(chances.cumsum() + 0.5), prepend=0))
+        rows, pooled = table[i][kept], 1 / chances[kept]
+        moves = _target_shifts(
+            design[i, :-1], residuals[i], precisions[i], kept, pooled
+        )
+        rows[:, REWARD] += slopes[i][kept] * moves
+        rows[:, [WEIGHT, POOLED]] *= pooled[:, None]
+        parts.append(rows)
+    return np.vstack(parts)
+
+
+def _target_shifts(
+    design: Array, residuals: Array, precisions: Array, kept: Array, pooled: Array
+) -> Array:
+    """Return shifts of the coreset's targets that give it the gradient of all rows.
+
+    Each kept row's error is first shrunk to that of a mean of the rows it stands for.
+    """
+    new, weights = residuals[kept] / np.sqrt(pooled), precisions[kept] * pooled
+    some, free = design[kept], 1 - 1 / pooled
+    lacking = (precisions * residuals).dot(design) - (weights * new).dot(some)
+    ridge = 1e-3 * np.einsum("i,ij,ij->j", precisions, design, design) + 1e-12
+    some = some / np.sqrt(ridge)
+    gram = product(some.T * (weights * free), some) + np.eye(len(ridge))
+    step = linalg.solve(gram, lacking / np.sqrt(ridge), assume_a="pos")
+    return new + free * some.dot(step) - residuals[kept]
