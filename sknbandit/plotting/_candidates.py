@@ -1,4 +1,4 @@
-"""Why a policy chooses what it does."""
+"""The plot of one round's actions, which shows why a policy chooses as it does."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .._utils.pipelines import has_arms
 from .._utils.typing import Data
 from ..data import check_length, check_vector
 from ..data._transformers import parts_for, transform
-from ._axes import as_typed, axes_for, draw_legend
+from ._axes import axes_for, draw_legend, literal_text
 
 
 class CandidatesDisplay:
@@ -74,7 +74,7 @@ class CandidatesDisplay:
         self.bars_ = ax.barh(places, bonus, left=mean, **style)
         (self.points_,) = ax.plot(mean, places, "o", label="Mean")
         ax.axvline(np.max(mean + bonus), color="gray", ls="--", label="Highest bound")
-        ax.set_yticks(places, [as_typed(label) for label in labels])
+        ax.set_yticks(places, [literal_text(label) for label in labels])
         ax.set(xlabel="Reward", ylim=(len(mean) - 0.5, -0.5))
         draw_legend(ax)
         return self
@@ -83,7 +83,7 @@ class CandidatesDisplay:
     def from_estimator(
         cls, policy: Any, Z: Data, *, labels: Data = None, ax: Any = None
     ) -> Self:
-        """Plot what a fitted policy makes of one round.
+        """Plot a fitted policy's mean and exploration bonus for one round's actions.
 
         Parameters
         ----------

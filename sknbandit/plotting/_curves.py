@@ -1,4 +1,4 @@
-"""Quantities that grow with the rounds."""
+"""Plots of simulations by round: cumulative regret, and information gain."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .._utils.pipelines import unwrap
 from .._utils.samples import standard_error
 from .._utils.typing import Data
 from ..simulation import SimulationResult, compare
-from ._axes import axes_for, draw_legend, draw_line, named_line
+from ._axes import axes_for, draw_legend, draw_line, line_style
 
 
 def _name_of(player: Any) -> str:
@@ -22,10 +22,10 @@ def _name_of(player: Any) -> str:
 
 
 class CurveDisplay:
-    """A line for each policy, in a band of one standard error."""
+    """The base of displays that plot a `SimulationResult` attribute by round."""
 
-    _field: ClassVar[str]
-    _label: ClassVar[str]
+    _field: ClassVar[str]  # the attribute's name
+    _label: ClassVar[str]  # of the vertical axis
 
     def __init__(self, curves: Mapping[str, Data]) -> None:
         self.curves = curves
@@ -50,7 +50,7 @@ class CurveDisplay:
         for k, (name, curves) in enumerate(self.curves.items()):
             curves = np.atleast_2d(curves)
             t, mean = np.arange(1, curves.shape[1] + 1), curves.mean(axis=0)
-            line = draw_line(ax, t, mean, named_line(name, k), line_kw)
+            line = draw_line(ax, t, mean, line_style(name, k), line_kw)
             self.lines_.append(line)
             if len(curves) > 1:
                 error = standard_error(curves)

@@ -1,4 +1,4 @@
-"""Each arm's expected reward along one column."""
+"""The partial dependence plot of each arm's expected reward on one column."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .._utils.typing import Array, Data, Seed
 from ..data import check_labels, distinct, is_missing, take_rows
 from ..data._one_column import column_values, find_column, plain_table, rearranged
 from ..data._transformers import parts_for, transform
-from ._axes import as_typed, axes_for, draw_legend, draw_line, named_line
+from ._axes import axes_for, draw_legend, draw_line, line_style, literal_text
 
 # Numbers with no more distinct values than this are drawn as categories.
 _FEW = 4
@@ -33,7 +33,7 @@ class ArmEffectsDisplay:
     mean : ndarray of shape (n_values, n_arms)
         The expected reward of each arm at each.
     std : ndarray of shape (n_values, n_arms) or None
-        Its uncertainty, of which two are drawn each way.
+        Its standard deviation. Two of them are drawn on each side of the mean.
     arms : list of shape (n_arms,)
         The arms' labels.
     feature_name : str, default=""
@@ -89,31 +89,30 @@ class ArmEffectsDisplay:
         display : object
             This display.
         """
-        ax, is_scale = axes_for(self, ax), _is_scale(self.values)
+        ax, is_continuous = axes_for(self, ax), _is_continuous(self.values)
         places, self.lines_ = np.arange(len(self.values)), []
         for k, (arm, mean) in enumerate(zip(self.arms, self.mean.T, strict=True)):
             shift = 0.5 * ((k + 0.5) / len(self.arms) - 0.5)
-            x = self.values if is_scale else places + shift
-            style = named_line(arm, k, points=not is_scale)
+            x = self.values if is_continuous else places + shift
+            style = line_style(arm, k, points=not is_continuous)
             line = draw_line(ax, x, mean, style, line_kw)
             self.lines_.append(line)
             if self.std is None:
                 continue
+            color = line.get_color()
             ends = mean - 2 * self.std[:, k], mean + 2 * self.std[:, k]
-            if is_scale:
-                ax.fill_between(
-                    x, *ends, color=line.get_color(), alpha=0.15, linewidth=0
-                )
+            if is_continuous:
+                ax.fill_between(x, *ends, color=color, alpha=0.15, linewidth=0)
             else:
-                ax.vlines(x, *ends, color=line.get_color())
-        if not is_scale:
-            names = [as_typed(value) for value in self.values]
+                ax.vlines(x, *ends, color=color)
+        if not is_continuous:
+            names = [literal_text(value) for value in self.values]
             is_crowded = len(names) * max(map(len, names)) > 50
             slant = {"rotation": 30, "ha": "right"} if is_crowded else {}
             ax.set_xticks(places, names, **slant)
         elif not isinstance(self.values[0], numbers.Real):
             ax.tick_params("x", labelrotation=30)
-        ax.set(xlabel=as_typed(self.feature_name), ylabel="Expected reward")
+        ax.set(xlabel=literal_text(self.feature_name), ylabel="Expected reward")
         draw_legend(ax, title="Arm", ncols=1 + len(self.arms) // 10)
         return self
 
@@ -134,7 +133,7 @@ class ArmEffectsDisplay:
         """Set the column to each value in all rows, and plot the mean predictions.
 
         This is each arm's partial dependence. The uncertainty is the mean of the rows'
-        own, which is no less than that of their mean.
+        standard deviations, which is at least the standard deviation of their mean.
 
         Parameters
         ----------
@@ -197,19 +196,20 @@ class ArmEffectsDisplay:
         return cls(shown, mean, std, arms=arms, feature_name=name).plot(ax, **line_kw)
 
 
-def _is_scale(values: list[Any]) -> bool:
+def _is_continuous(values: list[Any]) -> bool:
+    """Tell whether values are drawn as a curve, and not as categories."""
     kinds = numbers.Real, datetime.date, np.datetime64
     return len(set(values)) > _FEW and all(isinstance(v, kinds) for v in values)
 
 
 def _grid(values: list[Any], size: int) -> Array:
-    """Return a row for each value to be drawn, in their order. Gaps are left out."""
+    """Choose the values to draw, and return a row that has each. Gaps are left out."""
     known = [v for v in values if not is_missing(v)]
     if not known:
         raise ValueError("The column has no value, only gaps.")
-    if _is_scale(known):
+    if _is_continuous(known):
         chosen = _quantiles(sorted(known), size)
-        if not _is_scale(chosen):  # one value fills nearly all rows
+        if not _is_continuous(chosen):  # one value fills nearly all rows
             chosen = _quantiles(sorted(set(known)), size)
     else:
         chosen = [value for value, _ in Counter(known).most_common(size)]

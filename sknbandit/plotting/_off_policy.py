@@ -1,4 +1,4 @@
-"""Off-policy estimates side by side."""
+"""The plot that compares policies by their off-policy estimates."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .._utils.typing import Data
 from ..data._log import check_log
 from ..evaluation import OffPolicyEstimate, off_policy_value
 from ..simulation._compare import by_name
-from ._axes import as_typed, axes_for, draw_legend
+from ._axes import axes_for, draw_legend, literal_text
 
 
 class OffPolicyDisplay:
@@ -73,11 +73,9 @@ class OffPolicyDisplay:
             points.set_xdata(values)
             ax.update_datalim(np.c_[values, places])
         if self.logged is not None:
-            ax.axvline(
-                self.logged, color="gray", linestyle="--", label="The log's mean"
-            )
+            ax.axvline(self.logged, color="gray", ls="--", label="The log's mean")
             draw_legend(ax)
-        ax.set_yticks(places, [as_typed(name) for name in self.estimates])
+        ax.set_yticks(places, [literal_text(name) for name in self.estimates])
         ax.set(xlabel="Estimated mean reward", ylim=(len(places) - 0.5, -0.5))
         return self
 

@@ -1,4 +1,4 @@
-"""Playing policies against environments."""
+"""Running learning policies against a simulated environment, or against a log."""
 
 from ._compare import Comparison, compare
 from ._replay import ReplayResult, replay

@@ -1,9 +1,10 @@
-"""Several policies against the same rounds."""
+"""`compare`: repeated simulations of several policies, all on the same rounds."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -86,8 +87,8 @@ class Comparison(Mapping[str, list[SimulationResult]]):
         return "\n".join(lines)
 
 
-class _WithBar(Parallel):
-    """Counts the finished jobs on any backend; not all can return a generator."""
+class _ParallelWithProgress(Parallel):
+    """A `Parallel` that advances a progress bar, since not all backends can stream."""
 
     def __init__(self, bar: Any, n_jobs: int | None) -> None:
         super().__init__(n_jobs)
@@ -161,27 +162,22 @@ def compare(
         for i in range(n_repeats)
     ]
     with tqdm(total=len(jobs), unit="run", disable=not progress) as bar:
-        runs = _WithBar(bar, n_jobs)(jobs)
-    return Comparison(
-        {
-            name: runs[k * n_repeats : (k + 1) * n_repeats]
-            for k, name in enumerate(named)
-        }
-    )
+        runs = iter(_ParallelWithProgress(bar, n_jobs)(jobs))
+    return Comparison({name: list(islice(runs, n_repeats)) for name in named})
 
 
 def by_name(policies: Any) -> dict[str, Any]:
-    """Return a dict or a list of policies as a dict."""
+    """Return policies as a dict. Those in a list are named by their `repr`."""
     if hasattr(policies, "partial_fit") or not isinstance(policies, Iterable):
         raise TypeError("policies must be a dict or a list, even for one.")
     if isinstance(policies, Mapping):
         named = dict(policies)
     else:
-        named, seen = {}, Counter[str]()
+        named, counts = {}, Counter[str]()
         for policy in policies:
             name = " ".join(repr(policy).split())
-            seen[name] += 1
-            named[name if seen[name] == 1 else f"{name} ({seen[name]})"] = policy
+            counts[name] += 1
+            named[f"{name} ({counts[name]})" if counts[name] > 1 else name] = policy
     if not named:
         raise ValueError("policies is empty: give at least one.")
     return named

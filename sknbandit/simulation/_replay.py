@@ -1,4 +1,4 @@
-"""A learning policy against a log."""
+"""`replay`: a policy learns from a log as if online, by rejection sampling."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ def replay(
     check_aligned(X=X, log=log)
     last = unwrap(policy)[1]
     if arms and getattr(last, "arms", None) is None and not hasattr(last, "arms_"):
-        doubt_arms(arms)  # they become the player's
+        doubt_arms(arms)  # the log's actions become the player's arms
     player = player_for(policy, arms, seed)
     logged = read_logged(unwrap(player)[1], X, log, rounds)
     rows = replayed_rows(player, logged, substream(seed, "rejection"))

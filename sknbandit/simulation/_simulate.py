@@ -1,4 +1,4 @@
-"""One policy against one environment."""
+"""`simulate`: one policy plays an environment, and its regret is measured."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ class SimulationResult:
     actions : ndarray of shape (n_rounds,) or (n_rounds, top_k)
         The chosen arm, or the index of the chosen candidate.
     rewards : ndarray of the shape of `actions`
-        What it earned.
+        The reward of each action.
     regret : ndarray of shape (n_rounds,)
         The expected reward lost against the best action, summed up to each round.
     information_gain : ndarray of shape (n_rounds,)
-        That of the rewards learned by the end of each round; NaN for a policy that
-        does not report it.
+        The information gain of the rewards learned by the end of each round; NaN for a
+        policy that does not report it.
     policy : estimator
         The copy that played, having learned every reward.
 
@@ -151,14 +151,13 @@ def simulate(
         error.add_note("Any rows are counted in the order in which they are played.")
         raise
 
+    actions = outcome.actions
     expected = check_matrix(rounds.expected_rewards, "expected_rewards")
-    slates = columns[outcome.actions].reshape(n_rounds, -1)
+    slates = columns[actions].reshape(n_rounds, -1)
     chosen = np.sort(np.take_along_axis(expected, slates, axis=1))
     best = np.sort(expected)[:, -slates.shape[1] :]
     return SimulationResult(
-        actions=outcome.actions
-        if episode.arms is None
-        else episode.arms[outcome.actions],
+        actions=actions if episode.arms is None else episode.arms[actions],
         rewards=outcome.rewards,
         regret=np.cumsum((best - chosen).sum(axis=1)),
         information_gain=outcome.information_gain,
@@ -167,7 +166,7 @@ def simulate(
 
 
 def player_for(policy: Any, arms: list[Any] | None, seed: int) -> Any:
-    """Copy a policy. For rounds with `arms`, make it a bandit that has some."""
+    """Return a seeded copy of a policy; for rounds with `arms`, as an `ArmBandit`."""
     if isinstance(policy, type):
         raise TypeError(f"policy must be an instance: write {policy.__name__}().")
     if arms is None:
@@ -189,15 +188,14 @@ def player_for(policy: Any, arms: list[Any] | None, seed: int) -> Any:
 def _set_up(
     policy: Any, rounds: Rounds, n_rounds: int, seed: int
 ) -> tuple[Any, Episode, Array]:
-    """Return the player, the episode, and which of the rounds' actions it has."""
+    """Return the player, its episode, and each action's column in `rounds.rewards`."""
     contexts = as_table(rounds.contexts, "contexts")
     rewards = check_matrix(rounds.rewards, "rewards")
     layout = contexts.shape[:-1]
     if rounds.arms is not None:
         layout = (*layout, len(rounds.arms))
-    if not layout == rewards.shape == np.shape(rounds.expected_rewards) or (
-        len(rewards) != n_rounds
-    ):
+    shapes_agree = layout == rewards.shape == np.shape(rounds.expected_rewards)
+    if not shapes_agree or len(rewards) != n_rounds:
         raise ValueError(
             f"The environment's rounds do not fit together: for {n_rounds} rounds it "
             f"gave contexts of shape {contexts.shape} and rewards of shape "

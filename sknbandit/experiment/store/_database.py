@@ -1,4 +1,4 @@
-"""Connections, transactions and locks: all in which SQLite and PostgreSQL differ."""
+"""Connections, transactions and locks, which hide how SQLite and PostgreSQL differ."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import os
 import sqlite3
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,8 +14,10 @@ import sqlalchemy as sa
 from ..._utils.forks import after_fork, before_fork
 from ..._utils.optional import require
 
-# A lock, or a server that does not answer, is waited for so many seconds.
-_PATIENCE = 30
+# The seconds to wait for a lock, or for a server that does not answer.
+_TIMEOUT = 30
+# "sknb" in ASCII, which sets our advisory locks apart from other applications'.
+_LOCK_SPACE = 0x736B6E62
 
 # No connection may cross a fork: two processes would speak through it at once.
 _engines: weakref.WeakSet[sa.Engine] = weakref.WeakSet()
@@ -31,15 +33,18 @@ after_fork(lambda: _drop_connections(close=False))
 
 
 class Database:
-    """An engine whose errors say what happened, and show no password and no data."""
+    """A pool of connections to a SQLite or PostgreSQL database.
+
+    Its errors are raised as `OSError`, and show neither the password nor any data.
+    """
 
     def __init__(self, url: str | sa.URL) -> None:
-        self.url = _checked(url)
+        self.url = _parse_url(url)
         self.name = self.url.set(query={}).render_as_string(hide_password=True)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         timeout = "timeout" if self.is_sqlite else "connect_timeout"
         self.engine = sa.create_engine(
-            self.url.set(query={timeout: str(_PATIENCE), **self.url.query}),
+            self.url.set(query={timeout: str(_TIMEOUT), **self.url.query}),
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
             pool_pre_ping=not self.is_sqlite,
@@ -52,7 +57,7 @@ class Database:
 
     @contextlib.contextmanager
     def connect(self) -> Iterator[sa.Connection]:
-        """Give a connection on which each statement is a transaction."""
+        """Yield a connection on which each statement is committed by itself."""
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -66,9 +71,10 @@ class Database:
     def transaction(
         self, lock: int | None = None, *, shared: bool = False
     ) -> Iterator[sa.Connection]:
-        """Give one that writes all or nothing, and holds the lock with this number.
+        """Yield a connection whose statements are committed together, or not at all.
 
-        SQLite has one lock for all writers.
+        In PostgreSQL it holds the advisory lock with the number `lock`, which is
+        exclusive unless `shared`. SQLite has one exclusive lock for all writers.
         """
         with self.connect() as connection:
             if self.is_sqlite:
@@ -77,9 +83,14 @@ class Database:
                 connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
                 if lock is not None:
                     take = "pg_advisory_xact_lock" + "_shared" * shared
-                    connection.execute(sa.select(sa.Function(take, 0x736B6E62, lock)))
+                    connection.execute(sa.select(sa.Function(take, _LOCK_SPACE, lock)))
             yield connection
             connection.commit()
+
+    def fetch(self, query: sa.Select[Any]) -> Sequence[sa.Row[Any]]:
+        """Return all rows of a query that needs no transaction."""
+        with self.connect() as connection:
+            return connection.execute(query).all()
 
     def purge(self) -> None:
         """Take deleted rows out of SQLite's write-ahead log too."""
@@ -88,8 +99,8 @@ class Database:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
 
 
-def _checked(given: str | sa.URL) -> sa.URL:
-    """Return a URL that means the same in any folder. Errors do not repeat it."""
+def _parse_url(given: str | sa.URL) -> sa.URL:
+    """Check a URL, and make its path absolute. Errors hide it, for its password."""
     try:
         url = sa.make_url(given)
     except (sa.exc.ArgumentError, ValueError):
@@ -123,7 +134,7 @@ def _prepare_sqlite(connection: Any, _: Any) -> None:
 def _prepare_postgresql(connection: Any, _: Any) -> None:
     with connection.cursor() as cursor:
         cursor.execute(
-            f"SELECT set_config('lock_timeout', '{_PATIENCE}s', false) "
+            f"SELECT set_config('lock_timeout', '{_TIMEOUT}s', false) "
             "WHERE current_setting('lock_timeout') = '0'"
         )
     connection.commit()

@@ -1,4 +1,9 @@
-"""The tables of an experiment's database. doc/storage.md describes them."""
+"""The tables of a database of experiments; doc/storage.md describes their columns.
+
+`experiments` has each one's settings and model version, `models` its initial and
+current model, `decisions` a row for each action taken, and `rewards` every reward that
+was sent. Times are microseconds since 1970.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +14,7 @@ from ._database import Database
 VERSION = 1
 
 _metadata = sa.MetaData()
-# In SQLite, only a key of the type INTEGER is the row's own number.
+# In SQLite, only a primary key of the type INTEGER is the rowid, and autoincrements.
 _Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 meta = sa.Table(
