@@ -1,4 +1,4 @@
-"""Arrays in a compact form: packed into one, without repeats, or left to be rebuilt."""
+"""Records that make arrays smaller: packed lists, triangles, deduplicated rows."""
 
 from __future__ import annotations
 
@@ -12,20 +12,21 @@ from .._utils.linalg import CholeskyFactor, distinct_rows
 from .._utils.typing import Array
 from ._records import KIND, READERS, Record
 
-#: From so many rows on, a model opens equal up to rounding, and not to the last bit.
+#: A Cholesky factor with so many rows is recomputed on loading. The model then equals
+#: the saved one up to rounding, and not to the last bit.
 LARGE = 256
 
 
 def if_small(factor: CholeskyFactor) -> Array:
     """Return a Cholesky factor of the NTK, or an empty array if it is large.
 
-    Then it would be most of the file, and is rebuilt about as fast as it is read.
+    A large one would be most of the file, and is rebuilt about as fast as it is read.
     """
     return factor.dense() if factor.size < LARGE else np.zeros((0, 0))
 
 
 def packed(arrays: Iterable[Array], *, lower: bool = False) -> Record:
-    """Return arrays as one, or only the lower triangles of square ones."""
+    """Return one record for many arrays; with `lower`, for their lower triangles."""
     shapes, parts = [], [np.zeros(0)]
     for a in arrays:
         shapes.append(a.shape)
@@ -39,7 +40,7 @@ def packed(arrays: Iterable[Array], *, lower: bool = False) -> Record:
 
 
 class _Unpacked(Sequence[Any]):
-    """Arrays that are made when they are asked for: a triangle doubles in size."""
+    """The arrays of a `packed` record, each built on access to save memory."""
 
     def __init__(self, record: Record) -> None:
         self.shapes, self.lower = record["shapes"].tolist(), record["lower"]
@@ -61,7 +62,7 @@ class _Unpacked(Sequence[Any]):
 
 
 def without_repeats(table: Array, columns: list[int]) -> Record | Array:
-    """Return a table whose rows repeat, but for some `columns`, with each row once."""
+    """Store once the rows that differ only in `columns`, if that halves the table."""
     if not len(table):
         return table
     rest = table.copy()

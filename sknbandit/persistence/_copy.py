@@ -1,4 +1,8 @@
-"""A copy of an estimator, without what skops cannot store."""
+"""A copy of an estimator in which what skops cannot store has been replaced.
+
+The copy is made by pickling and unpickling in memory, because pickle's hooks reach
+every nested object, also inside the estimators of other libraries.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +22,9 @@ from . import _pandas
 
 
 def storable_copy(estimator: Any) -> Any:
-    """Return a copy with lists for pandas's labels, and without sklearn's cycles."""
+    """Return a copy with lists for pandas's labels, and without reference cycles."""
     buffer = io.BytesIO()
-    kept: list[Any] = []
+    kept: list[Any] = []  # what goes into the copy as it is, without being pickled
 
     class Flattener(pickle.Pickler):
         def persistent_id(self, value: Any) -> int | None:
@@ -52,14 +56,14 @@ def storable_copy(estimator: Any) -> Any:
 
 
 def _stand_in(kind: type, state: dict[str, Any]) -> Any:
-    """Return an instance that only gives this state, so that no model is rebuilt."""
+    """Return an empty instance that reports this state, without rebuilding a model."""
     instance: Any = object.__new__(kind)
     instance.__getstate__ = functools.partial(dict, state)
     return instance
 
 
 def _acyclic_state(value: Any) -> dict[str, Any] | None:
-    """Return the state of an object of sklearn's that leads back to itself."""
+    """Return an sklearn object's state without its cycle; None if it has no cycle."""
     from sklearn import ensemble
 
     if type(value).__module__ == MetadataRequest.__module__ and hasattr(value, "owner"):
@@ -72,7 +76,7 @@ def _acyclic_state(value: Any) -> dict[str, Any] | None:
         ensemble.HistGradientBoostingRegressor,
     )
     if isinstance(value, boosters) and getattr(value, "_scorer", None):
-        # Early stopping leaves a method of the model's, and a scorer that may hold it.
+        # Early stopping leaves a bound method, and a scorer that may hold the model.
         state = dict(value.__getstate__())
         state.pop("_raw_predict", None)
         if value.scoring is None:

@@ -1,4 +1,9 @@
-"""Storing an estimator, if it could be loaded again."""
+"""`save` and `load`: an estimator as a file that runs no code when it is opened.
+
+The file is a skops archive with one more member, which holds the format's number.
+`save` opens what it has written before it replaces the old file, and `load` builds
+only trusted classes.
+"""
 
 from __future__ import annotations
 
@@ -14,15 +19,19 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .._utils.parameters import check_flag
 from ..estimators._seeded import Seeded
 from ._copy import storable_copy
-from ._names import with_public_names
+from ._names import PUBLIC_MODULES
 from ._pandas import restore_dtypes
 from ._state import FORMAT, check_format, for_skops
 from ._trees import are_sound
 from ._trust import find, is_known, parts_of, untrusted
 
+_HEADER, _SCHEMA = "sknbandit.json", "schema.json"
+_BOOLEANS = "bool", "bool_"  # the second is numpy 1's
 _USE_LISTS = "Give parameters, such as arms and columns, as lists or numpy arrays."
 
 
@@ -55,17 +64,17 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     path = Path(path).resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {path.parent} to save in.")
-    write(dumps(estimator), path)
+    _write(dumps(estimator), path)
 
 
 def dumps(estimator: Any) -> bytes:
-    """Return the file's bytes, if they can be loaded."""
+    """Return the bytes of `save`'s file; raise if they would not load as they are."""
     import skops.io
 
     token = for_skops.set(True)
     try:
         estimator = storable_copy(estimator)
-        data = with_public_names(skops.io.dumps(estimator))
+        data = _with_corrected_schema(skops.io.dumps(estimator))
     except RecursionError:
         raise TypeError(
             "The estimator cannot be stored, because a part of it refers back to "
@@ -77,7 +86,11 @@ def dumps(estimator: Any) -> bytes:
         ) from error
     finally:
         for_skops.reset(token)
-    if not are_sound(parts_of(estimator)):
+    parts = list(parts_of(estimator))
+    for part in parts:
+        if isinstance(part, dict):
+            _check_keys(part)
+    if not are_sound(parts):
         raise ValueError("The estimator cannot be stored: a tree in it is damaged.")
     used = types_in(data)
     foreign = [name for name in used if not is_known(name)]
@@ -90,7 +103,7 @@ def dumps(estimator: Any) -> bytes:
                 "its name. Define it at the top level of a module, with def or class."
             )
     try:  # skops writes some things that it cannot build again
-        opened(data, used, "The new file")
+        _build(data, used, "The new file")
     except MemoryError:
         raise
     except Exception as error:
@@ -99,7 +112,63 @@ def dumps(estimator: Any) -> bytes:
             f"{what} cannot be stored, since loading it fails: {error}. Use plain "
             "values in its place, or pickle."
         ) from error
-    return with_header(data)
+    with zipfile.ZipFile(buffer := io.BytesIO(data), "a") as archive:
+        archive.writestr(_HEADER, json.dumps({"format": FORMAT}))
+    return buffer.getvalue()
+
+
+def _check_keys(mapping: dict[Any, Any]) -> None:
+    """Raise if skops would load a dict with other keys than it has.
+
+    It writes each key as JSON text, and reads it back as ``type(key)(text)``.
+    """
+    seen: dict[str, Any] = {}
+    for key in mapping:
+        plain = key.item() if isinstance(key, np.generic) else key
+        try:
+            text = plain if isinstance(plain, str) else json.dumps(plain)
+            texts = [text, ""] if plain is False else [text]  # see `_correct`
+            survives = repr(type(key)(texts[-1])) == repr(key)
+        except (TypeError, ValueError):
+            survives = False
+        if not survives:
+            raise TypeError(
+                f"The estimator cannot be stored: a dict in it has the key {key!r}. "
+                "Use strings, numbers or booleans as keys, or use pickle."
+            )
+        for text in texts:
+            if seen.setdefault(text, key) is not key:
+                raise TypeError(
+                    f"The estimator cannot be stored: a dict in it has the keys "
+                    f"{seen[text]!r} and {key!r}, which the file would confuse. Use "
+                    "keys of one type, or use pickle."
+                )
+
+
+def _correct(node: dict[str, Any]) -> dict[str, Any]:
+    """Give a node of a skops schema its class's public path, and keep False false."""
+    if isinstance(module := node.get("__module__"), str):
+        node["__module__"] = PUBLIC_MODULES.get((module, node["__class__"]), module)
+    if node.get("__loader__") == "DictNode" and "false" in node["content"]:
+        # skops would read the key as bool("false"), which is True; bool("") is False.
+        items = zip(node["content"].items(), node["key_types"]["content"], strict=False)
+        node["content"] = {
+            "" if text == "false" and kind["__class__"] in _BOOLEANS else text: value
+            for (text, value), kind in items
+        }
+    return node
+
+
+def _with_corrected_schema(data: bytes) -> bytes:
+    """Return a skops archive with `_correct` applied to each node of its schema."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(buffer, "w") as new:
+        for name in old.namelist():
+            content = old.read(name)
+            if name == _SCHEMA:
+                content = json.dumps(json.loads(content, object_hook=_correct)).encode()
+            new.writestr(name, content)
+    return buffer.getvalue()
 
 
 def load(
@@ -151,25 +220,28 @@ def types_in(data: bytes) -> list[str]:
 def loads(
     data: bytes, trusted: Iterable[Any], path: Any, *, resume: bool = False
 ) -> Any:
-    """Do `load` on a file's bytes. Errors call it `path`."""
-    check_format(format_of(data, path))
+    """Do `load` on the bytes of a file. `path` names that file in error messages."""
+    check_format(_format_of(data, path))
     used = types_in(data)
     if unknown := untrusted(used, trusted):
         raise TypeError(
             f"{path} uses types that are not trusted by default. If you trust them, "
             f"pass trusted={unknown}."
         )
-    return opened(data, used, path, resume=resume)
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if b'"false":' in archive.read(_SCHEMA):  # as release 0.3 left the key False
+            data = _with_corrected_schema(data)
+    return _build(data, used, path, resume=resume)
 
 
-def opened(data: bytes, trusted: list[str], path: Any, *, resume: bool = False) -> Any:
-    """Return the estimator in a skops archive, ready for use."""
+def _build(data: bytes, trusted: list[str], path: Any, *, resume: bool = False) -> Any:
+    """Build the estimator in a skops archive, check its trees and set its streams."""
     import skops.io
 
     estimator = skops.io.loads(data, trusted=trusted)
     parts = list(parts_of(estimator))
     if not are_sound(parts):
-        raise damaged(path)
+        raise _damaged(path)
     restore_dtypes(parts)
     for part in parts:
         if isinstance(part, Seeded):
@@ -177,18 +249,8 @@ def opened(data: bytes, trusted: list[str], path: Any, *, resume: bool = False) 
     return estimator
 
 
-_HEADER = "sknbandit.json"
-
-
-def with_header(data: bytes) -> bytes:
-    """Return a skops archive with the member that gives its format."""
-    with zipfile.ZipFile(buffer := io.BytesIO(data), "a") as archive:
-        archive.writestr(_HEADER, json.dumps({"format": FORMAT}))
-    return buffer.getvalue()
-
-
-def write(data: bytes, path: Path) -> None:
-    """Put an archive at `path`, whole or not at all."""
+def _write(data: bytes, path: Path) -> None:
+    """Write a file atomically: to a temporary file, which is then renamed."""
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         with open(temporary, "xb") as file:
@@ -214,7 +276,7 @@ def _copy_access(old: Path, new: Path) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    """Make a rename outlast a loss of power."""
+    """Flush a folder to disk, so that a rename in it survives a loss of power."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -227,12 +289,13 @@ def _sync_folder(folder: Path) -> None:
             raise
 
 
-def format_of(data: bytes, path: Any) -> int:
-    """Return the format of a file that `write` made and that is still intact."""
+def _format_of(data: bytes, path: Any) -> int:
+    """Return a file's format number; raise if it is damaged or not from `save`."""
     foreign = bool(data) and not data.startswith(b"PK")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            # A comment is the entries that a wrong length has swallowed.
+            # We write no comments. One appears if a damaged length field makes the
+            # later entries of the zip directory read as a comment.
             commented = any(member.comment for member in archive.infolist())
             if archive.testzip() is None and not commented:
                 foreign = True
@@ -243,9 +306,9 @@ def format_of(data: bytes, path: Any) -> int:
         pass
     if foreign and _HEADER.encode() not in data:
         raise ValueError(f"{path} was not written by sknbandit.save.")
-    raise damaged(path)
+    raise _damaged(path)
 
 
-def damaged(path: Any) -> ValueError:
+def _damaged(path: Any) -> ValueError:
     """Return the error for a file that is no longer as it was written."""
     return ValueError(f"{path} is truncated or damaged. Restore it from a copy.")

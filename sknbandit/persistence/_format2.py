@@ -1,4 +1,4 @@
-"""The migration from format 2, of release 0.2, to format 3: data in, data out.
+"""The migration of stored state from format 2, of release 0.2, to format 3.
 
 To change a kind of record, add a function to `_RECORDS`. To change an estimator's own
 attributes, add a step to `migrate`.
@@ -40,7 +40,7 @@ def migrate(state: Record, kind: type) -> Record:
 
 
 def _with_snapshots(state: Record) -> Record:
-    """Name the two lists that stood for a torch module which format 1 first stored."""
+    """Turn format 1's snapshot of a torch module, two lists, into today's dict."""
 
     def named(settings: Record) -> Record:
         match settings.get("network"):
@@ -54,14 +54,14 @@ def _with_snapshots(state: Record) -> Record:
 
 
 def _with_frame(state: Record) -> Record:
-    """Only pandas's column names that are not strings were kept, spelt as strings."""
+    """Convert `_column_names`, which held pandas's non-string names as strings."""
     if names := state.pop("_column_names", None):
         state["_frame"] = {"names": names, "library": "pandas", "is_checked": False}
     return state
 
 
 def _open_pipeline(pipeline: Pipeline, state: Record) -> None:
-    """A pipeline has snapshots too, but sklearn stores it, with no format's number."""
+    """Migrate a pipeline whenever it loads: sklearn stores it without a format."""
     super(Pipeline, pipeline).__setstate__(_with_frame(_with_snapshots(state)))
 
 
@@ -69,7 +69,7 @@ Pipeline.__setstate__ = _open_pipeline
 
 
 def _process(old: Record) -> Record:
-    """Give the linear model its own kind, and take the rows out of its noise sample."""
+    """Give a linear model its own kind of record, and drop its sampled contexts."""
     if "budget" in old:
         return {"summaries": None} | old
     new, noise = old | {KIND: "linear process", "squares": 0.0}, old["noise"]
@@ -90,7 +90,7 @@ def _process(old: Record) -> Record:
 
 
 def _noise(old: Record) -> Record:
-    """Take the sample's weight for that of all rows, until the next estimate."""
+    """Use the weight of the noise sample as that of all rows, which was not stored."""
     weight = float(_unpacked(old["table"])[:, 3:4].sum())
     return old | {"weight": weight, "weight_due": np.inf}
 

@@ -12,12 +12,12 @@ from .._utils.optional import require
 from ..data import as_python, check_matrix, is_frame, row_labels
 from ._records import KIND, READERS
 
-# The key of a dict that stands for pandas's type of a time with a zone, as skrub has.
+# The key of the dict that replaces a DatetimeTZDtype. skrub's transformers hold those.
 _ZONED = "__sknbandit_zoned__"
 
 
 def stand_in(value: Any) -> Any:
-    """Return what is stored for labels, a time or its type; None for anything else."""
+    """Return plain data for a pandas index, time or zoned dtype; otherwise None."""
     if not (pandas := sys.modules.get("pandas")):
         return None
     if isinstance(value, pandas.Series | pandas.DataFrame):

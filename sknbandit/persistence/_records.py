@@ -1,4 +1,9 @@
-"""How the records of the current format are declared."""
+"""The registry of records, which stand for internal objects in stored state.
+
+A record is a dict of plain data whose key `KIND` names its kind. Each kind has a
+writer, from the object to the record, and a reader, back again. So a file names no
+internal class. records.txt describes each kind.
+"""
 
 from __future__ import annotations
 
@@ -13,22 +18,24 @@ _WRITERS: dict[str, Callable[[Any], Record]] = {}
 
 
 def writer_for(kind: type) -> Callable[[Any], Record] | None:
+    """Return the writer of a class, or None if it has no record."""
     is_ours = kind.__module__.startswith("sknbandit.")
     return _WRITERS.get(kind.__name__) if is_ours else None
 
 
 def declare(name: str, kind: Any, write: Callable[[Any], Record], read: Any) -> None:
-    """Declare the record of a class, or of the path to one that needs torch."""
+    """Register a kind of record. `kind` is its class, or a path if that needs torch."""
     key = kind.rpartition(":")[2] if isinstance(kind, str) else kind.__name__
     _WRITERS[key], READERS[name] = lambda value: {KIND: name, **write(value)}, read
 
 
 def fields_of(value: Any, names: str) -> Record:
+    """Return the attributes of `value` with these space-separated names."""
     return {name: getattr(value, name) for name in names.split()}
 
 
 def declare_plain(name: str, kind: Any, names: str) -> None:
-    """Declare a record whose fields are, for now, the arguments of a class."""
+    """Register a kind of record whose fields are its class's constructor arguments."""
 
     def read(record: Record) -> Any:
         return (pkgutil.resolve_name(kind) if isinstance(kind, str) else kind)(**record)
@@ -37,7 +44,7 @@ def declare_plain(name: str, kind: Any, names: str) -> None:
 
 
 def rewritten(value: Any, change: Callable[[Record], Any], seen: dict[int, Any]) -> Any:
-    """Return data with each dict changed, inner ones first; sharing is kept."""
+    """Apply `change` to each nested dict, innermost first; shared ones stay shared."""
     if type(value) in (list, tuple):
         return type(value)(rewritten(item, change, seen) for item in value)
     if type(value) is not dict:

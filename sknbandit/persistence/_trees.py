@@ -1,4 +1,9 @@
-"""The indices in sklearn's trees, which its compiled code follows unchecked."""
+"""Validation of the sklearn trees in a loaded file.
+
+sklearn's compiled code follows a tree's node and feature indices without checking
+them, so a damaged tree could crash the process. Each private function here tells
+whether the indices of one kind of object are in range.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +16,7 @@ from .._utils.typing import Array
 
 
 def are_sound(parts: Iterable[Any]) -> bool:
-    """Tell whether each tree among `parts` keeps to its own arrays and its input."""
+    """Tell whether all indices of all trees among these objects are in range."""
     try:
         return all(
             _CHECKS[kind.__name__](part)

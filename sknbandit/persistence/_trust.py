@@ -1,4 +1,8 @@
-"""Which of the classes and functions that a file names may be used."""
+"""Which of the classes and functions that a file names `load` may use.
+
+The classes of sknbandit and sklearn, and plain data types, are known to be safe.
+Anything else could run code, so the user must list it as trusted.
+"""
 
 from __future__ import annotations
 
@@ -50,13 +54,13 @@ def untrusted(used: Iterable[str], trusted: Iterable[Any]) -> list[str]:
 
 
 def _is_from(name: str, package: str) -> bool:
-    """Tell what a package defines from what it merely imports."""
+    """Tell whether a package defines this name itself, and does not just import it."""
     home = getattr(find(name), "__module__", None)
     return f"{home}.".startswith(f"{package}.")
 
 
 def is_known(name: str) -> bool:
-    """Tell the classes that hold only data. No function is among them."""
+    """Tell whether a name is that of a class that is trusted without being listed."""
     top, *rest = name.rpartition(".")[0].split(".")
     if top == "sklearn" and rest and rest[0] in sklearn.__all__:
         with contextlib.suppress(ImportError):
