@@ -1,5 +1,6 @@
 # Each target installs what it needs in a virtual environment of its own.
 PYTHON ?= python3
+PYTEST = python -m pytest -q -n 2 --dist worksteal
 
 EXTRAS_demo = plot
 EXTRAS_neural-tangents = test,neural-tangents
@@ -9,18 +10,24 @@ EXTRAS_test = test,lint,doc
 CONSTRAINTS = constraints.txt
 .venv-oldest/installed: CONSTRAINTS = constraints-oldest.txt
 
-.PHONY: demo test test-oldest test-neural-tangents test-install lint doc figures peers \
-	deployed
+.PHONY: demo test test-slow test-all test-oldest test-neural-tangents test-install \
+	lint doc figures peers deployed
 .PRECIOUS: .venv-%/installed
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv-test/installed
-	.venv-test/bin/python -m pytest -q -n 2 --dist worksteal
+	.venv-test/bin/$(PYTEST) -m "not slow"
+
+test-slow: .venv-test/installed
+	.venv-test/bin/$(PYTEST) -m slow
+
+test-all: .venv-test/installed
+	.venv-test/bin/$(PYTEST)
 
 test-oldest: .venv-oldest/installed
-	.venv-oldest/bin/python -m pytest -q -n 2 --dist worksteal
+	.venv-oldest/bin/$(PYTEST)
 
 test-neural-tangents: .venv-neural-tangents/installed
 	REQUIRE_NEURAL_TANGENTS=1 .venv-neural-tangents/bin/python -m pytest -q \

@@ -63,7 +63,29 @@ WRAPPERS = [
     around(make_pipeline(StandardScaler(), BayesianRidge()), has_std=True),
 ]
 
-every_policy = pytest.mark.parametrize("kind", POLICIES, ids=lambda k: k.__name__)
+# One policy of each model family. `make test` runs the tests that all policies share on
+# these; on the other policies, those tests are marked slow.
+REPRESENTATIVES = {
+    "AutoPolicy",
+    "LinUCB",
+    "NNUCB",
+    "NTKUCB",
+    "SupNTKUCB",
+    "Policy-BayesianRidge",
+}
+
+
+def slow(*values, **options):
+    """Return a case for `parametrize` that `make test` leaves out."""
+    return pytest.param(*values, marks=pytest.mark.slow, **options)
+
+
+def policy_cases(kinds):
+    """Return cases for `parametrize`, all slow but the representatives."""
+    return [k if k.__name__ in REPRESENTATIVES else slow(k) for k in kinds]
+
+
+every_policy = pytest.mark.parametrize("kind", policy_cases(POLICIES))
 
 
 def sql(url, statement):

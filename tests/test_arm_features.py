@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import POLICIES, every_policy, small
+from helpers import POLICIES, every_policy, policy_cases, small
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
@@ -29,7 +29,9 @@ Y = 5 + X[:, 0] * F[:, 0] + F[:, 1]
 LOG = make_log(OFFERS.index[CHOSEN], Y)
 
 
-@pytest.mark.parametrize("kind", [k for k in POLICIES if k is not AutoPolicy])
+@pytest.mark.parametrize(
+    "kind", policy_cases(k for k in POLICIES if k is not AutoPolicy)
+)
 def test_the_row_is_the_context_beside_the_features(kind):
     def rows(X, F):
         products = (X[:, :, None] * F[:, None]).reshape(len(X), -1)

@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 import sklearn
-from helpers import ESTIMATORS, WRAPPERS, small
+from helpers import ESTIMATORS, POLICIES, REPRESENTATIVES, WRAPPERS, small
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -47,11 +48,14 @@ class ClickPolicy(Policy):
         return super().score(X, self._pack(y), sample_weight)
 
 
-INSTANCES = [small(PackedArmBandit if k is ArmBandit else k) for k in ESTIMATORS]
-INSTANCES += [
-    ClickPolicy(kind().estimator, random_state=0) if kind.classifies else small(kind)
-    for kind in WRAPPERS
-]
+def instance_of(kind):
+    if getattr(kind, "classifies", False):
+        return ClickPolicy(kind().estimator, random_state=0)
+    return small(PackedArmBandit if kind is ArmBandit else kind)
+
+
+OTHER_POLICIES = [k for k in POLICIES + WRAPPERS if k.__name__ not in REPRESENTATIVES]
+QUICK = [k for k in ESTIMATORS + WRAPPERS if k not in OTHER_POLICIES]
 
 
 def weighs_otherwise(estimator):
@@ -83,8 +87,12 @@ def expected_failures(estimator):
     }
 
 
-@parametrize_with_checks(INSTANCES, expected_failed_checks=expected_failures)
-def test_sklearns_checks(estimator, check):
+def with_checks(kinds):
+    instances = [instance_of(kind) for kind in kinds]
+    return parametrize_with_checks(instances, expected_failed_checks=expected_failures)
+
+
+def run(estimator, check):
     if "sample_weight_equivalence" in check.func.__name__:
         # Estimates of sigma are due at fixed counts of rows, which repeats change.
         estimator = clone(estimator)
@@ -94,3 +102,14 @@ def test_sklearns_checks(estimator, check):
         if prefix or hasattr(estimator, "sigma"):
             estimator.set_params(**{f"{prefix}sigma": 0.3})
     check(estimator)
+
+
+@with_checks(QUICK)
+def test_sklearns_checks(estimator, check):
+    run(estimator, check)
+
+
+@pytest.mark.slow
+@with_checks(OTHER_POLICIES)
+def test_sklearns_checks_on_the_other_policies(estimator, check):
+    run(estimator, check)

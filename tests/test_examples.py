@@ -6,7 +6,10 @@ import time
 
 import numpy as np
 import pandas as pd
+import pytest
 from pages import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_web_server_decides_hears_learns_and_reports(url, monkeypatch):

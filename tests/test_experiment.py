@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skrub
-from helpers import POLICIES, small, sql
+from helpers import every_policy, small, sql
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
@@ -155,7 +155,7 @@ def test_slates_have_an_id_for_each_slot(url, rng):
         test.decide(X)
 
 
-@pytest.mark.parametrize("kind", POLICIES, ids=lambda k: k.__name__)
+@every_policy
 def test_any_policy_serves(kind, rng):
     test, X = started(MEMORY, small(kind), arms="ab"), rng.normal(size=(30, 4))
     for day in range(2):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import POLICIES, small
+from helpers import POLICIES, every_policy, small
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -47,7 +47,7 @@ def test_a_network_on_equal_rows_with_almost_no_noise():
     assert_sound(policy, np.ones((2, 3)))
 
 
-@pytest.mark.parametrize("kind", POLICIES)
+@every_policy
 @settings(max_examples=25)
 @given(
     X=arrays(float, (12, 2), elements=EXTREMES),

@@ -21,6 +21,7 @@ def run(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda p: p.name)
 def test_the_manuals_code_runs(page, run):
     run(page)

@@ -6,7 +6,15 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import POLICIES, WRAPPERS, name_of, plain_loop, small, state_of
+from helpers import (
+    POLICIES,
+    WRAPPERS,
+    name_of,
+    plain_loop,
+    policy_cases,
+    small,
+    state_of,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -19,9 +27,7 @@ from sknbandit import ArmBandit, BanditClassifier, simulate
 from sknbandit.environments import FunctionEnv
 from sknbandit.rules import Softmax
 
-pytestmark = pytest.mark.parametrize(
-    "kind", POLICIES + WRAPPERS, ids=lambda k: k.__name__
-)
+pytestmark = pytest.mark.parametrize("kind", policy_cases(POLICIES + WRAPPERS))
 
 
 def rewards_for(kind, y):
@@ -289,6 +295,7 @@ def test_learns_to_classify(kind, rng):
     assert (BanditClassifier(small(kind)).fit(X, y).predict(X) == y).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_grid_search_gives_the_same_scores_in_two_processes(kind, data):
     name = name_of(small(kind), "beta") if has_std(kind) else "rule__gamma"
     search = GridSearchCV(small(kind), {name: [0.1, 10]}, cv=2, refit=False)
