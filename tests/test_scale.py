@@ -53,7 +53,7 @@ def test_a_summary_is_a_regression_on_the_inducing_rows_so_far(
     rng, batch, sigma, monkeypatch
 ):
     # So few are admitted that the inducing rows are chosen only once.
-    monkeypatch.setattr("sknbandit.models._inducing._MOST_INTAKE", 48)
+    monkeypatch.setattr("sknbandit.gp._sparse._MOST_INTAKE", 48)
     k, X = Matern(2.0), rng.standard_normal((540, 4))
     y, test = np.sin(X.sum(axis=1)), rng.standard_normal((1100, 4))
     policy = KernelUCB(k, sigma=sigma, normalize_y=False, budget=280)

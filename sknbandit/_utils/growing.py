@@ -1,7 +1,7 @@
-"""Arrays that never change, and yet grow at the cost of the new rows alone.
+"""Appending rows to an immutable array, at the cost of the new rows alone.
 
-Each is a view of the first rows of a buffer with spare capacity. The longest view may
-grow into the rest, which no other view can see. Any other array is copied.
+Each result is a view of the first rows of a buffer with spare capacity. The longest
+view may grow into the rest, which no other view can see. Any other array is copied.
 """
 
 from __future__ import annotations

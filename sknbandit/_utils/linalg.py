@@ -18,6 +18,10 @@ from scipy.linalg import blas, lapack
 from .growing import append
 from .typing import Array
 
+# The rows in a panel of a `CholeskyFactor`.
+_HEIGHT = 256
+_LOWER = np.tri(_HEIGHT, dtype=np.bool_)
+
 
 def inner(A: Array, B: Array) -> Array:
     """Return ``A @ B.T``, in C order."""
@@ -47,10 +51,12 @@ def whiten(factor: Array, B: Array, *, transposed: bool = False) -> Array:
     return lapack.dtrtrs(factor.T, B.T, trans=int(not transposed), overwrite_b=1)[0].T
 
 
-def cholesky(A: Array) -> Array:
-    """Return the lower Cholesky factor of `A`, in the memory of `A`."""
+def cholesky(A: Array, diagonal: Array | float | None = None) -> Array:
+    """Return the lower Cholesky factor of `A` plus a diagonal, in the memory of `A`."""
     if not A.size:
         return A
+    if diagonal is not None:
+        A.flat[:: len(A) + 1] += diagonal
     upper, info = lapack.dpotrf(A.T, overwrite_a=1)
     if info or not np.isfinite(upper[-1, -1]):
         raise ValueError(
@@ -58,6 +64,11 @@ def cholesky(A: Array) -> Array:
             "scale the features, and check that the kernel is a valid covariance."
         )
     return upper.T
+
+
+def add_rows(factor: Array, rows: Array) -> Array:
+    """Return a lower factor of ``L L' + rows' rows``, by QR, which squares nothing."""
+    return lapack.dtpqrt(0, min(16, len(factor)), factor.T, rows)[0].T
 
 
 def square_root(covariance: Array) -> Array:
@@ -68,7 +79,7 @@ def square_root(covariance: Array) -> Array:
 
 def squared_norms(A: Array) -> Array:
     """Return the squared length of each row."""
-    if len(A) == 1 and A.size < 5000:  # a live round; BLAS starts no threads for it
+    if len(A) == 1 and A.size < 5000:  # a single request; BLAS starts no threads for it
         return A.dot(A[0])
     return np.einsum("ij,ij->i", A, A)
 
@@ -101,25 +112,18 @@ def directions(X: Array, bias: float) -> tuple[Array, Array]:
     return Z, lengths * np.minimum(peaks, 1e300)
 
 
-# MERGED Work in parts of a bounded size.
-
-
 def batches(n: int, size: int) -> list[slice]:
-    """Do sklearn's `gen_batches`, whose checks would take a third of a live round."""
+    """Do sklearn's `gen_batches`, whose checks would take a third of a `select`."""
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
-
-
-_HEIGHT = 256
-_LOWER = np.tri(_HEIGHT, dtype=np.bool_)
 
 
 @dataclass(slots=True)
 class CholeskyFactor:
-    """A lower triangular matrix `L` that never changes, as panels of rows.
+    """Immutable lower Cholesky factor `L`, which is cheap to extend by more rows.
 
-    Each panel is all that is to the left of a triangle on the diagonal, and that
-    triangle's rows one after another. So a longer matrix shares the memory of a
-    shorter, and solving is mostly matrix products.
+    It is stored as horizontal panels, without its zeros. A panel is a pair: the dense
+    block left of the diagonal, and the triangular block on it, packed row by row. So an
+    extended factor shares the memory of the old, and solving is mostly matrix products.
     """
 
     panels: tuple[tuple[Array, Array], ...] = ()
@@ -148,7 +152,7 @@ class CholeskyFactor:
         return np.concatenate([[], *(p[ends[: _height(p)]] for _, p in self.panels)])
 
     def _placed(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Give each panel's rows, its left part, and its triangle as a square."""
+        """Give each panel's rows, its left block, and its diagonal block unpacked."""
         for k, (left, packed) in enumerate(self.panels):
             corner = np.zeros((n := _height(packed), n))
             corner[_LOWER[:n, :n]] = packed
@@ -212,7 +216,7 @@ class CholeskyFactor:
     ) -> tuple[CholeskyFactor, Array, Array]:
         """Add rows to the least squares problem ``[L.T, whitened]``, by QR.
 
-        Return its new two parts, and what is left of the rows' targets.
+        Return the new factor, the new `whitened`, and the targets' residuals.
         """
         design = np.array(design, order="F")
         reflections: list[tuple[slice, Array, Array]] = []

@@ -12,9 +12,10 @@ from .._utils.default_part import DefaultPart
 from .._utils.parameters import check_number
 from .._utils.random import seeded_copy, unseeded
 from .._utils.typing import Array, Seed
+from ..gp import LinearGP, LinearKernel
 from ..kernels import NTK
 from ..kernels._prepared import prepare
-from ..models import ArmFeatureModel, LinearGP, LinearKernel, Model
+from ..models import ArmFeatureModel, Model
 from ..rules import Thompson
 from ..rules._belief import Rule
 from ..rules._ucb import check_beta
@@ -349,11 +350,11 @@ def linear_weights(model: Any, arms: list[int]) -> Array:
         return np.column_stack([slopes, weights[-1] + F @ weights[d : d + k]])
     if not isinstance(getattr(model, "kernel", None), LinearKernel):
         raise AttributeError("Only a linear policy, LinUCB, has coef_ and intercept_.")
-    width = next(iter(model.blocks.values())).weights.shape[1]
+    width = next(iter(model.posteriors.values())).weights.shape[1]
     weights = np.zeros((len(arms), width))
     for row, arm in zip(weights, arms, strict=True):
-        if arm in model.blocks:
-            reward, one, _ = model.blocks[arm].weights
+        if arm in model.posteriors:
+            reward, one, _ = model.posteriors[arm].weights
             row[:] = reward - model.scale.mean * one
     weights[:, -1] = model.scale.offset + model.kernel.bias * weights[:, -1]
     return weights

@@ -14,6 +14,7 @@ from .._utils.parameters import (
     check_option,
     check_sigma,
 )
+from ..gp import ExactGP, IncrementalGP, LinearGP
 from ..kernels import CNTK, NTK
 from ..kernels._empirical import GradientProduct
 from ..kernels._prepared import PreparedKernel, prepare
@@ -22,10 +23,7 @@ from ..models import (
     Decay,
     DiagonalCovariance,
     ExactCovariance,
-    ExactGP,
     GaussianProcess,
-    IncrementalGP,
-    LinearGP,
     LinearProcess,
     NetworkModel,
     NoiseEstimator,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel, WhiteKernel
 
+from .._utils.growing import append
 from .._utils.typing import Array
 
 
@@ -25,6 +26,11 @@ class Rows:
 
     def __getitem__(self, index: Any) -> Rows:
         return Rows(self.vectors[index], self.amplitudes[index])
+
+    def extended(self, more: Rows) -> Rows:
+        return Rows(
+            append(self.vectors, more.vectors), append(self.amplitudes, more.amplitudes)
+        )
 
 
 class PreparedKernel(ABC):

@@ -1,4 +1,4 @@
-"""What a learner may ask of a model of the rewards."""
+"""The interface of a reward model, and the training batches that it learns from."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ import numpy as np
 
 from .._utils.typing import Array
 
-# Asking a model once more costs about as much as so many more rows.
+# The overhead of one call to a model, as a number of rows that cost the same.
 _CALL = 32
 
 
 class Feedback(NamedTuple):
-    """Rewards, each with its row, the number of its arm, and a positive weight."""
+    """A training batch: contexts, arm indices, rewards and positive weights."""
 
     X: Array
     arms: Array
@@ -27,10 +27,10 @@ class Feedback(NamedTuple):
     levels: Array | None = None
     #: The place of each row in its slate, from 0.
     slots: Array | None = None
-    #: Whose round each row was, as an array of objects, and when it was.
+    #: Each row's key, such as a user id, as an array of objects; and its timestamp.
     keys: Array | None = None
     times: Array | None = None
-    #: Is told of each so many rows that have been learned.
+    #: Is called with the number of rows learned since its last call.
     progress: Callable[[int], Any] = lambda n_rows: None
 
     def take(self, i: Array | slice) -> Feedback:
@@ -38,10 +38,11 @@ class Feedback(NamedTuple):
 
 
 class Model(ABC):
-    """A belief about the reward of each arm at each row. It never changes.
+    """Immutable model of the expected reward of each arm in each context.
 
     Arms are numbered from 0, and one that has no rows yet has its prior. A policy
-    whose actions are rows of features uses arm 0 alone.
+    whose actions are rows of features uses arm 0 alone. A subclass needs only `predict`
+    and `learn`, which returns a new model.
     """
 
     __slots__ = ()
@@ -56,13 +57,16 @@ class Model(ABC):
         """Return the model after these rows too."""
 
     def compare(self, X: Array, arms: Sequence[int]) -> tuple[Array, Any]:
-        """Return the mean and std that a rule chooses by."""
+        """Return the mean and std for an exploration rule; by default, `predict`'s."""
         return self.predict(X, arms)
 
     def compare_some(
         self, X: Array, arms: Sequence[int], wanted: Array
     ) -> tuple[Array, Any]:
-        """Return `compare` at the `wanted` pairs, and any of its values elsewhere."""
+        """Do `compare` only where the mask `wanted`, (n_rows, n_arms), is true.
+
+        The other entries are filled with one of the computed values.
+        """
         rows, columns = (np.flatnonzero(wanted.any(axis=k)) for k in (1, 0))
         blocks = [(rows, columns)]
         if len(rows) * len(columns) > 2 * wanted.sum() + _CALL * len(columns):
@@ -70,7 +74,7 @@ class Model(ABC):
         results: list[Any] = []
         for i, k in blocks:
             parts = self.compare(X[i], [arms[column] for column in k.tolist()])
-            results = results or [_spread(part, wanted.shape) for part in parts]
+            results = results or [_filled(part, wanted.shape) for part in parts]
             for result, part in zip(results, parts, strict=True):
                 if part is not None:
                     result[i[:, None], k] = part
@@ -90,22 +94,22 @@ class Model(ABC):
         )
 
     def fantasise(self, X: Array) -> Self:
-        """Return it as if arm 0 had earned just what is expected at these rows."""
+        """Condition on the predicted rewards of arm 0, so that only the std shrinks."""
         raise TypeError("This policy cannot choose a batch. Use NTKUCB or AutoPolicy.")
 
     @property
     def units(self) -> tuple[float, float]:
-        """The typical reward, and the typical distance from it."""
+        """The location and the scale of the rewards, such as their mean and std."""
         return 0.0, 1.0
 
     @property
     def pace(self) -> tuple[float, float]:
-        """The `batch` and `n_parameters` of a `Belief`."""
+        """The rows in a typical batch, and the effective number of parameters."""
         return 1.0, 1.0
 
     @property
     def noise(self) -> float:
-        """What `sigma_` reports."""
+        """The std of the rewards' noise, which estimators report as `sigma_`."""
         return np.nan
 
     @property
@@ -113,19 +117,23 @@ class Model(ABC):
         return np.nan
 
     def adjusted(self, settings: dict[str, Any]) -> Self:
-        """Return it with those of the settings that may change between calls."""
+        """Apply settings that may change without a refit, such as the device."""
         return self
 
     def check_room(self, counts: dict[int, float], width: int) -> None:  # noqa: B027
-        """Raise if so many more rows of each arm would not fit in memory."""
+        """Raise if `counts[arm]` more rows of `width` features would exhaust memory."""
 
     def window(self, X: Array, arms: Sequence[int]) -> Window | None:
-        """Look ahead, if it can. Rows and arms are known by their position here."""
+        """Return a `Window` on these rows and arms, if the model supports one."""
         return None
 
 
 class Window(Protocol):
-    """A scratch copy of a model, on a few rows, that is cheap to update."""
+    """Mutable copy of a model, restricted to the coming rows of a simulation.
+
+    It is much cheaper to update than the model. Its methods take positions in the rows
+    and arms that were given to `Model.window`.
+    """
 
     n_rows: int
 
@@ -139,10 +147,10 @@ class Window(Protocol):
         """Return the mean and std, each of shape ``(*rows.shape, n_arms)``."""
 
     def observe(self, row: int, arm: int, reward: float) -> bool:
-        """Learn a reward, or return False: only the model itself can."""
+        """Learn a reward. False means that the model must, and this is now stale."""
 
 
-def _spread(part: Array | None, shape: tuple[int, ...]) -> Array | None:
+def _filled(part: Array | None, shape: tuple[int, ...]) -> Array | None:
     return None if part is None else np.full(shape + part.shape[2:], part[0, 0])
 
 

@@ -1,4 +1,4 @@
-"""Estimating the noise level, for ``sigma="auto"``."""
+"""Estimating the noise level by maximum marginal likelihood, for ``sigma="auto"``."""
 
 from __future__ import annotations
 
@@ -11,54 +11,54 @@ import numpy as np
 from scipy import linalg
 
 from .._utils.growing import append
-from .._utils.linalg import distinct_rows, inner
-from .._utils.samples import effective_size
+from .._utils.linalg import inner
+from .._utils.samples import effective_size, sampling_rank, without_duplicates
 from .._utils.typing import Array
 from ..kernels._prepared import PreparedKernel
 from ._base import rows_by_arm
-from ._memory import rank_of
 from ._scale import RewardScale
 
-#: Before there is an estimate.
+#: The noise's std until there is an estimate.
 FIRST_SIGMA = 0.5
-# The estimate is made from about so many rows, evenly spread over the history, and
-# from at most so many of one arm.
+# The estimate is made from about this many rows, evenly spread over the history, and
+# from at most this many of one arm.
 _SAMPLE, _PER_ARM = 1000, 500
 # Sigma is relative to the rewards' weighted spread, which heavy rows soon change. So an
 # estimate is also due once the total weight has grown by this factor, which rows of
 # equal weight never reach between two counts.
 _GROWTH = 2.1
-# A context that comes so many times with one reward has no noise.
+# A context that comes this many times with the same reward is believed to be noiseless.
 _MANY = 4
 
-#: From a column of ratios to ``y' C^-1 y`` and ``log det C`` at each, and the number of
-#: rows, where ``C = K + ratio² I``.
-Evidence = Callable[[Array], tuple[Array, Array, float]]
+#: Maps a column of noise ratios to ``y' C^-1 y`` and ``log det C`` at each, and the
+#: number of rows, where ``C = K + ratio² I``.
+MarginalLikelihood = Callable[[Array], tuple[Array, Array, float]]
 
 
 @dataclass(slots=True)
 class NoiseEstimator:
-    """Fits the covariance ``amplitude² (K + ratio² I)`` to a sample of the rows.
+    """Immutable estimate of the noise, with the sample of rows that it is made from.
 
-    Without `amplitude`, rewards that vary more than the kernel expects would be taken
-    for noise. It is never below 1: too narrow a prior would stop the exploration that
-    could correct it.
+    It fits the covariance ``amplitude² (K + ratio² I)`` to the rewards. Without
+    `amplitude`, rewards that vary more than the kernel expects would be taken for
+    noise. It is never below 1: too narrow a prior would stop the exploration that could
+    correct it.
     """
 
-    #: None if the model gives the evidence. Then no row's arm or features are kept.
+    #: None if the model gives the likelihood itself. Then no arms or features are kept.
     kernel: PreparedKernel | None
-    #: With decay, each estimate is from so many rows, and the next follows as many.
+    #: With decay, an estimate is made every `memory` rows, and from those alone.
     memory: int | None = None
     ratio: float = FIRST_SIGMA
     amplitude: float = 1.0
-    #: The sample: each row's rank, arm, reward, weight and features.
+    #: The sample: each row's sampling rank, arm, reward, weight and features.
     table: Array = field(default_factory=lambda: np.zeros((0, 0)))
     #: The total weight of the rows, and that at which an estimate is due.
     weight: float = 0.0
     weight_due: float = math.inf
 
     def due(self, n_rows: int) -> int:
-        """Return the next count with an estimate: 8, 12, 16, 24, 32, 48 and so on."""
+        """Return the next row count with an estimate: 8, 12, 16, 24, 32, 48, ..."""
         if self.memory is not None and n_rows >= self.memory:
             return (n_rows // self.memory + 1) * self.memory
         power = 1 << max(3, n_rows.bit_length())
@@ -77,6 +77,7 @@ class NoiseEstimator:
         return n_rows == self.due(n_rows - 1) or self.weight >= self.weight_due
 
     def _rank_limit(self, n_rows: int) -> float:
+        """Return the sampling rank below which a row is kept for the next estimate."""
         return _SAMPLE / min(self.due(n_rows), self.memory or math.inf)
 
     def extend(
@@ -87,9 +88,9 @@ class NoiseEstimator:
         if self.kernel is None:
             X, arms = X[:, :0], np.zeros(len(X))
         if len(X) > 1:
-            ranks = rank_of(np.arange(n_before, n_before + len(X)))
+            ranks = sampling_rank(np.arange(n_before, n_before + len(X)))
             table = append(self.table, np.c_[ranks, arms, y, weights, X][ranks < limit])
-        elif (rank := rank_of(n_before)) < limit:
+        elif (rank := sampling_rank(n_before)) < limit:
             row = np.empty((1, 4 + X.shape[1]))
             row[0, :4], row[:, 4:] = (rank, arms.item(), y.item(), weights.item()), X
             table = append(self.table, row)
@@ -100,7 +101,10 @@ class NoiseEstimator:
         return NoiseEstimator(*fitted, table, weight, self.weight_due)
 
     def estimate(
-        self, n_rows: int, scale: RewardScale, evidence: Evidence | None = None
+        self,
+        n_rows: int,
+        scale: RewardScale,
+        likelihood: MarginalLikelihood | None = None,
     ) -> NoiseEstimator:
         """Return it with a new estimate, and ready for the next.
 
@@ -124,13 +128,13 @@ class NoiseEstimator:
             return (
                 replace(thinned, ratio=guess) if self.ratio == FIRST_SIGMA else thinned
             )
-        evidence = evidence or functools.partial(self._evidence, y)
+        likelihood = likelihood or functools.partial(self._marginal_likelihood, y)
 
         # On a grid, rounding cannot move it, and the factors are seldom rebuilt.
         size = 1.0 if scale.normalize else float(np.clip(np.ptp(y) / 3, 1e-40, 1e40))
         steps = round(4 * math.log2(size))
         ratios = root * 2.0 ** (np.arange(min(0, steps) - 20, max(0, steps) + 7) / 4)
-        misfit, log_det, n = evidence(ratios[:, None])
+        misfit, log_det, n = likelihood(ratios[:, None])
         squares = np.maximum(1.0, (misfit + 10) / (n + 10))
         cost = misfit / squares + n * np.log(squares) + log_det
         cost += np.log(ratios * np.sqrt(squares) / (FIRST_SIGMA * size * root)) ** 2
@@ -139,8 +143,10 @@ class NoiseEstimator:
         ratio, square = (np.interp(best, range(len(v)), v) for v in (ratios, squares))
         return replace(thinned, ratio=share * float(ratio), amplitude=math.sqrt(square))
 
-    def _evidence(self, y: Array, ratios: Array) -> tuple[Array, Array, float]:
-        """Return that of the sample, whose rewards in the working unit are `y`."""
+    def _marginal_likelihood(
+        self, y: Array, ratios: Array
+    ) -> tuple[Array, Array, float]:
+        """Return the sample's `MarginalLikelihood`, given its standardised rewards."""
         table = self.table
         spectra = [self._spectrum(table[i], y[i]) for _, i in rows_by_arm(table[:, 1])]
         values, z = np.concatenate(spectra, axis=1)
@@ -151,7 +157,7 @@ class NoiseEstimator:
         """Return the eigenvalues of one arm's kernel matrix, and `y` in their basis."""
         assert self.kernel is not None
         i = np.argsort(table[:, 0])[:_PER_ARM]
-        i = i[np.sort(without_resent(table[i, 4:], table[i, 2:3], _MANY)[0])]
+        i = i[np.sort(without_duplicates(table[i, 4:], table[i, 2:3], _MANY)[0])]
         roots, rows = np.sqrt(table[i, 3]), self.kernel.embed(table[i, 4:])
         shared = self.kernel.shared(rows)
         K = self.kernel.gram(rows) + shared[:, None] * shared
@@ -160,22 +166,8 @@ class NoiseEstimator:
         return np.maximum(values, 0.0), inner((roots * y[i])[None], vectors.T)[0]
 
 
-def without_resent(X: Array, Y: Array, many: int) -> tuple[Array, Array]:
-    """Return the rows to keep, and which of those each row is or repeats.
-
-    Rows that only repeat an earlier one, targets and all, would pass for proof that
-    there is no noise. That is believed only of a row that has come `many` times.
-    """
-    first, which = distinct_rows(X)
-    stays = np.bincount(which, (Y[first[which]] != Y).any(axis=1)) > 0
-    stays |= np.bincount(which) >= many
-    own = np.where(stays[which], len(first) + np.arange(len(which)), which)
-    _, kept, places = np.unique(own, return_index=True, return_inverse=True)
-    return kept, places
-
-
 def _lowest(cost: Array, reach: float) -> float:
-    """Return the least's place, moved `reach` of the way to its parabola's vertex."""
+    """Return the argmin, moved `reach` of the way to the vertex of a parabola there."""
     best = int(cost.argmin())
     if not (reach and 0 < best < len(cost) - 1):
         return best

@@ -1,4 +1,4 @@
-"""The weights of past rewards, and their running mean and standard deviation."""
+"""Standardising the rewards as they stream in, and discounting the older ones."""
 
 from __future__ import annotations
 
@@ -21,10 +21,11 @@ def check_rewards(y: Array) -> None:
 
 @dataclass(slots=True)
 class RewardScale:
-    """Weighted moments of the rewards.
+    """Immutable running mean and std (`spread`) of weighted rewards.
 
-    They are taken about the first reward, so that a large offset costs no digits
-    and constant rewards have a spread of exactly 0.
+    They are taken about the first reward, the `origin`, so that a large offset costs no
+    digits and constant rewards have a spread of exactly 0. Without `normalize` nothing
+    is tracked, and rewards are left as they are.
     """
 
     normalize: bool
@@ -42,7 +43,7 @@ class RewardScale:
         return self.spread or 1.0
 
     def normalized(self, y: Array) -> Array:
-        """Return rewards in the working unit."""
+        """Return standardised rewards."""
         return (y - self.origin - self.mean) / self.unit
 
     def update(self, y: Array, weights: Array) -> RewardScale:
@@ -86,7 +87,7 @@ class RewardScale:
 
 @dataclass(slots=True)
 class Decay:
-    """Each row learned multiplies the weight of all earlier ones by `rate`.
+    """Exponential forgetting: each row multiplies the earlier weights by `rate`.
 
     Changing a weight means a new factorisation. So new rows get growing weights
     instead, and all are brought down whenever that growth reaches a tenth.
@@ -96,8 +97,9 @@ class Decay:
 
     @property
     def period(self) -> int:
+        """The number of rows after which all weights are brought down."""
         return max(1, int(-0.1 / math.log(self.rate)))
 
     def weight(self, n_before: int) -> float:
-        """Return that of the row that follows so many."""
+        """Return the weight of the row that follows `n_before` others."""
         return self.rate ** -(n_before % self.period + 1)

@@ -24,7 +24,7 @@ from ..data._transformers import transform
 from ._base import Feedback, Model, rows_by_arm
 from ._scale import RewardScale
 
-# An arm is fitted again when its rows grow by this share, or their weight by twice it.
+# An arm is refitted when its rows grow by this share, or their weight by twice it.
 _GROWTH = 0.1
 # On fewer rows than this, an estimator may fail for want of neighbours or folds.
 _FEW = 50
@@ -42,12 +42,12 @@ class ArmFit:
 
     @property
     def weight(self) -> float:
-        """That of the rows that were fitted, if they are kept."""
+        """The total weight of the rows that were fitted, if they are kept."""
         return float(self.table[: self.n_fitted, 1:2].sum())
 
     @property
     def room(self) -> int:
-        """The rows of weight 1 up to and including that which has it fitted again."""
+        """How many more rows of weight 1 it takes to trigger a refit."""
         n, new = self.n_fitted, self.table[self.n_fitted :, 1:2]
         by_weight = max(1.0, 2 * _GROWTH * self.weight) - new.sum()
         return min(math.ceil(_GROWTH * n or 1) - len(new), math.ceil(by_weight))
@@ -55,17 +55,18 @@ class ArmFit:
 
 @dataclass(slots=True)
 class SklearnModel(Model):
-    """A clone of `estimator` for each arm.
+    """The model of a `Policy`: a clone of `estimator` for each arm.
 
     An arm is fitted once its rewards vary. Until then it has their mean, and the std
-    of a mean of so many. A forest's trees agree where they have few rows, so their
-    spread gets that std too.
+    of a mean of that many rewards. A forest's trees agree where they have few rows, so
+    their spread gets that std too. `running` is the scale of all rewards so far, and
+    `scale` what it was at the last refit.
     """
 
     estimator: Any
     fits: dict[int, ArmFit] = field(default_factory=dict)
     running: RewardScale = field(default_factory=lambda: RewardScale(True))
-    scale: RewardScale = field(default_factory=lambda: RewardScale(True))  # last fit's
+    scale: RewardScale = field(default_factory=lambda: RewardScale(True))
     n_rows: int = 0
     table: Any = None  # a setting: the categories, names and library of the columns
 
@@ -117,18 +118,19 @@ class SklearnModel(Model):
     def learn(self, feedback: Feedback) -> Self:
         X, arms, y, weights = feedback[:4]
         check_targets(self.estimator, y)
-        weight_options(self.estimator, weights)  # once kept, they would fail each refit
+        # Rows are kept, so bad ones would fail every later refit. Try them out now.
+        weight_options(self.estimator, weights)
         fits, scale = dict(self.fits), self.scale
         running, table = self.running.update(y, weights), np.c_[y, weights, X]
         for arm, i in rows_by_arm(arms):
             fit = fits.get(arm, ArmFit())
             if fit.fitted is not None and np.isnan(X[i]).any():
-                predictions(fit.fitted, self._given(X[i]), 0.0)  # as with the weights
+                predictions(fit.fitted, self._given(X[i]), 0.0)  # does it take NaN?
             least = fit.table[:, :1].min(initial=np.finfo(float).tiny)
             fit = replace(fit, table=append(fit.table, table[i]))
             if fit.room <= 0 or can_stream(self.estimator):
                 fit, scale = self._refitted(fit, feedback.complete), running
-            elif y[i].min() < least:  # likewise: it may take the reward's log
+            elif y[i].min() < least:  # a new low, which a log of the rewards may refuse
                 self._refitted(fit, feedback.complete)
             fits[arm] = fit
             feedback.progress(len(y[i]))
@@ -137,6 +139,7 @@ class SklearnModel(Model):
         )
 
     def _refitted(self, fit: ArmFit, complete: bool) -> ArmFit:
+        """Fit an arm to its kept rows. A streaming estimator then drops them."""
         y, weights = fit.table[:, 0], fit.table[:, 1]
         unfitted = ArmFit(None, fit.table, len(y), np.average(y, weights=weights))
         streams = can_stream(self.estimator)
@@ -210,6 +213,7 @@ def _reports_std(estimator: Any) -> bool:
 
 
 def has_std(estimator: Any) -> bool:
+    """Tell whether `predictions` gives an uncertainty for this estimator."""
     last = unwrap(estimator)[1]
     return _is_forest(last) or _reports_std(last)
 
@@ -246,7 +250,7 @@ def _tweedie_power(estimator: Any) -> float:
 
 
 def weight_options(estimator: Any, weights: Array) -> dict[str, Array]:
-    """Return the argument that gives an estimator these weights, if they are any."""
+    """Return the argument that gives an estimator these weights, unless all are 1."""
     if (weights == 1).all():
         return {}
     router = metadata_routing.get_routing_for_object(estimator)
@@ -269,7 +273,7 @@ def _weight_name(estimator: Any) -> str:
 
 
 def predictions(fitted: Any, X: Data, least: float) -> tuple[Array, Any]:
-    """Return the mean and the std. That of a forest is at least `least`."""
+    """Return the mean and the std. A forest's std is at least `least`."""
     steps, last = unwrap(fitted)
     X = transform(steps, X)
 

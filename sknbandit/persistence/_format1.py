@@ -9,14 +9,9 @@ import numpy as np
 from scipy import linalg
 
 from .._utils.linalg import product
+from ..gp import Admission, SparseGP, WeightPosterior, inducing_factor
 from ..kernels._prepared import Rows
-from ..models import (
-    Admission,
-    GaussianProcess,
-    SparseGP,
-    WeightPosterior,
-    inducing_factor,
-)
+from ..models import GaussianProcess
 from ._process_records import OverfullSparseGP
 from ._records import KIND, READERS, Record, rewritten
 
@@ -108,7 +103,7 @@ def _is_past(block: Record) -> bool:
     return len(evidence["noise"]) < len(evidence["targets"])
 
 
-def _with_summaries(record: Record) -> GaussianProcess:
+def _with_sparse_arms(record: Record) -> GaussianProcess:
     """Give a process its arms that were past the budget. All their rows are inducing.
 
     That takes the kernel, so it waits until the rest has been read.
@@ -124,14 +119,14 @@ def _with_summaries(record: Record) -> GaussianProcess:
         admission = Admission(budget, len(rows), len(rows))
         weights = WeightPosterior.prior(len(rows)).added(design)
         kind = OverfullSparseGP if admission.is_full else SparseGP
-        process.blocks[arm] = kind.of(
+        process.posteriors[arm] = kind.of(
             rows, factor, weights, admission, process.scale.mean, old["gain"]
         )
-    process.blocks = {arm: process.blocks[arm] for arm in record["arms"]}
+    process.posteriors = {arm: process.posteriors[arm] for arm in record["arms"]}
     return process
 
 
-READERS["condensed"] = _with_summaries
+READERS["condensed"] = _with_sparse_arms
 
 
 def _network(old: Record) -> Record:

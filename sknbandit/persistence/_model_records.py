@@ -16,6 +16,7 @@ from ..data import Categories
 from ..data._arms import Arms
 from ..estimators._clones import Clones
 from ..estimators._sup_policies import PendingChoices
+from ..gp import LinearKernel
 from ..kernels._cntk import PreparedCNTK
 from ..kernels._empirical import GradientProduct, PreparedEmpiricalNTK
 from ..kernels._neural_tangents import PreparedJaxKernel
@@ -27,7 +28,6 @@ from ..models import (
     DiagonalCovariance,
     ExactCovariance,
     GaussianProcess,
-    LinearKernel,
     NetworkModel,
     NoiseEstimator,
     ReplayMemory,

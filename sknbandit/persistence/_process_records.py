@@ -9,21 +9,18 @@ import numpy as np
 
 from .._utils.linalg import CholeskyFactor
 from .._utils.typing import Array
-from ..kernels._ntk import PreparedNTK
-from ..kernels._prepared import PreparedKernel, Rows
-from ..models import (
+from ..gp import (
     Admission,
-    Decay,
     ExactGP,
-    GaussianProcess,
     IncrementalGP,
     LinearGP,
-    LinearProcess,
-    Observations,
     SparseGP,
     WeightPosterior,
     inducing_factor,
 )
+from ..kernels._ntk import PreparedNTK
+from ..kernels._prepared import PreparedKernel, Rows
+from ..models import Decay, GaussianProcess, LinearProcess
 from ._arrays import LARGE, if_small, packed
 from ._records import Record, declare, fields_of
 
@@ -31,11 +28,11 @@ _WEIGHTS = "whitened", "couplings", "waiting", "Q", "mean"
 
 
 class OverfullSparseGP(SparseGP):
-    """One from format 1, with more rows than it may admit. It sheds them to learn."""
+    """A sparse GP from format 1 with too many rows, which it prunes to learn more."""
 
     def extend(self, kernel: PreparedKernel, batch: Any) -> tuple[IncrementalGP, int]:
         plain = SparseGP(*(getattr(self, field.name) for field in fields(self)))
-        return plain._condensed(kernel, batch.centres[0]), 0
+        return plain.pruned(kernel, batch.centres[0]), 0
 
 
 def _write_common(process: GaussianProcess) -> Record:
@@ -43,7 +40,7 @@ def _write_common(process: GaussianProcess) -> Record:
         "rewards": process.scale,
         "noise": process.estimator,
         "decay": 1.0 if process.decay is None else process.decay.rate,
-        "arms": np.array(list(process.blocks), dtype=np.int64),
+        "arms": np.array(list(process.posteriors), dtype=np.int64),
     }
 
 
@@ -56,7 +53,7 @@ def _read_common(record: Record) -> Record:
 
 
 def _write_linear(process: Any) -> Record:
-    factors = packed((block.factor for block in process.blocks.values()), lower=True)
+    factors = packed((gp.factor for gp in process.posteriors.values()), lower=True)
     return _write_common(process) | {"factors": factors, "squares": process.squares}
 
 
@@ -64,74 +61,78 @@ def _read_linear(record: Record) -> LinearProcess:
     pairs = zip(record["arms"].tolist(), record["factors"], strict=True)
     return LinearProcess(
         prior=LinearGP(),
-        blocks={arm: LinearGP(L) for arm, L in pairs},
+        posteriors={arm: LinearGP(L) for arm, L in pairs},
         squares=record["squares"],
         **_read_common(record),
     )
 
 
 def _write(process: Any) -> Record:
-    blocks = process.blocks
-    exact = [b for b in blocks.values() if isinstance(b, ExactGP)]
-    summaries = {a: b for a, b in blocks.items() if isinstance(b, SparseGP)}
-    observed = [block.observed for block in exact]
+    by_arm = process.posteriors
+    exact = [gp for gp in by_arm.values() if isinstance(gp, ExactGP)]
+    sparse = {a: gp for a, gp in by_arm.items() if isinstance(gp, SparseGP)}
     return _write_common(process) | {
         "budget": process.prior.budget,
-        **_write_rows(process.kernel, [o.rows for o in observed], exact),
-        "targets": packed([o.targets for o in observed]),
-        "variances": packed([o.noise for o in observed]),
-        "whitened": packed([b.whitened for b in exact]),
-        "totals": np.array([[*b.coupling, b.information_gain] for b in exact]),
-        "summaries": _write_summaries(process.kernel, summaries) if summaries else None,
+        **_write_rows(process.kernel, exact),
+        "targets": packed([gp.targets for gp in exact]),
+        "variances": packed([gp.noise for gp in exact]),
+        "whitened": packed([gp.whitened for gp in exact]),
+        "totals": np.array([[*gp.coupling, gp.information_gain] for gp in exact]),
+        "summaries": _write_sparse(process.kernel, sparse) if sparse else None,
     }
 
 
-def _write_rows(kernel: PreparedKernel, rows: list[Rows], blocks: list[Any]) -> Record:
+def _write_rows(kernel: PreparedKernel, posteriors: list[Any]) -> Record:
     stored = if_small if isinstance(kernel, PreparedNTK) else CholeskyFactor.dense
     return {
-        "vectors": packed([r.vectors for r in rows]),
-        "amplitudes": packed([r.amplitudes for r in rows]),
-        "factors": packed([stored(block.factor) for block in blocks], lower=True),
+        "vectors": packed([gp.rows.vectors for gp in posteriors]),
+        "amplitudes": packed([gp.rows.amplitudes for gp in posteriors]),
+        "factors": packed([stored(gp.factor) for gp in posteriors], lower=True),
     }
 
 
-def _write_summaries(kernel: PreparedKernel, by_arm: dict[int, SparseGP]) -> Record:
-    blocks = [*by_arm.values()]
+def _write_sparse(kernel: PreparedKernel, by_arm: dict[int, SparseGP]) -> Record:
+    posteriors = [*by_arm.values()]
     weights = [
-        b.weights if len(b.rows) < LARGE else b.weights.settled() for b in blocks
+        gp.weights if len(gp.rows) < LARGE else gp.weights.flushed()
+        for gp in posteriors
     ]
     return {
         "arms": np.array(list(by_arm), dtype=np.int64),
-        **_write_rows(kernel, [block.rows for block in blocks], blocks),
+        **_write_rows(kernel, posteriors),
         "precisions": packed((w.factor.dense() for w in weights), lower=True),
         **{name: packed(getattr(w, name) for w in weights) for name in _WEIGHTS},
-        "anchors": packed(block.anchor for block in blocks),
-        "gains": np.array([[b.weights.information_gain, b.gain_lost] for b in blocks]),
-        "admissions": np.array([astuple(block.admission)[1:] for block in blocks]),
+        "anchors": packed(gp.anchor for gp in posteriors),
+        "gains": np.array(
+            [[gp.weights.information_gain, gp.gain_lost] for gp in posteriors]
+        ),
+        "admissions": np.array([astuple(gp.admission)[1:] for gp in posteriors]),
     }
 
 
 def _read(record: Record) -> GaussianProcess:
     arms = record["arms"].tolist()
-    budget, summaries = record["budget"], record["summaries"]
-    summarised = [] if summaries is None else summaries["arms"].tolist()
-    blocks: dict[int, Any] = dict.fromkeys(arms)  # in their order
-    for k, arm in enumerate(summarised):
-        blocks[arm] = _read_summary(summaries, k, record["kernel"], budget)
-    for k, arm in enumerate(arm for arm in arms if arm not in summarised):
-        blocks[arm] = _read_exact(record, k)
-    return GaussianProcess(prior=ExactGP(budget), blocks=blocks, **_read_common(record))
+    budget, sparse = record["budget"], record["summaries"]
+    sparse_arms = [] if sparse is None else sparse["arms"].tolist()
+    posteriors: dict[int, Any] = dict.fromkeys(arms)  # in their order
+    for k, arm in enumerate(sparse_arms):
+        posteriors[arm] = _read_sparse(sparse, k, record["kernel"], budget)
+    for k, arm in enumerate(arm for arm in arms if arm not in sparse_arms):
+        posteriors[arm] = _read_exact(record, k)
+    return GaussianProcess(
+        prior=ExactGP(budget), posteriors=posteriors, **_read_common(record)
+    )
 
 
 def _read_exact(record: Record, k: int) -> IncrementalGP:
     rows = Rows(record["vectors"][k], record["amplitudes"][k])
-    observed = Observations(rows, record["targets"][k], record["variances"][k])
+    data = rows, record["targets"][k], record["variances"][k]
     factor, totals = record["factors"][k], record["totals"][k]
-    if len(factor) < len(rows):
-        return ExactGP.of(record["kernel"], record["budget"], observed)
+    if len(factor) < len(rows):  # it was too large to store
+        return ExactGP(record["budget"]).conditioned(record["kernel"], *data)
     return ExactGP(
         record["budget"],
-        observed,
+        *data,
         CholeskyFactor.of(factor),
         record["whitened"][k],
         totals[:3].copy(),
@@ -139,7 +140,7 @@ def _read_exact(record: Record, k: int) -> IncrementalGP:
     )
 
 
-def _read_summary(record: Any, k: int, kernel: PreparedKernel, budget: int) -> SparseGP:
+def _read_sparse(record: Any, k: int, kernel: PreparedKernel, budget: int) -> SparseGP:
     rows = Rows(record["vectors"][k], record["amplitudes"][k])
     if len(lower := record["factors"][k]) == len(rows):
         factor = CholeskyFactor.of(lower)

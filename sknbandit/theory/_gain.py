@@ -12,8 +12,8 @@ from .._utils.linalg import cholesky
 from .._utils.parameters import check_integer, check_sigma
 from .._utils.typing import Array, Data
 from ..data import check_matrix
+from ..gp import JITTER
 from ..kernels._prepared import prepare
-from ..models._regression import JITTER
 
 
 def information_gain(

@@ -26,14 +26,22 @@ from ...data import (
     is_frame,
     wrapped_input,
 )
+from ...gp import get_backend
+from ...gp._batch import (
+    BLOCK,
+    BatchPosterior,
+    BatchSolver,
+    Predictor,
+    Solution,
+    TrainingSet,
+)
 from ...kernels._prepared import check_kernel, prepare
-from . import _prior, _solvers
-from ._algebra import algebra_on
-from ._posterior import Posterior, Predictor
-from ._table import BLOCK, Table
+from ._hyperparameters import N_ROWS, fit_kernel, fit_ntk
 
 
 class BaseProcess(Stored, BaseEstimator):
+    """Fits the hyperparameters to a sample of the rows, and a posterior to them all."""
+
     kernel: Any
     alpha: Any
     budget: int
@@ -68,18 +76,15 @@ class BaseProcess(Stored, BaseEstimator):
         m = min(n_rows, check_integer(self.budget, "budget"))
         n_values = m * m * (1 + (m < n_rows)) + (m + 2 * BLOCK) * width + BLOCK * m
         check_memory(8 * n_values, m)
-        kernel = prepare(self.kernel or ConstantKernel(), width, arms=False)
-        algebra_on(self.device, kernel).check_room(16 * n_values)
+        get_backend(self.device).check_room(16 * n_values)
 
-    def _fit(
-        self, X: Array, Y: Array, weights: Array, progress: bool
-    ) -> _solvers.Solution:
-        """Learn standardised outputs."""
+    def _fit(self, X: Array, Y: Array, weights: Array, progress: bool) -> Solution:
+        """Fit to standardised outputs `Y`, and set the fitted attributes."""
         is_auto = isinstance(self.alpha, str) and self.alpha == "auto"
         noise = None if is_auto else check_number(self.alpha, "alpha")
         given = None if self.kernel is None else clone(check_kernel(self.kernel))
         rng, width = substream(as_seed(self.random_state), "rows"), X.shape[1]
-        table = Table(X, Y, weights, np.zeros(width))
+        table = TrainingSet(X, Y, weights, np.zeros(width))
         table = table if weights.all() else table.take(np.flatnonzero(weights))
         self._check_room(len(table), width)
 
@@ -87,27 +92,26 @@ class BaseProcess(Stored, BaseEstimator):
             if given is None:
                 centre, scales = table.moments()
                 table = replace(table, centre=centre)
-            size = min(len(table), _prior.N_ROWS)
+            size = min(len(table), N_ROWS)
             sample = table.take(rng.choice(len(table), size, False)).merged()
             factor = 1.0
             if is_classifier(self) and is_auto:  # a label's weight makes it no surer
                 factor = float(np.average(sample.weights, weights=sample.weights))
                 sample = replace(sample, weights=np.ones(len(sample)))
             if given is None:
-                prior = _prior.with_scales(sample, scales, noise)
+                prior = fit_ntk(sample, scales, noise)
             else:
-                prior = _prior.with_kernel(sample, given, noise)
+                prior = fit_kernel(sample, given, noise)
             bar.set_description("Solving")
-            algebra = algebra_on(self.device, prepare(prior.kernel, width, arms=False))
+            is_exact = len(table) <= self.budget
+            if is_exact and is_classifier(self):  # leave-one-out must drop copies too
+                table = table.merged()
+            kernel = prepare(prior.kernel, width, arms=False)
             ratio = factor * prior.noise / prior.amplitude
-            if len(table) > self.budget:
-                solution = _solvers.inducing(
-                    table, algebra, ratio, self.budget, rng, bar.update
-                )
-            else:  # a row must be left out with its repeats
-                table = table.merged() if is_classifier(self) else table
-                solution = _solvers.exact(table, algebra, ratio)
-                bar.update(len(table))
+            solver = BatchSolver(
+                table, kernel, get_backend(self.device), ratio, bar.update
+            )
+            solution = solver.exact() if is_exact else solver.sparse(self.budget, rng)
 
         (n, n_outputs), amplitude = table.Y.shape, prior.amplitude
         logs = solution.log_determinant + n * math.log(2 * math.pi * amplitude)
@@ -126,5 +130,5 @@ class BaseProcess(Stored, BaseEstimator):
 
     def _predictor(self, *, spread: bool) -> Predictor:
         kernel = prepare(self._prior["kernel"], self.n_features_in_, arms=False)
-        algebra = algebra_on(self.device, kernel)
-        return Predictor(Posterior(**self._posterior), algebra, spread=spread)
+        posterior, backend = BatchPosterior(**self._posterior), get_backend(self.device)
+        return Predictor(posterior, kernel, backend, spread=spread)

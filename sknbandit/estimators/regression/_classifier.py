@@ -1,4 +1,4 @@
-"""Classification, by regression on each class's indicator."""
+"""`NTKClassifier`: Gaussian process regression on each class's indicator."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from ..._utils.linalg import distinct_rows
 from ..._utils.memory import check_dense_size
 from ..._utils.typing import Array, Data, Seed
 from ...data import check_length
+from ...gp._batch import MANY
 from ._base import BaseProcess
-from ._table import MANY
 
-# A table of counts gains about so many rows at most.
+# A table of counts gains about this many rows at most.
 _COPIES = 4000
 
 
@@ -180,7 +180,7 @@ def _as_rows(X: Array, labels: Array, weights: Array) -> tuple[Array, Array, Arr
 def _softmax_of(features: Array, truth: Array, weights: Array) -> tuple[Array, Array]:
     """Return two slopes and each class's intercept, as in Platt's scaling.
 
-    Weak priors keep them finite where the classes are parted perfectly. No slope is
+    Weak priors keep them finite where the classes are separable. No slope is
     negative: leaving a row out biases the predictions against its own class.
     """
     n_classes, weights = features.shape[1], weights / np.median(weights)

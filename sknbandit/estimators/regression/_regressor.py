@@ -1,4 +1,4 @@
-"""Gaussian process regression."""
+"""`NTKRegressor`: Gaussian process regression that tunes its own kernel."""
 
 from __future__ import annotations
 

@@ -35,7 +35,6 @@ from ..._utils.linalg import (
     whiten,
 )
 from ..._utils.typing import Array
-from ...gp._exact import append_rows
 from .._base import rows_by_arm
 from ._features import LINEAR, EmbeddedRows
 from ._history import ARM, CONTEXT, REWARD, SLOT, TIME, WEIGHT
@@ -257,7 +256,7 @@ def with_exact(
     else:
         whitened = EmbeddedRows(
             append(old.whitened.design, design),
-            append_rows(old.whitened.rows, at.rows.rows),
+            old.whitened.rows.extended(at.rows.rows),
             append(old.whitened.leading, at.rows.leading),
         )
         factor = old.factor.extended(at.on_exact * roots[:, None], corner)

@@ -1,4 +1,4 @@
-"""The operations of `_algebra.Algebra`, on any torch device."""
+"""The matrix operations of a batch fit, on any torch device."""
 
 from __future__ import annotations
 
@@ -8,22 +8,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..._utils.linalg import batches
-from ..._utils.typing import Array
-from ...kernels._cntk import PreparedCNTK
-from ...kernels._ntk import PreparedNTK
-from ...kernels._prepared import PreparedKernel, Rows
-from ...networks._torch import check_device
+from .._utils.linalg import batches
+from .._utils.typing import Array
+from ..kernels._cntk import PreparedCNTK
+from ..kernels._ntk import PreparedNTK
+from ..kernels._prepared import PreparedKernel, Rows
+from ..networks._torch import check_device
+from ._backend import Backend
 
-# A kernel matrix is filled in tiles of about so many cosines.
+# A kernel matrix is filled in tiles of about this many cosines.
 _TILE = 2**23
 
 
-class TorchAlgebra:
-    """Other kernels than the NTK and the CNTK are computed by sklearn, and moved."""
+class TorchBackend(Backend):
+    """Computes with torch. Kernels other than the NTK and CNTK are run by sklearn."""
 
-    def __init__(self, kernel: PreparedKernel, device: Any) -> None:
-        self.kernel, self.device = kernel, torch.device(check_device(device))
+    def __init__(self, device: Any) -> None:
+        self.device = torch.device(check_device(device))
 
     def check_room(self, n_bytes: float) -> None:
         if self.device.type == "cuda":
@@ -40,8 +41,10 @@ class TorchAlgebra:
     def numpy(self, values: torch.Tensor) -> Array:
         return np.ascontiguousarray(values.cpu().numpy())
 
-    def gram(self, a: Rows, b: Rows | None = None) -> torch.Tensor:
-        kernel, other = self.kernel, a if b is None else b
+    def gram(
+        self, kernel: PreparedKernel, a: Rows, b: Rows | None = None
+    ) -> torch.Tensor:
+        other = a if b is None else b
         if not isinstance(kernel, PreparedNTK | PreparedCNTK):
             return self.array(kernel.gram(a, b))
         A, B = self.array(a.vectors), self.array(other.vectors)
@@ -66,10 +69,8 @@ class TorchAlgebra:
             torch.fft.rfft2(Z[:, :-1].reshape(-1, *shape).movedim(-1, 1))
             for Z in (A, B)
         )
-        places, weights = (
-            self.array(kernel.shifts @ [width, 1]),
-            self.array(kernel.weights),
-        )
+        places = self.array(kernel.shifts @ [width, 1])
+        weights = self.array(kernel.weights)
         side = 1 + math.isqrt(_TILE // (height * width))
         for i in batches(len(A), side):
             for j in batches(len(B), side):
@@ -78,8 +79,8 @@ class TorchAlgebra:
                 U += torch.outer(A[i, -1], B[j, -1])[..., None]
                 K[i, j] = _layers(U, kernel.depth) @ weights
 
-    def cholesky(self, A: torch.Tensor, diagonal: Array) -> torch.Tensor:
-        A.diagonal().add_(self.array(diagonal))
+    def cholesky(self, A: torch.Tensor, diagonal: Array | float) -> torch.Tensor:
+        A.diagonal().add_(self.array(np.asarray(diagonal)))
         factor, info = torch.linalg.cholesky_ex(A)
         if info:
             raise ValueError("The kernel matrix of the rows is not positive definite.")
@@ -88,10 +89,8 @@ class TorchAlgebra:
     def whiten(
         self, factor: torch.Tensor, B: torch.Tensor, *, transposed: bool = False
     ) -> torch.Tensor:
-        triangle = factor if transposed else factor.T
-        return torch.linalg.solve_triangular(
-            triangle, B, upper=not transposed, left=False
-        )
+        A = factor if transposed else factor.T
+        return torch.linalg.solve_triangular(A, B, upper=not transposed, left=False)
 
     def product(self, A: torch.Tensor, B: torch.Tensor) -> torch.Tensor:
         return A @ B
@@ -104,7 +103,7 @@ class TorchAlgebra:
 
 
 def _layers(cosines: torch.Tensor, depth: int) -> torch.Tensor:
-    """Return the NTK of unit vectors. Rounding must not part a row from itself."""
+    """Return the NTK of unit vectors. A cosine within rounding of 1 counts as 1."""
     s = t = torch.where(cosines > 1 - 1e-14, 1.0, cosines.clamp_(min=-1.0))
     for _ in range(depth):
         active = 1 - torch.arccos(s) / math.pi
