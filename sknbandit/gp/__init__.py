@@ -5,7 +5,6 @@ There are two ways to solve: exactly, in function space (`_exact`), and in weigh
 three learn a stream of rows; `_batch` takes a whole table at once, also on a GPU.
 """
 
-from ._backend import get_backend
 from ._base import JITTER, N_TARGETS, Batch, IncrementalGP, LocalCovariance, mixture
 from ._exact import ExactGP
 from ._sparse import Admission, SparseGP, inducing_factor

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.linalg import blas
 
 from .._utils import linalg
-from .._utils.forks import no_fork
 from .._utils.typing import Array
 from ..kernels._prepared import PreparedKernel, Rows
 
@@ -67,13 +66,3 @@ def factorise(
     """
     factor = backend.cholesky(A, diagonal)
     return factor, backend.whiten(factor, B)
-
-
-def get_backend(device: Any) -> Backend:
-    """Return the backend for a `device` parameter. Only "cpu" needs no torch."""
-    if isinstance(device, str) and device == "cpu":
-        return CPU
-    with no_fork:
-        from ._torch import TorchBackend
-
-    return TorchBackend(device)

@@ -17,11 +17,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from .._utils.forks import no_fork
 from .._utils.linalg import batches, distinct_rows, squared_norms
 from .._utils.samples import without_duplicates
 from .._utils.typing import Array
 from ..kernels._prepared import PreparedKernel, Rows
-from ._backend import Backend, factorise
+from ._backend import CPU, Backend, factorise
 
 #: Rows are processed this many at a time, which bounds the memory.
 BLOCK = 2048
@@ -287,3 +288,13 @@ class BatchSolver:
             posterior, misfit, logs, lambda: (checks, residuals), implied_noise
         )
         return solution, float(np.average(squares, weights=checks.weights))
+
+
+def get_backend(device: Any) -> Backend:
+    """Return the backend for a `device` parameter. Only "cpu" needs no torch."""
+    if isinstance(device, str) and device == "cpu":
+        return CPU
+    with no_fork:
+        from ._torch import TorchBackend
+
+    return TorchBackend(device)

@@ -30,9 +30,9 @@ _GROWTH = 2.1
 # A context that comes this many times with the same reward is believed to be noiseless.
 _MANY = 4
 
-#: Maps a column of noise ratios to ``y' C^-1 y`` and ``log det C`` at each, and the
-#: number of rows, where ``C = K + ratio² I``.
-MarginalLikelihood = Callable[[Array], tuple[Array, Array, float]]
+#: The terms of the marginal likelihood. It maps a column of noise ratios to
+#: ``y' C^-1 y`` and ``log det C`` at each, with ``C = K + ratio² I``, and to `n`.
+LikelihoodTerms = Callable[[Array], tuple[Array, Array, float]]
 
 
 @dataclass(slots=True)
@@ -104,7 +104,7 @@ class NoiseEstimator:
         self,
         n_rows: int,
         scale: RewardScale,
-        likelihood: MarginalLikelihood | None = None,
+        likelihood: LikelihoodTerms | None = None,
     ) -> NoiseEstimator:
         """Return it with a new estimate, and ready for the next.
 
@@ -128,7 +128,7 @@ class NoiseEstimator:
             return (
                 replace(thinned, ratio=guess) if self.ratio == FIRST_SIGMA else thinned
             )
-        likelihood = likelihood or functools.partial(self._marginal_likelihood, y)
+        likelihood = likelihood or functools.partial(self._likelihood_terms, y)
 
         # On a grid, rounding cannot move it, and the factors are seldom rebuilt.
         size = 1.0 if scale.normalize else float(np.clip(np.ptp(y) / 3, 1e-40, 1e40))
@@ -143,10 +143,8 @@ class NoiseEstimator:
         ratio, square = (np.interp(best, range(len(v)), v) for v in (ratios, squares))
         return replace(thinned, ratio=share * float(ratio), amplitude=math.sqrt(square))
 
-    def _marginal_likelihood(
-        self, y: Array, ratios: Array
-    ) -> tuple[Array, Array, float]:
-        """Return the sample's `MarginalLikelihood`, given its standardised rewards."""
+    def _likelihood_terms(self, y: Array, ratios: Array) -> tuple[Array, Array, float]:
+        """Return the sample's `LikelihoodTerms`, given its standardised rewards."""
         table = self.table
         spectra = [self._spectrum(table[i], y[i]) for _, i in rows_by_arm(table[:, 1])]
         values, z = np.concatenate(spectra, axis=1)

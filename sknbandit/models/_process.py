@@ -55,8 +55,8 @@ class GaussianProcess(Model):
     _coupling: Array | None = field(default=None, init=False)
     # A cache of the last single row: its bytes, and its form for the kernel.
     _last: tuple[bytes, Rows] | None = field(default=None, init=False)
-    #: A subclass may give the `MarginalLikelihood` of all rows, in place of a sample's.
-    _marginal_likelihood: ClassVar[Any] = None
+    #: A subclass may give the `LikelihoodTerms` of all rows, in place of a sample's.
+    _likelihood_terms: ClassVar[Any] = None
 
     @property
     def coupling(self) -> Array:
@@ -145,10 +145,8 @@ class GaussianProcess(Model):
         if self.decay is not None:  # it forgets rows
             counts = {arm: min(n, 200 * self.decay.period) for arm, n in counts.items()}
         counts = dict.fromkeys(self.posteriors, 0.0) | counts
-        n_bytes = sum(
-            self.posterior(arm).n_bytes(n, width) for arm, n in counts.items()
-        )
-        check_memory(n_bytes, self.n_rows + round(sum(counts.values())))
+        sizes = [self.posterior(arm).n_bytes(n, width) for arm, n in counts.items()]
+        check_memory(sum(sizes), self.n_rows + round(sum(counts.values())))
 
     @property
     def until_upkeep(self) -> float:
@@ -172,15 +170,14 @@ class GaussianProcess(Model):
             i = slice(start, start := start + n)
             draft._condition(feedback if n == n_rows else feedback.take(i))
             if n == left:
-                draft._keep_up()
+                draft._do_upkeep()
         return draft
 
     def fantasise(self, X: Array) -> Self:
         draft, arms = self._draft(), np.zeros(len(X), np.intp)
         if len(X):
-            draft._condition(
-                Feedback(X, arms, self.mean(X, [0])[:, 0], np.ones(len(X)))
-            )
+            expected = self.mean(X, [0])[:, 0]
+            draft._condition(Feedback(X, arms, expected, np.ones(len(X))))
         return draft
 
     def with_sigma(self, sigma: float) -> Self:
@@ -195,13 +192,12 @@ class GaussianProcess(Model):
         So an arm's posterior is freed as soon as it has been replaced.
         """
         draft = object.__new__(type(self))  # far quicker than `replace`
-        draft.__dict__ = vars(self) | {
-            "posteriors": dict(self.posteriors),
-            "_coupling": None,
-        }
+        draft.__dict__ = vars(self).copy()
+        draft.posteriors, draft._coupling = dict(self.posteriors), None
         return draft
 
     def _condition(self, feedback: Feedback) -> None:
+        """Condition each arm on its rows. No upkeep may fall due before the last."""
         kernel, decay, (X, arms, y, weights) = self.kernel, self.decay, feedback[:4]
         if self.estimator is not None:
             self.estimator = self.estimator.extend(self.n_rows, X, arms, y, weights)
@@ -226,7 +222,7 @@ class GaussianProcess(Model):
                 feedback.progress(n)
                 start += n
 
-    def _keep_up(self) -> None:
+    def _do_upkeep(self) -> None:
         """End a period of decay. At counts that grow geometrically, estimate sigma."""
         decay, estimator = self.decay, self.estimator
         if decay is not None and self.n_rows % decay.period == 0:
@@ -235,7 +231,7 @@ class GaussianProcess(Model):
             self._multiply_noise(1 / share)
         if estimator is not None and estimator.is_due(self.n_rows):
             self.estimator = estimator.estimate(
-                self.n_rows, self.scale, self._marginal_likelihood
+                self.n_rows, self.scale, self._likelihood_terms
             )
             self._set_sigma(self.estimator.ratio)
 
@@ -271,8 +267,8 @@ class LinearProcess(GaussianProcess):
             added = float(np.sum(self.rate**ages * feedback.weights * y * y))
             self.squares = self.rate ** len(y) * self.squares + added
 
-    def _marginal_likelihood(self, ratios: Array) -> tuple[Array, Array, float]:
-        """Return the `MarginalLikelihood` of all the rows, by Woodbury's identity.
+    def _likelihood_terms(self, ratios: Array) -> tuple[Array, Array, float]:
+        """Return the `LikelihoodTerms` of all the rows, by Woodbury's identity.
 
         With ``R = U S V'`` the QR factor of an arm's features, and `c` the rewards'
         column beside it, ``Z'Z = sigma² V (S² - 1) V'`` and ``Z'y = sigma² V S U' c``.
@@ -316,7 +312,7 @@ def _spectrum(R: Array) -> tuple[Array, Array]:
 class _ProcessWindow:
     """The `Window` of a `GaussianProcess`.
 
-    One matrix product and one triangular solve give the joint process of the coming
+    One matrix product and one triangular solve give the joint posterior of the coming
     rows, and each reward is then a rank-one update of that small Gaussian.
     """
 

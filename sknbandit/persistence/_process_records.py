@@ -93,19 +93,16 @@ def _write_rows(kernel: PreparedKernel, posteriors: list[Any]) -> Record:
 
 def _write_sparse(kernel: PreparedKernel, by_arm: dict[int, SparseGP]) -> Record:
     posteriors = [*by_arm.values()]
-    weights = [
-        gp.weights if len(gp.rows) < LARGE else gp.weights.flushed()
-        for gp in posteriors
-    ]
+    weights = [gp.weights for gp in posteriors]
+    gains = [[gp.weights.information_gain, gp.gain_lost] for gp in posteriors]
+    weights = [w if w.factor.size < LARGE else w.flushed() for w in weights]
     return {
         "arms": np.array(list(by_arm), dtype=np.int64),
         **_write_rows(kernel, posteriors),
         "precisions": packed((w.factor.dense() for w in weights), lower=True),
         **{name: packed(getattr(w, name) for w in weights) for name in _WEIGHTS},
         "anchors": packed(gp.anchor for gp in posteriors),
-        "gains": np.array(
-            [[gp.weights.information_gain, gp.gain_lost] for gp in posteriors]
-        ),
+        "gains": np.array(gains),
         "admissions": np.array([astuple(gp.admission)[1:] for gp in posteriors]),
     }
 

@@ -26,7 +26,6 @@ from ...data import (
     is_frame,
     wrapped_input,
 )
-from ...gp import get_backend
 from ...gp._batch import (
     BLOCK,
     BatchPosterior,
@@ -34,6 +33,7 @@ from ...gp._batch import (
     Predictor,
     Solution,
     TrainingSet,
+    get_backend,
 )
 from ...kernels._prepared import check_kernel, prepare
 from ._hyperparameters import N_ROWS, fit_kernel, fit_ntk
