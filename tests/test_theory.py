@@ -15,7 +15,7 @@ from sknbandit import (
     simulate,
     theory,
 )
-from sknbandit.environments import GPEnv, RKHSEnv, _kernel
+from sknbandit.environments import GPEnv, RKHSEnv, _synthetic
 from sknbandit.environments._synthetic import on_sphere
 
 
@@ -122,7 +122,7 @@ def test_lemma_c1_and_theorem_3_2_hold_as_often_as_promised():
 
 @pytest.mark.parametrize("joint", [5000, 3])
 def test_gp_env_has_the_kernels_covariance(rng, monkeypatch, joint):
-    monkeypatch.setattr(_kernel, "_JOINT", joint)
+    monkeypatch.setattr(_synthetic, "_JOINT", joint)
     pool = rng.standard_normal((4, 5))
     pool[1] = np.roll(pool[0], 2)
     env = GPEnv(CNTK(bias=0), pool=pool)

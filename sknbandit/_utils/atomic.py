@@ -1,4 +1,4 @@
-"""Calls that change an estimator: one at a time, and wholly or not at all."""
+"""Atomic updates of an estimator: one writer at a time, rolled back on an error."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from .forks import after_fork
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-# By the id of the estimator, which a lock would make unfit to copy or store. The weak
-# reference beside each lock takes it away with its estimator.
+# The locks, by the id of their estimator. As an attribute, a lock would prevent copying
+# and storing. The weak reference beside each removes it when its estimator is freed.
 _locks: dict[int, tuple[threading.RLock, weakref.ref[Any]]] = {}
-# For each call under way: its thread, its estimator, and the attributes that had.
+# For each call under way: its thread, its estimator, and the earlier attributes.
 _running: dict[int, tuple[int, Any, dict[str, Any]]] = {}
 
 
@@ -26,6 +26,7 @@ def _new_lock(estimator: Any) -> tuple[threading.RLock, weakref.ref[Any]]:
 
 
 def _undo_other_threads() -> None:
+    """After a fork, roll back the calls of the threads that the child does not have."""
     _locks.clear()
     for call, (thread, estimator, before) in reversed(list(_running.items())):
         if thread != threading.get_ident():
@@ -37,9 +38,9 @@ after_fork(_undo_other_threads)
 
 
 def atomic(method: Method) -> Method:
-    """Let writers take turns, and undo one's assignments if it raises.
+    """Decorate a method: lock its estimator, and restore the attributes on an error.
 
-    That is enough, because nothing that an estimator has learned changes in place.
+    A shallow copy is enough, as nothing that an estimator has learned changes in place.
     For the same reason, readers need no lock.
     """
 

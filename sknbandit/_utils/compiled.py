@@ -1,4 +1,4 @@
-"""Compiling a loop with numba, which importing this module imports."""
+"""The decorator for our numba loops. Importing this module imports numba."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Keeping a forked process in working order.
+"""Locks and hooks that keep the package usable in a forked process.
 
 Only the thread that forks lives on in the child. What another thread had begun stays
 half done there, and its locks stay taken. So a fork waits for the steps that are short
@@ -25,6 +25,7 @@ def fork_safe_lock() -> threading.RLock:
 
 
 def before_fork(prepare: Callable[[], object]) -> None:
+    """Have the parent call this just before each fork."""
     _register(before=prepare)
 
 
@@ -33,5 +34,6 @@ def after_fork(undo: Callable[[], object]) -> None:
     _register(after_in_child=undo)
 
 
-#: For bookkeeping, and for the import of numba or torch, which take their own locks.
+#: Held where a fork must not happen: in short updates of shared state, and in the
+#: import of numba or torch, which take their own locks.
 no_fork = fork_safe_lock()

@@ -1,4 +1,4 @@
-"""Importing what only some users have installed."""
+"""Importing an optional dependency."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 def require(
     module: str, purpose: str, *, extra: str | None = None, note: str = ""
 ) -> Any:
-    """Import `module`, or say how to install it."""
+    """Import `module`, or raise an error that says how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Parameters: numbers, flags and options."""
+"""Validation of scalar parameters: numbers, flags and options."""
 
 from __future__ import annotations
 

@@ -18,8 +18,10 @@ T = TypeVar("T")
 
 # Fewer entries than this are done before a thread has started.
 _ENTRIES_PER_THREAD = 500_000
+MIN_PARALLEL_ENTRIES = 2 * _ENTRIES_PER_THREAD
+# Held by the caller that has limited BLAS to one thread.
 _limiting = fork_safe_lock()
-# A fork closes this before it waits for the limit's holder. Otherwise a new job would
+# A fork takes this lock before it waits for `_limiting`. Otherwise a new job would
 # start without the limit, and OpenBLAS hangs if a fork comes while its threads work.
 _entrance = fork_safe_lock()
 
@@ -31,11 +33,11 @@ def _blas() -> ThreadpoolController:
 
 
 def threads_for(n_entries: int) -> int:
-    """Return how many threads a job should get.
+    """Return how many threads should compute a matrix with so many entries.
 
-    BLAS's limit is the one that joblib's workers and ``threadpool_limits`` set.
+    This respects BLAS's limit, which joblib's workers and ``threadpool_limits`` set.
     """
-    if n_entries < 2 * _ENTRIES_PER_THREAD:
+    if n_entries < MIN_PARALLEL_ENTRIES:
         return 1
     limits = [library.num_threads for library in _blas().lib_controllers]
     for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):

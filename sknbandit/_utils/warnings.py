@@ -25,7 +25,7 @@ class BanditWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Warn at the line that called into the package."""
+    """Issue a `BanditWarning` that points at the user's call into the package."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("sknbandit."):
         frame, level = frame.f_back, level + 1

@@ -1,4 +1,4 @@
-"""What an environment is."""
+"""The interface of a simulated environment, and one made from labelled data."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Rounds:
     """The contexts of some rounds, and what every action would earn in them.
 
     An environment is any object whose ``sample(n_rounds, random_state=...)`` returns
-    this. It holds every reward in advance, so that all policies meet the same luck.
+    this. It holds every reward in advance, so that all policies get the same noise.
 
     Parameters
     ----------
@@ -56,16 +56,30 @@ class Rounds:
 
 
 class Environment(Protocol):
-    """Anything that can be simulated."""
+    """A source of rounds for `simulate` and `compare`."""
 
     def sample(self, n_rounds: int, *, random_state: Seed = None) -> Rounds:
-        """Draw rounds; the same ones for the same integer."""
+        """Draw rounds.
+
+        Parameters
+        ----------
+        n_rounds : int
+            How many.
+        random_state : int, RandomState instance or None, default=None
+            An integer gives the same rounds each time.
+
+        Returns
+        -------
+        rounds : Rounds
+            The contexts, and the rewards of all actions.
+        """
 
 
 class ClassificationEnv:
-    """Each row is a context, each class an arm, and the right one earns 1.
+    """A labelled data set as a bandit, in which choosing a row's class earns 1.
 
-    Regret is then the number of mistakes (Kassraie and Krause 2022, Appendix A.1).
+    Each row is a context, and the sorted classes are the arms. Regret is then
+    the number of mistakes (Kassraie and Krause 2022, Appendix A.1).
 
     Parameters
     ----------
@@ -101,20 +115,6 @@ class ClassificationEnv:
         self.shuffle = check_flag(shuffle, "shuffle")
 
     def sample(self, n_rounds: int, *, random_state: Seed = None) -> Rounds:
-        """Draw rounds.
-
-        Parameters
-        ----------
-        n_rounds : int
-            How many.
-        random_state : int, RandomState instance or None, default=None
-            Seeds the order of the rows.
-
-        Returns
-        -------
-        rounds : Rounds
-            One context a round, with the sorted classes as arms.
-        """
         n_rounds, n_rows = check_integer(n_rounds, "n_rounds"), len(self.y)
         order = np.arange(n_rounds) % n_rows
         if self.shuffle:
@@ -124,3 +124,5 @@ class ClassificationEnv:
         arms, truth = np.unique(self.y, return_inverse=True)
         rewards = (truth[order, None] == np.arange(len(arms))).astype(float)
         return Rounds(take_rows(self.X, order), rewards, rewards.copy(), arms=arms)
+
+    sample.__doc__ = Environment.sample.__doc__

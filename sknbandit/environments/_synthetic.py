@@ -1,4 +1,8 @@
-"""Random contexts and noise around a reward function."""
+"""Environments with random contexts and a known reward function.
+
+The function is the user's in `FunctionEnv`. `GPEnv` and `RKHSEnv` draw one that meets
+either assumption of Kassraie and Krause (2022): a GP sample, or a bounded RKHS norm.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,10 @@ from .._utils.random import as_seed, substream
 from .._utils.typing import Array, Data, Seed
 from ..data import check_labels, check_matrix, label_array
 from ..kernels._prepared import check_kernel
-from ._base import Rounds
+from ._base import Environment, Rounds
+
+# The most rows whose values `GPEnv` draws jointly.
+_JOINT = 5000
 
 
 def on_sphere(n: int, n_features: int, rng: np.random.Generator) -> Array:
@@ -60,20 +67,6 @@ class SyntheticEnv(ABC):
         """Return the expected reward of each row or, with arms, of each arm at it."""
 
     def sample(self, n_rounds: int, *, random_state: Seed = None) -> Rounds:
-        """Draw rounds.
-
-        Parameters
-        ----------
-        n_rounds : int
-            How many.
-        random_state : int, RandomState instance or None, default=None
-            Seeds the contexts and the noise.
-
-        Returns
-        -------
-        rounds : Rounds
-            The contexts, and the rewards of all actions.
-        """
         n_rounds, seed = check_integer(n_rounds, "n_rounds"), as_seed(random_state)
         rng = substream(seed, "contexts")
         size = self.n_arms if self.arms is None else 1
@@ -87,6 +80,8 @@ class SyntheticEnv(ABC):
         expected = expected.reshape(n_rounds, self.n_arms)
         contexts = X.reshape(n_rounds, size, -1) if self.arms is None else X
         return Rounds(contexts, expected, self._noisy(expected, seed), arms=self.arms)
+
+    sample.__doc__ = Environment.sample.__doc__
 
     def _noisy(self, expected: Array, seed: int) -> Array:
         rng = substream(seed, "noise")
@@ -163,10 +158,6 @@ class FunctionEnv(SyntheticEnv):
         return expected
 
 
-# The most rows whose values are drawn jointly.
-_JOINT = 5000
-
-
 class GPEnv(SyntheticEnv):
     """Rewards that are drawn from ``GP(0, kernel)``, as Theorem 3.2 assumes.
 
@@ -178,12 +169,8 @@ class GPEnv(SyntheticEnv):
     ----------
     kernel : sklearn.gaussian_process.kernels.Kernel
         The covariance, such as ``NTK()`` or ``CNTK()``.
-    n_features : int, default=None
-        Rows are drawn uniformly from the unit sphere of this dimension.
-    n_arms : int, default=None
-        The number of candidates in a round: by default 10, or all of a smaller pool.
-    pool : array-like of shape (n_rows, n_features), default=None
-        Draw the rows from here, in place of the sphere; no row twice in a round.
+    n_features, n_arms, pool : as in FunctionEnv
+        See `FunctionEnv`.
     noise : float, default=0.1
         The standard deviation of Gaussian noise.
 
@@ -236,12 +223,8 @@ class RKHSEnv(SyntheticEnv):
         The function's norm, the paper's `B`.
     n_centers : int, default=100
         The number of centres, which are drawn from the sphere or the pool.
-    n_features : int, default=None
-        Rows are drawn uniformly from the unit sphere of this dimension.
-    n_arms : int, default=None
-        The number of candidates in a round: by default 10, or all of a smaller pool.
-    pool : array-like of shape (n_rows, n_features), default=None
-        Draw the rows from here, in place of the sphere; no row twice in a round.
+    n_features, n_arms, pool : as in FunctionEnv
+        See `FunctionEnv`.
     noise : float, default=0.1
         The standard deviation of Gaussian noise.
 

@@ -1,4 +1,7 @@
-"""Policies whose mean and uncertainty are those of a Gaussian process."""
+"""Policies whose mean and uncertainty are those of a Gaussian process.
+
+The kernel is the NTK, the CNTK, any sklearn kernel or, in `LinUCB`, the linear one.
+"""
 
 from __future__ import annotations
 
@@ -26,12 +29,12 @@ from ._side_by_side import SideBySide
 
 
 class KernelPolicy(SideBySide):
-    """A policy whose model is the Gaussian process of Equation 4."""
+    """Base of the policies whose model is a Gaussian process with a fixed kernel."""
 
     budget: int | None
 
     def _make_kernel(self) -> Kernel:
-        """Return a kernel that nobody else holds."""
+        """Return a new kernel object, which the model may keep."""
         return tangent_kernel(self)
 
     def _seeded_kernel(self, problem: Problem) -> Kernel:
@@ -53,7 +56,7 @@ class KernelPolicy(SideBySide):
 
 
 class AnyKernelPolicy(KernelPolicy, DefaultPart):
-    """One whose kernel is a parameter."""
+    """Base of the kernel policies that take their kernel as a parameter."""
 
     kernel: Kernel | None
 
@@ -207,9 +210,7 @@ class KernelUCB(AnyKernelPolicy):
         The prior covariance of the rewards; ``NTK()`` by default. Its hyperparameters
         are used as they are. In an `ArmBandit`, a bare `NTK` or `CNTK` has the arms
         share a little; under any other kernel they are independent.
-    beta, sigma, delta, epsilon, random_state, budget, normalize_y : as in NTKUCB
-        See `NTKUCB`.
-    decay : as in NTKUCB
+    beta, sigma, delta, epsilon, random_state, budget, normalize_y, decay : as in NTKUCB
         See `NTKUCB`.
 
     Examples
@@ -341,8 +342,9 @@ class LinUCB(BasePolicy):
 
 
 def linear_weights(model: Any, arms: list[int]) -> Array:
-    """Return the weights of each arm, and last its intercept."""
+    """Return a row for each arm of a linear model: its weights, then its intercept."""
     if isinstance(model, ArmFeatureModel):
+        # One model of the context, the arm's features and their products.
         weights, F = linear_weights(model.model, [0])[0], model.features[arms]
         k = F.shape[1]
         d = (len(weights) - 1 - k) // (k + 1)

@@ -1,4 +1,7 @@
-"""Policies that train a finite network."""
+"""Policies that train a finite network, and take their uncertainty from its gradients.
+
+Algorithms and appendices are those of Kassraie and Krause (2022).
+"""
 
 from __future__ import annotations
 
@@ -15,10 +18,11 @@ from ._priors import network_model, set_parameters, solver_of
 
 
 class NetworkPolicy(BasePolicy):
-    """A policy whose model is the trained network and the variance of Algorithm 3."""
+    """Base of the policies whose model is a network with Algorithm 3's variance."""
 
     device: Any
 
+    #: Whether the variance uses the gradients at the current weights, or the initial.
     _moving_gradients = False
     _adjustable = BasePolicy._adjustable | {
         "solver",
@@ -37,7 +41,7 @@ class NetworkPolicy(BasePolicy):
 
     @property
     def n_iter_(self) -> int:
-        """The steps that have led from the initial weights to the current ones."""
+        """The number of training steps from the initial weights to the current ones."""
         model: Any = self._fitted()
         parts = getattr(model, "levels", {1: model})
         return sum(part.training.n_steps for part in parts.values())

@@ -13,7 +13,7 @@ from .._utils.random import seeded_copy, wrapper_seed
 from .._utils.typing import Array, Seed
 from ..models import Model, SklearnModel, check_targets, has_std
 from ..rules import UCB, InverseGap
-from ..rules._belief import Checked, Rule
+from ..rules._belief import CheckedRule, Rule
 from ._base import Problem
 from ._base_policy import BasePolicy
 from ._kernel_policies import NTKUCB
@@ -130,9 +130,9 @@ class Policy(BasePolicy, DefaultPart):
 
     def _make_rule(self) -> Rule:
         if self.rule is not None:
-            return Checked(self.rule)
+            return CheckedRule(self.rule)
         rule = self._default_part("rule")
-        return Checked(rule) if isinstance(self._inner(), Policy) else rule
+        return CheckedRule(rule) if isinstance(self._inner(), Policy) else rule
 
     def _epsilon(self) -> float:
         inner = self._inner()

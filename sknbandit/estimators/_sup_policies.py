@@ -1,4 +1,9 @@
-"""The Sup variants, for which the paper proves its bounds in the RKHS setting."""
+"""The Sup policies, whose regret Kassraie and Krause (2022) bound in an RKHS.
+
+A Sup policy has one model for each level, and a reward may be learned only by the
+level that chose its action. `PendingChoices` remembers that level until the reward
+comes, and `SupLearner` routes the reward to it.
+"""
 
 from __future__ import annotations
 
@@ -31,10 +36,10 @@ from ._priors import set_parameters
 CAPACITY = 100_000
 
 
-def keys_of(X: Array, arms: Array) -> list[str]:
-    """Name each action by its arm and its row, rounded to the digits of float32.
+def _action_keys(X: Array, arms: Array) -> list[str]:
+    """Hash each action's arm and row, with the row rounded to the digits of float32.
 
-    So a row is known again after a trip through float32, or through a transformer
+    So a row is recognised after a trip through float32, or through a transformer
     whose last digits depend on the size of the batch.
     """
     rounded = ((X + 0.0).view(np.uint64) + np.uint64(2**28)) >> np.uint64(29)
@@ -44,16 +49,19 @@ def keys_of(X: Array, arms: Array) -> list[str]:
 
 @dataclass
 class PendingChoices:
-    """A queue of levels for each action. Unlike a model, it changes in place."""
+    """The levels that made the choices whose rewards have not come yet.
+
+    Each action has a queue of them. Unlike a model, this object changes in place.
+    """
 
     # In the order in which the actions were last chosen.
     waiting: dict[str, list[int]] = field(default_factory=dict)
     size: int = 0
 
     def note(self, X: Array, arms: Array, levels: Array) -> None:
-        """Remember some choices."""
+        """Remember the level that chose each of these actions."""
         with no_fork:
-            for key, level in zip(keys_of(X, arms), levels.tolist(), strict=True):
+            for key, level in zip(_action_keys(X, arms), levels.tolist(), strict=True):
                 self.waiting[key] = self.waiting.pop(key, [])
                 self.waiting[key].append(level)
                 self.size += 1
@@ -69,13 +77,13 @@ class PendingChoices:
 
     @contextlib.contextmanager
     def claim(self, X: Array, arms: Array) -> Iterator[Array]:
-        """Give the level of each row, and forget them unless the block raises.
+        """Yield the level of each row, and forget the choices unless the block raises.
 
         An action's rewards go to its choices in order, and to level 1 after those.
         """
         claimed, levels = Counter[str](), []
         with no_fork:
-            for key in keys_of(X, arms):
+            for key in _action_keys(X, arms):
                 queue = self.waiting.get(key, [])
                 levels.append(queue[claimed[key]] if claimed[key] < len(queue) else 1)
                 claimed[key] += claimed[key] < len(queue)
@@ -87,7 +95,7 @@ class PendingChoices:
 
 @dataclass(slots=True)
 class SupLearner(Learner):
-    """Gives each reward to the level that chose its action."""
+    """A learner that gives each reward to the level that chose its action."""
 
     rule: Elimination
     decisions: PendingChoices
@@ -105,7 +113,7 @@ class SupLearner(Learner):
 
 
 class Sup(BasePolicy):
-    """Keeps a copy of the model for each level, and eliminates actions through them."""
+    """Base of the Sup policies: a model for each level, and the `Elimination` rule."""
 
     sigma: float
     horizon: int
@@ -199,17 +207,11 @@ class SupCNTKUCB(Sup, KernelPolicy):
     ----------
     depth : as in CNTKUCB
         See `CNTKUCB`.
-    beta : float, "theory" or callable, default="theory"
+    beta, sigma : as in SupNTKUCB
         See `SupNTKUCB`.
-    sigma : float, default=0.2
-        See `SupNTKUCB`.
-    delta, epsilon, random_state, budget, bias, image_shape : as in CNTKUCB
+    delta, epsilon, random_state, budget, bias, image_shape, pool_size : as in CNTKUCB
         See `CNTKUCB`.
-    pool_size : as in CNTKUCB
-        See `CNTKUCB`.
-    horizon : int, default=10000
-        See `SupNTKUCB`.
-    level_scale : float, default=1.0
+    horizon, level_scale : as in SupNTKUCB
         See `SupNTKUCB`.
 
     Examples
@@ -248,19 +250,13 @@ class SupNNUCB(Sup, NetworkPolicy):
     ----------
     depth : as in NNUCB
         See `NNUCB`.
-    beta : float, "theory" or callable, default="theory"
-        See `SupNTKUCB`.
-    sigma : float, default=0.2
+    beta, sigma : as in SupNTKUCB
         See `SupNTKUCB`.
     delta, epsilon, random_state, budget, width, bias, network : as in NNUCB
         See `NNUCB`.
-    covariance, solver, learning_rate, max_iter, batch_size, tol : as in NNUCB
+    covariance, solver, learning_rate, max_iter, batch_size, tol, device : as in NNUCB
         See `NNUCB`.
-    device : as in NNUCB
-        See `NNUCB`.
-    horizon : int, default=10000
-        See `SupNTKUCB`.
-    level_scale : float, default=1.0
+    horizon, level_scale : as in SupNTKUCB
         See `SupNTKUCB`.
 
     Examples
@@ -305,9 +301,7 @@ class SupCNNUCB(Sup, NetworkPolicy):
     ----------
     depth : as in CNNUCB
         See `CNNUCB`.
-    beta : float, "theory" or callable, default="theory"
-        See `SupNTKUCB`.
-    sigma : float, default=0.2
+    beta, sigma : as in SupNTKUCB
         See `SupNTKUCB`.
     delta, epsilon, random_state, budget, width, bias, network : as in CNNUCB
         See `CNNUCB`.
@@ -317,9 +311,7 @@ class SupCNNUCB(Sup, NetworkPolicy):
         See `CNNUCB`.
     image_shape, pool_size : as in CNNUCB
         See `CNNUCB`.
-    horizon : int, default=10000
-        See `SupNTKUCB`.
-    level_scale : float, default=1.0
+    horizon, level_scale : as in SupNTKUCB
         See `SupNTKUCB`.
 
     Examples

@@ -1,4 +1,4 @@
-"""What the package's kernels have in common."""
+"""The base class that gives our kernels scikit-learn's `Kernel` interface."""
 
 from __future__ import annotations
 
@@ -17,11 +17,14 @@ from ._prepared import PreparedKernel, Rows
 
 
 class BaseKernel(Stored, Kernel):
-    """sklearn's kernel interface on top of a `PreparedKernel`."""
+    """Validates input, and leaves the arithmetic to a subclass's `PreparedKernel`."""
 
     @abstractmethod
     def _prepare(self, n_features: int, *, arms: bool = False) -> PreparedKernel:
-        """Check the parameters, and return what computes the kernel."""
+        """Check the parameters, and return the object that computes the kernel.
+
+        With `arms`, it separates the part of the kernel that different arms share.
+        """
 
     def _gradient(self, prepared: Any, rows: Rows, K: Array) -> Array:
         """Return the derivatives of `K` by `theta`."""
@@ -74,6 +77,7 @@ class BaseKernel(Stored, Kernel):
         return sys.maxsize
 
     def _in_blocks(self, prepared: PreparedKernel, X: Array, Y: Array | None) -> Array:
+        """Return the kernel matrix, embedding a bounded number of rows at a time."""
         size, other = self._block_rows(prepared), X if Y is None else Y
         if max(len(X), len(other)) <= size:
             b = None if Y is None else prepared.embed(Y)
@@ -126,6 +130,7 @@ class BaseKernel(Stored, Kernel):
 
 
 def _format(value: Any) -> str:
+    """Return a parameter as it appears in a kernel's repr."""
     if isinstance(value, list | np.ndarray):
         return f"[{', '.join(map(_format, np.ravel(value)))}]"
     if callable(value):

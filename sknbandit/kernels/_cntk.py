@@ -1,4 +1,8 @@
-"""The convolutional NTK, in tiles that stay in the processor's cache."""
+"""The convolutional NTK (CNTK): the NTK averaged over cyclic shifts of its inputs.
+
+`CNTK` is the sklearn kernel. `PreparedCNTK` computes it in tiles that fit the
+processor's cache. ``t(u)`` is the NTK of two unit vectors whose cosine is `u`.
+"""
 
 from __future__ import annotations
 
@@ -113,7 +117,11 @@ class CNTK(BaseKernel):
 
 @dataclass
 class PreparedCNTK(PreparedKernel):
-    """``amplitude * amplitude' * (mean of t(cosine) over shifts - offset)``."""
+    """Computes ``amplitude * amplitude' * (mean of t(cosine) over shifts - offset)``.
+
+    The cosines come from a matrix product for each shift if there are few shifts, and
+    otherwise from an FFT. `offset` is the part that arms share, as in `PreparedNTK`.
+    """
 
     depth: int
     bias: float
@@ -158,7 +166,7 @@ class PreparedCNTK(PreparedKernel):
         def change(U: Array, A: Array, B: Array) -> Array:
             shape, a, b = (len(B), len(A), -1), A[:, -1], B[:, -1:]
             slope, U = slope_at(U, self.depth).reshape(shape), U.reshape(shape)
-            # Equal rows stay equal, whatever is left of their infinite slope.
+            # The slope is infinite for equal rows, but the bias cannot separate them.
             slope[U > 1 - 1e-14] = 0.0
             weighted = slope @ self.weights, (slope * U) @ self.weights
             return 2 * a * b * weighted[0] - (a**2 + b**2) * weighted[1]
@@ -166,6 +174,7 @@ class PreparedCNTK(PreparedKernel):
         return self._over_pairs(change, Z, Z, True)
 
     def _means(self, U: Array, A: Array, B: Array) -> Array:
+        """Return the mean of `t` over shifts for each pair; a `Reduction`."""
         K = np.empty((len(U) // len(A), len(A)))
         shape = np.array([self.pooling.shape], dtype=np.int64)
         layers = self.depth, fused().half_angle_series(self.depth)
@@ -201,7 +210,7 @@ class PreparedCNTK(PreparedKernel):
         return U
 
     def _over_pairs(self, reduce: Reduction, A: Array, B: Array, same: bool) -> Array:
-        """Apply `reduce` to every pair of rows; if they are the `same`, to half."""
+        """Apply `reduce` to every pair of rows; to one triangle if `A` is `B`."""
         K, n_shifts = np.empty((len(A), len(B))), len(self.shifts)
         if self.index is None:
             n_a = min(32, max(1, _TILE // self.size))

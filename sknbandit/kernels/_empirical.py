@@ -1,4 +1,8 @@
-"""The tangent kernel of a finite network, and its features."""
+"""The empirical NTK: the inner product of a finite network's gradients.
+
+`EmpiricalNTK` is the sklearn kernel, and `GradientFeatures` the transformer that
+returns the gradients themselves. `g` is the gradient, and `m` the network's width.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class GradientProduct(PreparedKernel):
-    """The linear kernel of gradients, on the factors that `Gradients.pack` gives."""
+    """The inner product of gradients, on rows that `Gradients.pack` has made."""
 
     layout: Layout
 
@@ -46,7 +50,7 @@ class GradientProduct(PreparedKernel):
 
 @dataclass
 class PreparedEmpiricalNTK(GradientProduct):
-    """The same on rows of features, for a network at its initial weights."""
+    """Embeds each row as the gradient of a network at its initial weights."""
 
     network: Network
     normalize: bool
@@ -152,6 +156,7 @@ class EmpiricalNTK(NetworkParameters, BaseKernel):
         return super().set_params(**params)
 
     def _seed(self) -> int:
+        """Return the weights' seed. One that had to be drawn is kept for clones."""
         if integer_or_none(self.random_state) is not None:
             return as_seed(self.random_state)
         if "_drawn" not in vars(self):

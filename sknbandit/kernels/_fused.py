@@ -1,6 +1,8 @@
 """The layer recursion of the NTK, compiled. Importing this module imports numba.
 
-The loops hold no lock and start no threads, so they can be called from any number
+Throughout, ``t(u)`` is the NTK of two unit vectors whose cosine is `u`.
+
+The loops release the GIL and start no threads, so they can be called from any number
 of threads and from forked processes. `_utils.threads` spreads them over the cores.
 
 All that they call and read is in this file: numba renews its cache when this file
@@ -80,7 +82,7 @@ def _next_layer(t: Any, angle: Any) -> tuple[Any, Any]:
 
 @numba.njit(inline="always", **OPTIONS)
 def _arccos_factor(w: float) -> float:
-    """Horner's rule, unrolled, in three chains that run side by side."""
+    """Evaluate the polynomial `_ARCCOS` by Horner's rule, in three parallel chains."""
     c, x = _ARCCOS, w * w * w
     p0 = c[0] + x * (c[3] + x * (c[6] + x * (c[9] + x * (c[12] + x * c[15]))))
     p1 = c[1] + x * (c[4] + x * (c[7] + x * (c[10] + x * (c[13] + x * c[16]))))
@@ -127,7 +129,7 @@ def _all_layers(u: Array, t: Array, depth: int, series: Array) -> None:
 
 @numba.njit(**OPTIONS)
 def _from_vectors(a: Array, b: Array, depth: int) -> float:
-    """The same recursion on the angle, for nearly equal or opposite unit vectors."""
+    """Return `t` for nearly equal or opposite unit vectors, from their exact angle."""
     apart = together = 0.0
     for k in range(len(a)):
         apart += (a[k] - b[k]) ** 2
@@ -215,7 +217,7 @@ def one_row(
     series: Array,
     offset: float,
 ) -> None:
-    """Do `dense` and the product before it, where BLAS would cost more to call."""
+    """Compute ``A @ B.T`` and `dense` for a single row `A`, without BLAS's overhead."""
     for j in range(len(B)):
         K[j] = _weighted_sum(B[j], A[0])
     dense(K.reshape(1, -1), A, B, a, b, depth, series, offset)
@@ -246,8 +248,9 @@ def _pooled(
 ) -> None:
     """Set each entry of `K` to the weighted sum of `t` over a row of `U`.
 
-    The row has the cosines between the shifts of ``A[i]`` and ``B[j]``. The entry is
-    ``K[j, i]``; or, if `K` is one row for several of `B`, ``i = j``.
+    A row of `U` holds the cosines between each shift of ``A[i]`` and ``B[j]``, and
+    gives ``K[j, i]``. If `K` has one row and `B` several, only the pairs ``i = j`` are
+    computed.
     """
     t, n_shifts = np.empty(U.shape[1]), U.shape[1]
     out, paired = K.reshape(-1), len(K) < len(B)
@@ -268,7 +271,7 @@ def _pooled(
 
 @functools.cache
 def pooled() -> Any:
-    """Return `_pooled`, compiled: only the users of the CNTK wait for that."""
+    """Return `_pooled`, compiled at first use, so only the CNTK's users wait for it."""
     arrays = _OUTPUT, _MATRIX, _MATRIX, _MATRIX, _INDEX, _VECTOR, _INDEX
     with no_fork:
         return compiled(*arrays, _INT, _VECTOR)(_pooled)

@@ -80,6 +80,7 @@ class NeuralTangentsKernel(BaseKernel):
 
 @functools.lru_cache(maxsize=16)
 def _compiled(kernel_fn: Callable[..., Any], get: str, diagonal: bool) -> Any:
+    """Return `kernel_fn` jitted, for a matrix or for its diagonal alone."""
     import jax
 
     if diagonal:
@@ -89,7 +90,7 @@ def _compiled(kernel_fn: Callable[..., Any], get: str, diagonal: bool) -> Any:
 
 @dataclass
 class PreparedJaxKernel(PreparedKernel):
-    """Calls `kernel_fn` on tiles of a few sizes, since each size is compiled anew."""
+    """Calls `kernel_fn` on tiles padded to powers of 2: jax compiles each size anew."""
 
     kernel_fn: Callable[..., Any]
     shape: tuple[int, ...]

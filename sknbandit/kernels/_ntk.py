@@ -1,4 +1,8 @@
-"""The neural tangent kernel of a fully connected ReLU network."""
+"""The neural tangent kernel (NTK) of a fully connected ReLU network.
+
+Between unit vectors the NTK is a function ``t(u)`` of their cosine `u`. `NTK` is the
+sklearn kernel, and `PreparedNTK` computes it with the compiled loops of `_fused`.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ from sklearn.utils import gen_even_slices
 from .._utils.forks import no_fork
 from .._utils.linalg import directions, inner, product
 from .._utils.parameters import check_flag, check_integer, check_number
-from .._utils.threads import in_threads, threads_for
+from .._utils.threads import MIN_PARALLEL_ENTRIES, in_threads, threads_for
 from .._utils.typing import Array
 from ..data import check_vector
 from ._base import BaseKernel, bias_hyperparameter
@@ -103,7 +107,7 @@ class NTK(BaseKernel):
         )
 
     def _gradient(self, prepared: PreparedNTK, rows: Rows, K: Array) -> Array:
-        # Each parameter scales a group of columns of z, up or down.
+        # Each parameter multiplies (+1) or divides (-1) some columns of z.
         groups: list[tuple[slice, int]] = []
         if not self.hyperparameter_bias.fixed:
             groups.append((slice(-1, None), 1))
@@ -134,7 +138,10 @@ class NTK(BaseKernel):
 
 @dataclass(slots=True)
 class PreparedNTK(PreparedKernel):
-    """``amplitude * amplitude' * (t(cosine) - offset)``: a product and one pass."""
+    """Computes the NTK as ``amplitude * amplitude' * (t(cosine) - offset)``.
+
+    `offset` is the part that arms share: ``t(0)`` in a model with arms, otherwise 0.
+    """
 
     depth: int
     bias: float
@@ -157,7 +164,8 @@ class PreparedNTK(PreparedKernel):
 
     def gram(self, a: Rows, b: Rows | None = None) -> Array:
         other = a if b is None else b
-        n_threads = threads_for(len(a.vectors) * len(other.vectors))
+        size = len(a.vectors) * len(other.vectors)
+        n_threads = 1 if size < MIN_PARALLEL_ENTRIES else threads_for(size)
         if n_threads == 1:
             K = self._recurse(inner(a.vectors, other.vectors), a, other)
         else:
@@ -180,6 +188,7 @@ class PreparedNTK(PreparedKernel):
         return K
 
     def _recurse(self, cosines: Array, a: Rows, b: Rows) -> Array:
+        """Turn a matrix of cosines into kernel values, in place."""
         layers = self.depth, fused().half_angle_series(self.depth), self.offset
         fused().dense(
             cosines, a.vectors, b.vectors, a.amplitudes, b.amplitudes, *layers
@@ -200,9 +209,10 @@ class PreparedNTK(PreparedKernel):
 def by_log_scale(
     by_kernel: Array, A: Array, B: Array, depth: int, blur: float = 1.0
 ) -> Array:
-    """Take a gradient by the normalised NTK on to the log scale of each column.
+    """Backpropagate a gradient through the normalised NTK to each column's log scale.
 
-    `A` and `B` are the rows' vectors, whose squared length is `blur`.
+    `by_kernel` is the gradient with respect to the kernel matrix between the embedded
+    vectors `A` and `B`. Each of those has the squared length `blur`.
     """
     cosines, by_cosine = inner(A, B), by_kernel / (depth + 1)
     fused().times_slope(by_cosine, cosines, depth)
@@ -213,7 +223,7 @@ def by_log_scale(
 
 
 def slope_at(cosines: Array, depth: int) -> Array:
-    """Return the derivative of `t` at a matrix of cosines, in C order."""
+    """Return the derivative ``t'(u)`` at a C-ordered matrix of cosines."""
     slope = np.ones(cosines.shape)
     fused().times_slope(slope, cosines, depth)
     return slope
@@ -221,7 +231,7 @@ def slope_at(cosines: Array, depth: int) -> Array:
 
 @functools.cache
 def orthogonal_value(depth: int) -> float:
-    """Return ``t(0)``: the NTK between two arms of the block encoding."""
+    """Return ``t(0)``: the NTK of orthogonal rows, such as those of different arms."""
     s = t = 0.0
     for _ in range(depth):
         active = 1.0 - np.arccos(s) / np.pi

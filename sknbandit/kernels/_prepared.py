@@ -1,4 +1,9 @@
-"""Kernels as the models use them: each row is prepared once, and then stored."""
+"""Kernels in the form that the models use.
+
+An sklearn kernel checks its parameters and transforms its inputs on every call. A
+`PreparedKernel` is checked once, and embeds each row once as `Rows`, which a model
+keeps. `prepare` makes one from any sklearn kernel.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +21,7 @@ from .._utils.typing import Array
 
 @dataclass(slots=True)
 class Rows:
-    """Rows in the form that a kernel computes with: a vector and a scale for each."""
+    """Embedded rows. For the NTK, each is a unit vector and a scale for its values."""
 
     vectors: Array
     amplitudes: Array
@@ -34,26 +39,27 @@ class Rows:
 
 
 class PreparedKernel(ABC):
-    """A kernel with checked parameters, and what it has arms share.
+    """A kernel with checked parameters, which computes on embedded `Rows`.
 
-    The kernel is ``gram(a, b) + outer(shared(a), shared(b))``, and rows of different
-    arms have only the second part in common. That part is what the NTK and the CNTK
-    make of the paper's block encoding. Every other kernel, a multiple of the NTK
-    included, has independent arms.
+    Between rows of one arm, the kernel is ``gram(a, b) + outer(shared(a), shared(b))``.
+    Between different arms, it is the second term alone. That term is what the NTK and
+    the CNTK give if each arm's context fills its own block of a longer input (the
+    block encoding of Kassraie and Krause 2022). For every other kernel, a multiple of
+    the NTK included, it is 0, so arms are independent.
     """
 
     __slots__ = ()
 
     def embed(self, X: Array) -> Rows:
-        """Prepare the rows of a finite float64 matrix."""
+        """Return the embedding of the rows of a finite float64 matrix."""
         return Rows(X, np.ones(len(X)))
 
     @abstractmethod
     def gram(self, a: Rows, b: Rows | None = None) -> Array:
-        """Return a fresh matrix, in C order; that of `a` with itself by default."""
+        """Return the kernel matrix as a new C-ordered array; `b` defaults to `a`."""
 
     def column(self, one: Rows, b: Rows) -> Array:
-        """Return the only row of ``gram(one, b)``."""
+        """Return ``gram(one, b)[0]`` for a single row `one`."""
         return self.gram(one, b)[0]
 
     @abstractmethod
@@ -61,17 +67,17 @@ class PreparedKernel(ABC):
         """Return the diagonal of ``gram(a)``."""
 
     def latent_diag(self, a: Rows) -> Array:
-        """Return that of ``gram(a, a)``, which leaves out any white noise."""
+        """Return the diagonal of ``gram(a, a)``: `diag` without any white noise."""
         return self.diag(a)
 
     def shared(self, a: Rows) -> Array:
-        """Return the feature that all arms share."""
+        """Return each row's value of the one feature that all arms share."""
         return np.zeros(len(a))
 
 
 @dataclass
 class PreparedSklearnKernel(PreparedKernel):
-    """Any sklearn kernel, through its public methods."""
+    """Adapts any sklearn kernel, by calling its public methods."""
 
     kernel: Kernel
 
@@ -82,7 +88,7 @@ class PreparedSklearnKernel(PreparedKernel):
         white = [
             f"{k}noise_level" for k, v in parts.items() if isinstance(v, WhiteKernel)
         ]
-        self.latent = self.kernel
+        self.latent = self.kernel  # the kernel without its white noise
         if white:
             self.latent = copy.deepcopy(self.kernel).set_params(
                 **dict.fromkeys(white, 0.0)
@@ -120,13 +126,14 @@ def check_kernel(kernel: Any) -> Kernel:
 
 def prepare(kernel: Kernel, n_features: int, *, arms: bool) -> PreparedKernel:
     """Return the fastest form of `kernel` that gives the same values."""
-    if "_prepare" in vars(type(check_kernel(kernel))):  # a subclass may differ
+    # A user's subclass only inherits `_prepare`, and may compute other values.
+    if "_prepare" in vars(type(check_kernel(kernel))):
         return kernel._prepare(n_features, arms=arms)
     return PreparedSklearnKernel(kernel)
 
 
 def check_magnitude(lengths: Array) -> Array:
-    """Return the lengths of rows whose unnormalised kernel is finite."""
+    """Return the rows' lengths; raise if their unnormalised kernel would overflow."""
     if not np.maximum.reduce(lengths, None) < 1e152:
         raise ValueError(
             "The features are so large that the kernel overflows. Scale them."

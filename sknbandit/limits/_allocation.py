@@ -1,4 +1,15 @@
-"""From a belief and a rule to choices that meet the limits."""
+"""Assigning arms to a batch of rounds within limits, with exact propensities.
+
+`allocate` takes three steps:
+
+1. Pricing. Each limit gets a price, which is a dual variable of the linear programme
+   that maximises the expected reward. The rule sees each arm's mean less its prices,
+   and so explores around that programme's solution. Any remaining violation is removed
+   by the change of probabilities with the least Kullback-Leibler divergence.
+2. Repair. A small integer programme moves the least probability needed for every
+   rounding of the expected counts to meet the limits.
+3. Dependent rounding draws the arms, so that each count is its expectation, rounded.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +27,12 @@ from ._limits import ROUNDING, Bounds
 
 # Probabilities are drawn as whole multiples of one over this, so that sums are exact.
 _ONE = 2**40
+# The prices are found on a sample of at most so many rounds.
+_SAMPLE = 2000
+# The linear programme is smoothed by this share of the typical gap between arms.
+_SMOOTHING = 0.01
+# The starting probability of an arm that the rule never plays, but a limit may need.
+_LEAST_PROBA = 1e-3
 
 
 def allocate(
@@ -25,25 +42,25 @@ def allocate(
     fixed: Array,
     rng: np.random.Generator,
 ) -> tuple[Array, Array]:
-    """Return each round's column, and the probabilities of all its columns.
+    """Return the column of each round's chosen arm, and the probability of every arm.
 
-    A round whose column is `fixed`, and not -1, gets that. Its probabilities are those
-    of the other rounds that are like it.
+    `fixed` is -1 for a round that is free, and otherwise the column that it must get,
+    as in a hold-out. Such a round reports the probabilities of similar free rounds.
     """
-    counted, columns = fixed < 0, fixed.copy()
-    bounds = bounds.after(np.bincount(fixed[~counted], minlength=len(bounds.low)))
+    free, columns = fixed < 0, fixed.copy()
+    bounds = bounds.after(np.bincount(fixed[~free], minlength=len(bounds.low)))
     if (bounds.high < 0).any() or bounds.budget < -ROUNDING * bounds.cost.max():
         raise ValueError("The limits cannot be met: the hold-out alone exceeds them.")
-    if counted.any():
-        proba = priced(belief, rule, counted, *bounds.inequalities())
+    if free.any():
+        proba = _priced(belief, rule, free, *bounds.inequalities())
     else:
         proba = rule(belief)
-    proba = repaired(proba * belief.available, belief.available, counted, bounds)
+    proba = _repaired(proba * belief.available, belief.available, free, bounds)
     Q = (proba * _ONE).round().astype(np.int64, order="C")
     Q[np.arange(len(Q)), Q.argmax(axis=1)] += _ONE - Q.sum(axis=1)
     # The solver's tolerance leaves a chance of about 1e-7 that a draw misses a limit.
     for _ in range(10):
-        order = rng.permutation(np.flatnonzero(counted))
+        order = rng.permutation(np.flatnonzero(free))
         columns[order] = _rounded(Q[order], rng)
         if bounds.admit(np.bincount(columns[order], minlength=Q.shape[1])):
             return columns, Q / _ONE
@@ -51,7 +68,7 @@ def allocate(
 
 
 def _rounded(Q: Array, rng: np.random.Generator) -> Array:
-    """Draw a column of each row, so that each column's count is its sum, rounded."""
+    """Draw a column for each row, so that each column's count is its sum, rounded."""
     with no_fork:
         from ._rounding import round_along_cycles
 
@@ -60,56 +77,54 @@ def _rounded(Q: Array, rng: np.random.Generator) -> Array:
     return Q[:-1].argmax(axis=1)
 
 
-# The prices are found on about so many rounds.
-_SAMPLE = 2000
-# The programme is smoothed by this share of the typical gap between arms.
-_SMOOTHING = 0.01
-# An arm that the rule never plays can get rounds, starting from so small a share.
-_SEED = 1e-3
-
-
-def priced(
+def _priced(
     belief: Belief,
     rule: Callable[[Belief], Array],
-    counted: Array,
+    free: Array,
     A: Array,
     b: Array,
 ) -> Array:
-    """Return probabilities whose mean over the `counted` rounds nearly has A p <= b."""
+    """Return probabilities whose mean `p` over the `free` rounds nears A p <= b."""
     proba = rule(belief)
-    is_priced = A @ proba[counted].mean(axis=0) > b
+    is_priced = A @ proba[free].mean(axis=0) > b
     if not is_priced.any():
         return proba
-    rounds = np.flatnonzero(counted)
+    rounds = np.flatnonzero(free)
     sample = np.random.default_rng(0).permutation(rounds)[:_SAMPLE]
     some = _of_rounds(belief, sample)
     means = np.ma.array(some.mean, mask=~some.available)
     unit = _SMOOTHING * (float(means.std(axis=1).mean()) or belief.scale or 1.0)
 
     def logits(belief: Belief, prices: Array) -> Array:
+        """Return the rule's log probabilities at these prices, by arm and round."""
         mean = belief.mean - unit * (prices @ A)
         gaps = np.where(belief.available, mean, -np.inf).T / unit
         gaps = np.ascontiguousarray(gaps) - gaps.max(axis=0)
         with np.errstate(divide="ignore"):
             chosen = np.log(rule(replace(belief, mean=mean)).T)
-        return np.logaddexp(chosen, gaps + np.log(_SEED), order="C")
+        return np.logaddexp(chosen, gaps + np.log(_LEAST_PROBA), order="C")
 
     scores = np.where(some.available, some.mean / unit, -np.inf).T.copy()
-    for _ in range(len(b)):  # to meet one limit may take the rounds up against another
+    # The prices shift the means, and the tilts then reweight the probabilities. Meeting
+    # one limit may violate another, which is then priced too.
+    for _ in range(len(b)):
         prices, i = np.zeros(len(b)), is_priced
-        prices[i] = _solved(scores, A[i], b[i], prices[i], prices[i], 1 / _SMOOTHING)
-        tilts = _solved(logits(some, prices), A, b, 0 * prices, -prices, 1.0)
+        prices[i] = _solve_dual(
+            scores, A[i], b[i], prices[i], prices[i], 1 / _SMOOTHING
+        )
+        tilts = _solve_dual(logits(some, prices), A, b, 0 * prices, -prices, 1.0)
         if not (tilts[~is_priced] > 0).any():
             break
         is_priced = is_priced | (tilts > 0)
     found = logits(belief, prices)
     if len(rounds) > len(sample):
-        counting = found if counted.all() else found[:, counted].copy()
-        tilts = _solved(counting, A, b, tilts, -prices, 1.0)
+        of_free = found if free.all() else found[:, free].copy()
+        tilts = _solve_dual(of_free, A, b, tilts, -prices, 1.0)
     return _softmax(found, tilts @ A)[0].T
 
 
 def _of_rounds(belief: Belief, i: Array) -> Belief:
+    """Return the belief about the rounds `i` alone."""
     std = None if belief.std is None else belief.std[i]
     return replace(belief, mean=belief.mean[i], std=std, available=belief.available[i])
 
@@ -123,10 +138,10 @@ def _softmax(logits: Array, prices: Array) -> tuple[Array, float]:
     return odds, float(np.mean(top + np.log(sums)))
 
 
-def _solved(
+def _solve_dual(
     logits: Array, A: Array, b: Array, start: Array, least: Array, step: float
 ) -> Array:
-    """Minimise the dual, whose gradient is the slack of each limit."""
+    """Return the prices that minimise the dual, whose gradient is the limits' slack."""
     sizes = np.sqrt(np.maximum(np.abs(b), 1 / logits.shape[1]))
 
     def dual(x: Array) -> tuple[float, Array]:
@@ -146,23 +161,26 @@ def _solved(
     return step * found.x / sizes
 
 
-def repaired(proba: Array, available: Array, counted: Array, bounds: Bounds) -> Array:
-    """Move probability between arms, alike in all rounds that have the same mask."""
-    totals, (cost, budget) = proba[counted].sum(axis=0), bounds.extra()
+def _repaired(proba: Array, available: Array, free: Array, bounds: Bounds) -> Array:
+    """Move probability between arms until every rounding of it meets the limits.
+
+    Rounds with the same available arms are one kind, and are changed alike.
+    """
+    totals, (cost, budget) = proba[free].sum(axis=0), bounds.excess_costs()
     if bounds.admit(np.ceil(totals)) and (np.floor(totals) >= bounds.low).all():
         return proba
     # The arms that no limit touches are one group, and each other arm is a group.
-    is_free = (cost == 0) & (bounds.low == 0) & (bounds.high >= bounds.n_rounds)
-    numbers = np.where(is_free, -1, np.arange(len(cost)))
+    is_unlimited = (cost == 0) & (bounds.low == 0) & (bounds.high >= bounds.n_rounds)
+    numbers = np.where(is_unlimited, -1, np.arange(len(cost)))
     _, arms, groups = np.unique(numbers, return_index=True, return_inverse=True)
     members = sparse.csr_matrix(groups[:, None] == np.arange(len(arms)), dtype=float)
     proba = np.maximum(proba, 1e-200) * available
     by_group = proba @ members
     first, kinds = distinct_rows(np.packbits(by_group > 0, axis=1))
-    had = np.transpose([np.bincount(kinds, p * counted) for p in by_group.T])
+    had = np.transpose([np.bincount(kinds, p * free) for p in by_group.T])
     limits = bounds.low[arms], bounds.high[arms], cost[arms], budget
     if (moves := _least_moves(had, by_group[first] > 0, *limits)) is None:
-        raise ValueError(_why_not(available[counted], bounds))
+        raise ValueError(_why_infeasible(available[free], bounds))
     gained, lost = moves
     lost = np.divide(lost, had, out=0 * had, where=had > 0).clip(0, 1)
     gained /= gained.sum(axis=1, keepdims=True) + 1e-300
@@ -175,17 +193,19 @@ def repaired(proba: Array, available: Array, counted: Array, bounds: Bounds) -> 
 def _least_moves(
     had: Array, is_open: Array, low: Array, high: Array, cost: Array, budget: float
 ) -> Array | None:
-    """Return what each kind of round's groups gain and lose, if the limits can be met.
+    """Return the probability that each group gains and loses; None if infeasible.
 
-    A rounding gives a group at most a whole number of rounds, and the budget must pay
-    for that. Those numbers are the integer variables.
+    `had` is the expected count, by kind of round and group of arms. Rounding may raise
+    a group's count to a whole number, which the budget must cover. Those numbers are
+    the integer variables.
     """
     if budget < 0 or (low > high).any():
         return None
     n_kinds, k = had.shape
     by_kind = sparse.kron(sparse.eye(n_kinds), np.ones((1, k)))
     by_group = sparse.kron(np.ones((1, n_kinds)), sparse.eye(k))
-    scale = 1e4 / (budget or cost[cost > 0].min(initial=1.0))  # above its tolerance
+    # The costs are scaled far above the solver's absolute tolerance.
+    scale = 1e4 / (budget or cost[cost > 0].min(initial=1.0))
     A = sparse.bmat(
         [
             [by_kind, -by_kind, None],
@@ -208,7 +228,8 @@ def _least_moves(
     return None if found.x is None else found.x[:-k].reshape(2, n_kinds, k).clip(0)
 
 
-def _why_not(available: Array, bounds: Bounds) -> str:
+def _why_infeasible(available: Array, bounds: Bounds) -> str:
+    """Return an error message that names the limit which cannot be met."""
     n, low = bounds.n_rounds, bounds.low
     high = np.minimum(bounds.high, available.sum(axis=0))
     cheapest = np.where(available, bounds.cost, np.inf).min(axis=1).sum()

@@ -1,4 +1,4 @@
-"""The limits that a user states, and the bounds on counts that they come to."""
+"""The `Limits` that a user states, and the `Bounds` on arm counts that they imply."""
 
 from __future__ import annotations
 
@@ -78,7 +78,10 @@ def _check_pair(pair: Any, name: str) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Bounds:
-    """Limits on the counts of the arms on offer, in so many rounds."""
+    """`Limits` as arrays over the arms on offer, for a batch of `n_rounds`.
+
+    Counts are allowed if ``low <= counts <= high`` and ``cost @ counts <= budget``.
+    """
 
     labels: list[Any]
     n_rounds: int
@@ -95,7 +98,10 @@ class Bounds:
         number: Callable[[list[Any]], Array],
         n_rounds: int,
     ) -> Bounds:
-        """`number` refuses unknown arms. The limits of a removed arm have lapsed."""
+        """Return the bounds of the arms `labels`, ignoring any arm that was removed.
+
+        `number` maps labels to arm numbers, and raises for an unknown label.
+        """
         if not isinstance(limits, Limits):
             raise TypeError(f"limits must be a Limits; got {limits!r}.")
 
@@ -111,7 +117,7 @@ class Bounds:
         return cls(labels, n_rounds, low, high, cost, limits.budget or 0.0)
 
     def after(self, counts: Array) -> Bounds:
-        """Return those of the other rounds, if some are certain to get these arms."""
+        """Return the bounds that remain once each arm has been given so many rounds."""
         return replace(
             self,
             n_rounds=self.n_rounds - int(counts.sum()),
@@ -120,20 +126,21 @@ class Bounds:
             budget=self.budget - self.cost @ counts,
         )
 
-    def extra(self) -> tuple[Array, float]:
-        """Return the costs and the budget beyond those of the cheapest arm for all."""
+    def excess_costs(self) -> tuple[Array, float]:
+        """Return the costs and the budget, less the cheapest arm's cost per round."""
         least = self.cost.min()
         left = self.budget - least * self.n_rounds
         return self.cost - least, left + ROUNDING * (abs(self.budget) + least)
 
     def admit(self, counts: Array) -> bool:
-        cost, budget = self.extra()
+        """Tell whether these counts of the arms meet all limits."""
+        cost, budget = self.excess_costs()
         are_within = (self.low <= counts).all() and (counts <= self.high).all()
         return bool(are_within and cost @ counts <= budget)
 
     def inequalities(self) -> tuple[Array, Array]:
         """Return `A` and `b` of ``A @ shares <= b``, for the limits that can bind."""
-        (cost, budget), eye = self.extra(), np.eye(len(self.low))
+        (cost, budget), eye = self.excess_costs(), np.eye(len(self.low))
         size = cost.max() or 1.0
         A = np.vstack([cost / size, eye, -eye])
         b = np.r_[budget / size, self.high, -self.low] / self.n_rounds

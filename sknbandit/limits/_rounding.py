@@ -15,8 +15,8 @@ def round_along_cycles(Q: Array, one: int, uniforms: Array) -> None:
 
     Every row and column must sum to a multiple of `one`. Then a row or column with a
     fraction has two, so a walk from fraction to fraction closes a cycle. Along it, the
-    entries rise and fall in turn until one is whole. `uniforms` has one for each
-    fraction.
+    entries rise and fall in turn until one is whole. `uniforms` has a random number
+    for each fractional entry.
     """
     n, k = Q.shape
     rows, arms = np.empty(2 * k + 1, np.int64), np.empty(2 * k + 1, np.int64)

@@ -1,4 +1,4 @@
-"""Building and training a network, which is when torch is imported."""
+"""Entry points for building and training a network, which import torch on demand."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def checksum_of(module: Any) -> int:
-    """Return a number that tells a torch module's weights from others."""
+    """Return a checksum of a torch module's weights, to notice if they change."""
     with no_fork:
         from ._module import checksum
 
@@ -57,7 +57,7 @@ def build_network(
 def train(
     network: Any, training: Training, examples: Examples, solver: Solver, **task: Any
 ) -> Training:
-    """Minimise Equation 7; `task` has the keywords of `solve`."""
+    """Return the state after training; `task` has the keywords of `_training.solve`."""
     with no_fork:
         from ._torch import mode
         from ._training import solve

@@ -1,7 +1,8 @@
-"""Gradients by a network's weights, without building them.
+"""Gradients with respect to a network's weights, kept in factored form.
 
-That of a dense layer is the outer product of its input and of the derivative by its
-output, so ``g . g' = (a . a') (delta . delta')``.
+A dense layer's gradient is the outer product of its input `a` and the derivative
+`delta` at its output. So ``g . g' = (a . a') (delta . delta')``, and the gradients
+themselves need never be built.
 """
 
 from __future__ import annotations
@@ -26,9 +27,10 @@ def n_factors(layout: Layout) -> int:
 
 @dataclass(slots=True)
 class Layer:
-    """For each row, the gradient ``outer(left, right)``.
+    """One layer's gradient at each row, as ``outer(left, right)``.
 
-    One that does not factor is all in `left`, with a single 1 in `right`.
+    A gradient that does not factor is all in `left`, with a single 1 in `right`.
+    With `per_arm`, each arm has its own weights, so different arms are orthogonal.
     """
 
     left: Array
@@ -36,13 +38,14 @@ class Layer:
     per_arm: bool
 
     def explicit(self) -> Array:
+        """Return the gradients multiplied out, one flat row each."""
         outer = self.left[:, :, None] * self.right[:, None, :]
         return outer.reshape(len(outer), -1)
 
 
 @dataclass(slots=True)
 class Gradients:
-    """The gradient of each row's output, at its arm."""
+    """The gradients of a batch of rows, layer by layer, each for its own arm."""
 
     arms: Array
     layers: list[Layer]
@@ -52,7 +55,7 @@ class Gradients:
         return sum(parts, np.zeros(len(self.arms)))
 
     def inverse_lengths(self) -> Array:
-        """Return what scales each to unit length; 1 where no unit is active."""
+        """Return one over each gradient's length; 1 where the gradient is 0."""
         squares = self.squared_norms()
         if not np.isfinite(squares).all():
             raise ValueError("The network's gradients overflow. Scale the features.")
@@ -63,6 +66,7 @@ class Gradients:
         return Gradients(self.arms, layers)
 
     def gram(self, other: Gradients) -> Array:
+        """Return the inner product of each gradient with each of `other`."""
         K = np.zeros((len(self.arms), len(other.arms)))
 
         def fill(j: slice) -> None:
@@ -78,12 +82,13 @@ class Gradients:
         return K
 
     def pack(self) -> Array:
-        """Return one matrix, with a row for each gradient."""
+        """Return one matrix, whose rows hold a gradient's arm and all its factors."""
         factors = [factor for k in self.layers for factor in (k.left, k.right)]
         return np.concatenate([self.arms[:, None], *factors], axis=1)
 
     @classmethod
     def unpack(cls, packed: Array, layout: Layout) -> Gradients:
+        """Undo `pack`."""
         layers, start = [], 1
         for p, q, per_arm in layout:
             left, right = packed[:, start : start + p], packed[:, start + p :][:, :q]

@@ -1,19 +1,19 @@
-"""What a network is trained on, how, and what comes of it."""
+"""The data, options and state of a network's training, as numpy without torch."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias
 
 from .._utils.typing import Array
 
-#: Those that have been trained, by name. The rest are at their initial values.
-Weights: TypeAlias = dict[str, Array]
+#: The trained weights by name. A weight that is missing has its initial value.
+NamedWeights: TypeAlias = dict[str, Array]
 
 
 @dataclass(slots=True)
 class Examples:
-    """Training data: ``scale * output(input, arm)`` is to be `target`."""
+    """Weighted training rows: ``scale * output(input, arm)`` is fitted to `target`."""
 
     inputs: Array
     arms: Array
@@ -25,18 +25,12 @@ class Examples:
         return len(self.inputs)
 
     def __getitem__(self, i: Any) -> Examples:
-        return Examples(
-            self.inputs[i],
-            self.arms[i],
-            self.scales[i],
-            self.targets[i],
-            self.weights[i],
-        )
+        return Examples(*(getattr(self, column.name)[i] for column in fields(self)))
 
 
 @dataclass(slots=True)
 class Solver:
-    """A policy's parameters of training, checked. None is the solver's default."""
+    """A policy's checked training options. None stands for the solver's default."""
 
     name: str
     learning_rate: float | None
@@ -47,8 +41,8 @@ class Solver:
 
 @dataclass(slots=True)
 class Training:
-    """The weights, and Adam's two moments and count of steps for each."""
+    """The state of training: the weights, and Adam's moments and step count of each."""
 
-    weights: Weights = field(default_factory=dict)
+    weights: NamedWeights = field(default_factory=dict)
     moments: dict[str, tuple[Array, Array, Array]] = field(default_factory=dict)
     n_steps: int = 0  # since the initial weights

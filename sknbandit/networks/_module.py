@@ -1,4 +1,4 @@
-"""A user's own torch module."""
+"""A user's own torch module, adapted to the `Network` interface."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ._torch import Factors, Network, Runs, Tensors, derivatives, mode
 
 
 def _tensors(module: Any) -> list[Tensor]:
-    """Return the parameters and buffers of a module, which must have made them."""
+    """Return a module's parameters and buffers; raise if any is uninitialised."""
     tensors = [*module.parameters(), *module.buffers()]
     if any(map(is_lazy, tensors)):
         raise ValueError(
@@ -29,7 +29,7 @@ def _tensors(module: Any) -> list[Tensor]:
 
 
 def checksum(module: Any) -> int:
-    """Return that of a module's numbers, on any device and in single precision."""
+    """Return a CRC of a module's tensors that ignores their device and precision."""
     total = 0
     with mode("cpu"):
         for tensor in _tensors(module):
@@ -52,7 +52,10 @@ def _copy(module: Any) -> Any:
 
 @dataclass
 class ModuleNetwork(Network):
-    """The module's output less that at its initial weights; each arm has a copy."""
+    """A network whose output is a module's, less that at its initial weights.
+
+    Each arm trains its own copy of the weights.
+    """
 
     module: Any
     shape: tuple[int, ...]  # of a row: flat, or height, width and channels
@@ -64,7 +67,7 @@ class ModuleNetwork(Network):
         self.adam_rate, self.adam_epsilon = 3e-3, 1e-6
         self.row_size = 16 * int(np.prod(self.shape))
         self.precise = torch.float64 if self.takes_doubles else torch.float32
-        self._idle: list[Any] = []
+        self._idle: list[Any] = []  # copies of the module that no thread is running
 
     @classmethod
     def of(
@@ -115,6 +118,7 @@ class ModuleNetwork(Network):
             return copy.deepcopy(self.module, {id(t): t for t in _tensors(self.module)})
 
     def _call(self, weights: Tensors, inputs: Tensor) -> Tensor:
+        """Run the module with these weights, and return one output for each row."""
         if len(self.shape) == 3:
             inputs = inputs.reshape(-1, *self.shape).permute(0, 3, 1, 2).contiguous()
         module = self._borrow()
@@ -139,6 +143,7 @@ class ModuleNetwork(Network):
     def _by_arm(
         self, weights: Tensors, inputs: Tensor, runs: Runs
     ) -> list[tuple[Tensors, Tensor]]:
+        """Return the weights and the inputs of each arm."""
         own = [{n: weights[f"{n}@{arm}"] for n in self.initial} for arm, _ in runs]
         return list(zip(own, inputs.split([count for _, count in runs]), strict=True))
 

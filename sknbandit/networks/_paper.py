@@ -1,8 +1,9 @@
-"""The ReLU network of the paper's Section 2.2, and its average over shifts (Section 5).
+"""The ReLU network of Kassraie and Krause (2022), plain or averaged over shifts.
 
-It is two mirrored halves with opposite output weights, so it starts at 0 (Appendix
-B.2). Under the block encoding each arm meets only its own rows of the first layer's
-matrix, which are kept apart; shifts act inside an arm's block.
+See their Sections 2.2 and 5. The network is two mirrored halves with opposite output
+weights, so it starts at 0 (Appendix B.2). In the paper, each arm's context fills its
+own block of a longer input. So each arm uses only its own rows of the first layer's
+matrix, which are stored separately here, and shifts act inside an arm's block.
 """
 
 from __future__ import annotations
@@ -23,7 +24,10 @@ from ._torch import Factors, Network, Runs, Tensors
 
 @dataclass
 class PaperNetwork(Network):
-    """Inputs have unit length: the output is proportional to it anyway."""
+    """The paper's network; with `pooling`, its convolutional form.
+
+    Its output is proportional to the length of its input, so it runs on unit vectors.
+    """
 
     n_features: int
     depth: int

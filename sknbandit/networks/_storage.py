@@ -10,7 +10,7 @@ from torch.nn.utils.parametrize import is_parametrized
 
 
 def take_apart(value: Any) -> dict[str, Any] | None:
-    """Return the arguments of `put_together`; None for what is not torch's."""
+    """Return a torch object as arguments of `put_together`; None for anything else."""
     if isinstance(value, torch.nn.Module):
         if is_parametrized(value):
             raise ValueError(

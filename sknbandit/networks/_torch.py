@@ -1,4 +1,7 @@
-"""What all networks share: moving arrays to torch and back, a chunk at a time."""
+"""The base class of the networks, and the settings under which torch runs.
+
+A `Network` takes and returns numpy arrays, and moves them to torch a chunk at a time.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +20,12 @@ from .._utils.forks import after_fork, no_fork
 from .._utils.linalg import batches
 from .._utils.typing import Array
 from ._gradients import Gradients, Layer, Layout, n_factors
-from ._interface import Weights
+from ._interface import NamedWeights
 
 Tensors: TypeAlias = dict[str, Tensor]
-#: Each arm in a chunk with its number of rows, which are in this order.
+#: The run-length encoding of a chunk that is sorted by arm: (arm, number of rows).
 Runs: TypeAlias = list[tuple[int, int]]
+#: The left and right factor of each `Layer`.
 Factors: TypeAlias = list[tuple[Tensor, Tensor]]
 
 # The numbers that the largest tensor of a chunk may hold.
@@ -50,7 +54,7 @@ class _OneThread:
     would spin against those of BLAS.
 
     Each thread has its own limit, but starts with the last that any thread set. So
-    one that finds 1 while others hold it goes back to what they found.
+    a thread that finds a limit of 1 while others hold it restores the one they found.
     """
 
     def __init__(self) -> None:
@@ -75,7 +79,7 @@ class _OneThread:
                 self.holders.remove(threading.get_ident())
 
     def _release_others(self) -> None:
-        """In a forked process, put back the limit that the lost threads would have."""
+        """In a forked process, restore the limit for the threads that are gone."""
         own = [holder for holder in self.holders if holder == threading.get_ident()]
         if self.holders and not own:
             n_threads = torch.get_num_threads()
@@ -88,7 +92,7 @@ _one_thread = _OneThread().held
 
 @contextlib.contextmanager
 def mode(device: str, *, gradients: bool = False) -> Iterator[None]:
-    """Run torch in the same way, whatever the caller has set."""
+    """Run torch on one thread, without the caller's autocast or inference mode."""
     with (
         _one_thread(),
         torch.inference_mode(False),
@@ -99,7 +103,7 @@ def mode(device: str, *, gradients: bool = False) -> Iterator[None]:
 
 
 def derivatives(output: Tensor, weights: Tensors) -> list[Tensor]:
-    """Return the dense gradient by each weight; 0 by those that are not used."""
+    """Return the dense gradient for each weight; zeros for one that is unused."""
     parts = torch.autograd.grad(output, list(weights.values()), materialize_grads=True)
     return [part.to_dense() for part in parts]
 
@@ -114,7 +118,7 @@ class Network(ABC):
 
     seed: int
     device: str
-    initial: Weights
+    initial: NamedWeights
     #: The shape of the gradients.
     layout: Layout = field(init=False)
     #: The width, as it appears in the loss and the kernel.
@@ -132,11 +136,11 @@ class Network(ABC):
 
     @abstractmethod
     def prepare(self, X: Array) -> tuple[Array, Array]:
-        """Return the inputs, and the factors that were taken out of their outputs."""
+        """Return the network's inputs, and the scale of each one's output."""
 
     @abstractmethod
     def names(self, runs: Runs) -> list[str]:
-        """Return the weights that these arms use."""
+        """Return the names of the weights that these arms use."""
 
     @abstractmethod
     def start(self, name: str) -> Array:
@@ -151,7 +155,7 @@ class Network(ABC):
         """Return the factors of each `Layer` of ``g / sqrt(m)``."""
 
     def on(self, device: Any) -> Self:
-        """Return it computing there; the weights are numpy's wherever that is."""
+        """Return the network on another device. Its weights stay numpy arrays."""
         device = check_device(device)  # it may have been stored on another machine
         return self if device == self.device else replace(self, device=device)
 
@@ -169,7 +173,7 @@ class Network(ABC):
             yield rows, list(zip(distinct.tolist(), counts.tolist(), strict=True))
 
     def _arguments(
-        self, weights: Weights, inputs: Array, runs: Runs
+        self, weights: NamedWeights, inputs: Array, runs: Runs
     ) -> tuple[Tensors, Tensor, Runs]:
         tensors = {
             name: self.tensor(
@@ -179,7 +183,7 @@ class Network(ABC):
         }
         return tensors, self.tensor(inputs, self.precise), runs
 
-    def predict(self, weights: Weights, inputs: Array, arms: Array) -> Array:
+    def predict(self, weights: NamedWeights, inputs: Array, arms: Array) -> Array:
         """Return the output for each input, at its arm."""
         outputs = np.zeros(len(inputs))
         if weights:  # at the initial weights, anything else would be rounding error
@@ -189,7 +193,7 @@ class Network(ABC):
                     outputs[rows] = self.forward(*arguments).cpu().numpy()
         return outputs
 
-    def gradients(self, weights: Weights, inputs: Array, arms: Array) -> Gradients:
+    def gradients(self, weights: NamedWeights, inputs: Array, arms: Array) -> Gradients:
         """Return ``g / sqrt(m)`` for each input, at its arm."""
         layers = [
             Layer(np.empty((len(arms), p)), np.empty((len(arms), q)), per_arm)

@@ -1,4 +1,8 @@
-"""The paper's loss, and steps on it."""
+"""Training a network on the regularised squared loss.
+
+`Objective` holds the loss and takes single steps. `solve` runs one of three solvers on
+it: gradient descent, SGD or Adam. References are to Kassraie and Krause (2022).
+"""
 
 from __future__ import annotations
 
@@ -18,9 +22,10 @@ from ._torch import Network, Tensors, derivatives
 
 
 class Objective:
-    """Equation 7 over the sum of the rows' weights, on working copies of the weights.
+    """The loss of Equation 7, divided by the total weight of the rows.
 
-    That is the mean of ``(f(x) - y)²``, plus ``ridge * |theta - theta_0|²``.
+    That is the mean of ``(f(x) - y)²``, the misfit, plus the penalty
+    ``ridge * |theta - theta_0|²``. Steps change working copies of the weights.
     """
 
     def __init__(
@@ -43,7 +48,9 @@ class Objective:
         self.total_weight = self.mean_weight * n_rows
         self.ridge = network.m * sigma**2 / self.total_weight
         self.arm_shares = np.bincount(examples.arms) / len(examples)
-        self.at_start = float(np.average(examples.targets**2, weights=examples.weights))
+        self.initial_misfit = float(
+            np.average(examples.targets**2, weights=examples.weights)
+        )
         # Networks start at 0. If that fits, any gradient is rounding, which Adam
         # would magnify into steps.
         self.is_at_rest = not examples.targets.any() and all(
@@ -89,7 +96,7 @@ class Objective:
         return total
 
     def penalty(self) -> float:
-        """Return the second term of the loss."""
+        """Return the ridge penalty on the distance from the initial weights."""
         names = self.weights.keys() | self.training.weights.keys()
         moved = (
             self._weight(name).detach() - self._start(name) for name in sorted(names)
@@ -117,7 +124,7 @@ class Objective:
         return misfit, gradients
 
     def descend(self, batch: Examples, rate: float) -> float:
-        """Take a plain step, and return the misfit before it."""
+        """Take a step of gradient descent, and return the misfit before it."""
         misfit, gradients = self.gradient(batch)
         for name, gradient in gradients.items():
             self.weights[name].detach().sub_(gradient.mul_(rate))
@@ -151,11 +158,11 @@ class Objective:
         return misfit
 
     def has_diverged(self, misfit: float) -> bool:
-        """Tell a misfit that is far worse than that of predicting 0."""
-        return not math.isfinite(misfit) or misfit > 1e4 * max(1.0, self.at_start)
+        """Tell whether a misfit is far worse than that of predicting 0."""
+        return not math.isfinite(misfit) or misfit > 1e4 * max(1.0, self.initial_misfit)
 
     def result(self) -> Training:
-        """Return the state that the steps have led to; they end here."""
+        """Return the trained state. It shares memory, so take no more steps."""
         weights = {name: _array(weight) for name, weight in self.weights.items()}
         moments = {
             name: (_array(first), _array(second), _array(steps))
@@ -183,7 +190,12 @@ def solve(
     n_new: int,
     converge: bool,
 ) -> Training:
-    """Return the network's next state; see `_build.train`."""
+    """Train a network on `examples`, starting from `training`; return its new state.
+
+    The examples stand for all `n_rows` rows learned so far, and the last `n_new` are
+    new. `sigma` sets the penalty. With `converge`, as in `fit`, training runs until the
+    loss stalls; otherwise it is an online update.
+    """
     rng = substream(network.seed + n_rows, "batches")
     start, dtype = training, torch.float32
     if solver.name == "gd":  # from the initial weights, in steps too small for float32
@@ -206,6 +218,7 @@ def solve(
 
 
 def _check(objective: Objective, misfit: float, rate: float) -> float:
+    """Return `misfit`; raise if it shows that training has diverged."""
     if objective.has_diverged(misfit):
         raise ValueError(
             f"Training diverged with learning_rate={rate:g}. The policy is as it was "
@@ -225,7 +238,10 @@ def _batches(
 
 
 def _gradient_descent(objective: Objective, solver: Solver, sigma: float) -> float:
-    """Algorithm 4. With C = 1/2, Theorem 4.2's step never overshoots."""
+    """Run full-batch gradient descent (Algorithm 4), and return the rate used.
+
+    The default is Theorem 4.2's step with C = 1/2, which never overshoots.
+    """
     network, total = objective.network, objective.total_weight
     theorem = 0.5 / (network.m * (network.n_layers * total + sigma**2))
     rate = solver.learning_rate or theorem
@@ -237,7 +253,10 @@ def _gradient_descent(objective: Objective, solver: Solver, sigma: float) -> flo
 def _stochastic_descent(
     objective: Objective, solver: Solver, rng: np.random.Generator
 ) -> float:
-    """Appendix A.1. Its rate of 0.01 would overshoot at widths above 50."""
+    """Run the SGD of Appendix A.1, and return the rate used.
+
+    The paper's rate of 0.01 would overshoot at widths above 50, so the default shrinks.
+    """
     rate = solver.learning_rate or min(
         0.01, 0.25 / (objective.network.m + objective.ridge)
     )
@@ -277,12 +296,12 @@ def _adam_to_convergence(
     """Train until the loss stalls, then again at two lower rates."""
     examples, size = objective.examples, solver.batch_size or 128
     batches, n_steps = _batches(examples, size, rng), max(50, len(examples) // size)
-    best = objective.at_start
+    best = objective.initial_misfit
     for slower in (1, 4, 16):
         while True:
             for batch in itertools.islice(batches, n_steps):
                 _check(objective, objective.adam(batch, rate / slower), rate)
             loss = objective.misfit(examples) + objective.penalty()
             gain, best = best - loss, min(best, loss)
-            if not gain > solver.tol * objective.at_start:
+            if not gain > solver.tol * objective.initial_misfit:
                 break

@@ -17,7 +17,8 @@ from ..evaluation import OffPolicyScorer, OnlineScorer
 
 # Modules of release 0.3 that a pickle may name: those of a report's contents and of a
 # labelled log, and those of the public functions and classes, which pickle stores by
-# their definition's path if it is given the function or class itself.
+# their definition's path if it is given the function or class itself. Those that
+# `import sknbandit` has not loaded count as gone.
 _RELEASED_MODULES = {
     "arms": "_bandit _classifier",
     "environments": "_classification _function _kernel",

@@ -1,4 +1,8 @@
-"""What a rule is given."""
+"""The interface between a model and a rule.
+
+A model's predictions reach a rule as a `Belief`, and the rule returns the probability
+of each action. `CheckedRule` enforces that contract on a rule that a user passes in.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +10,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._utils.typing import Array
 
 
 @dataclass(slots=True, eq=False)
 class Belief:
-    """What a model expects of each action in some rounds.
+    """A model's predicted reward, and its uncertainty, for each action in some rounds.
 
     Parameters
     ----------
@@ -25,16 +30,16 @@ class Belief:
     t : int, default=1
         The number of rewards learned, plus one.
     scale : float, default=1.0
-        The spread of the rewards. Divide by it, and their unit will not matter.
+        The standard deviation of the rewards. Divide by it to remove their unit.
     offset : float, default=0.0
-        Their mean.
+        The mean of the rewards.
     offered : ndarray of bool of shape (n_rounds, n_actions), default=None
-        In a later slot of a slate, what was available for the first.
+        In a later slot of a slate, the actions that were available for the first.
     batch : float, default=1.0
         The number of rewards that have lately come between two updates of the model.
     n_parameters : float, default=1.0
-        How many numbers the model has learned that set the actions apart. Only
-        `AutoPolicy`'s model tells this and `batch`.
+        The number of fitted parameters in which the actions differ. Only
+        `AutoPolicy`'s model sets this and `batch`.
 
     Examples
     --------
@@ -57,13 +62,46 @@ class Belief:
 
 
 class Rule(Protocol):
+    """Any object that turns a belief into probabilities."""
+
     def probabilities(self, belief: Belief) -> Array:
         """Return the probability of each action, of shape (n_rounds, n_actions)."""
 
 
+class BaseRule(BaseEstimator):
+    """Base of the built-in rules, whose parameters can be searched like a model's."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.probabilities.__doc__ is None:  # so that the API reference shows it
+            cls.probabilities.__doc__ = BaseRule.probabilities.__doc__
+
+    def _check_parameters(self) -> Any:
+        """Raise if a parameter is invalid."""
+        raise NotImplementedError
+
+    def probabilities(self, belief: Belief) -> Array:
+        """Return the probability with which the rule chooses each action.
+
+        Parameters
+        ----------
+        belief : Belief
+            The model's predictions. A rule with a `beta` needs their std.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_rounds, n_actions)
+            The probability of each action.
+        """
+        raise NotImplementedError
+
+
 @dataclass(slots=True)
-class Checked:
-    """Masks the rule's answer, which must be a distribution, and makes its sum 1."""
+class CheckedRule:
+    """Wraps a user's rule, and validates the probabilities that it returns.
+
+    Unavailable actions are set to 0, and each round is renormalised.
+    """
 
     rule: Any
 
@@ -73,8 +111,8 @@ class Checked:
                 "rule must be an object with probabilities(belief), such as "
                 f"sknbandit.rules.UCB(); got {self.rule!r}."
             )
-        if hasattr(self.rule, "_parameter"):  # one of ours, which `fit` should check
-            self.rule._parameter()
+        if isinstance(self.rule, BaseRule):  # so that `fit` reports a bad parameter
+            self.rule._check_parameters()
 
     @property
     def beta(self) -> Any:
@@ -82,10 +120,10 @@ class Checked:
 
     def probabilities(self, belief: Belief) -> Array:
         name = f"{type(self.rule).__name__}.probabilities"
-        if not belief.available.all():  # a model need not compute the others
-            belief = _with_others_last(belief)
+        if not belief.available.all():  # a model may skip the unavailable actions
+            belief = _with_unavailable_last(belief)
         for array in (belief.mean, belief.std, belief.available):
-            if array is not None:  # later slots need them as they are
+            if array is not None:  # read-only, as later slots of a slate reuse them
                 array.flags.writeable = False
         proba = np.asarray(self.rule.probabilities(belief), dtype=float)
         if proba.shape != belief.mean.shape:
@@ -105,8 +143,8 @@ class Checked:
         return proba / totals
 
 
-def _with_others_last(belief: Belief) -> Belief:
-    """Make the actions that are not available look worse than the rest."""
+def _with_unavailable_last(belief: Belief) -> Belief:
+    """Give the unavailable actions the lowest mean and std of their round."""
 
     def least(values: Array) -> Array:
         return values.min(1, keepdims=True, where=belief.available, initial=np.inf)

@@ -1,4 +1,4 @@
-"""The rule of the Sup policies (Algorithms 2 and 6)."""
+"""The rule of the Sup policies (Kassraie and Krause 2022, Algorithms 2 and 6)."""
 
 from __future__ import annotations
 
@@ -10,17 +10,22 @@ from .._utils.typing import Array
 from ._belief import Belief
 from ._ucb import Beta, bonus_of, highest_bound
 
-# The level of a round that exploits: its reward is learned by none.
+# The level of a round that exploits. No level learns its reward.
 NO_LEVEL = 0
 
 
 @dataclass(slots=True)
 class Elimination:
-    """A rule whose mean and std have a last axis for the levels 1, 2, ..."""
+    """Successive elimination through the levels 1, 2, ..., each with its own model.
+
+    A level explores uniformly among the actions whose bonus is above its threshold.
+    If there are none, it drops those that cannot be the best, and passes the rest on.
+    The belief's mean and std have a last axis for the levels.
+    """
 
     beta: Beta
     unit: float  # level s explores while a bonus is above unit * 2^-s
-    finest: float  # when none is above this, the highest bound is chosen
+    finest: float  # when no bonus is above this, the highest bound is chosen
 
     def probabilities(self, belief: Belief) -> Array:
         bonus = bonus_of(belief, self.beta)

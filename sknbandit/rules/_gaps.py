@@ -1,13 +1,12 @@
-"""Rules that need no std: they go by each action's gap to the best."""
+"""Rules for models without a std: they use each mean's gap to the best mean."""
 
 from __future__ import annotations
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from .._utils.parameters import check_number
 from .._utils.typing import Array
-from ._belief import Belief
+from ._belief import BaseRule, Belief
 
 
 def _gaps(belief: Belief) -> Array:
@@ -16,7 +15,7 @@ def _gaps(belief: Belief) -> Array:
     return (mean.max(axis=1, keepdims=True) - mean) / belief.scale
 
 
-class InverseGap(BaseEstimator):
+class InverseGap(BaseRule):
     """SquareCB (Foster and Rakhlin 2020): the worse an action looks, the rarer it is.
 
     Of `K` available actions, one that is `gap` below the best gets the probability
@@ -39,36 +38,24 @@ class InverseGap(BaseEstimator):
     def __init__(self, gamma: float = 3.0) -> None:
         self.gamma = gamma
 
-    def _parameter(self) -> float:
+    def _check_parameters(self) -> float:
         return check_number(self.gamma, "gamma")
 
     def probabilities(self, belief: Belief) -> Array:
-        """Weigh each action by the inverse of its gap.
-
-        Parameters
-        ----------
-        belief : Belief
-            Its std is not used.
-
-        Returns
-        -------
-        proba : ndarray of shape (n_rounds, n_actions)
-            The probability of each action.
-        """
         gaps, K = _gaps(belief), belief.available.sum(axis=1, keepdims=True)
-        rate = self._parameter() * np.sqrt(K * belief.t)
+        rate = self._check_parameters() * np.sqrt(K * belief.t)
         proba = belief.available / (K + rate * np.where(belief.available, gaps, 0.0))
         best, rest = gaps == 0, 1 - proba.sum(axis=1, keepdims=True)
         return proba + best * rest / best.sum(axis=1, keepdims=True)
 
 
-class Softmax(BaseEstimator):
+class Softmax(BaseRule):
     """Choose in proportion to ``exp(mean / (temperature * scale))``.
 
     Parameters
     ----------
     temperature : float, default=0.1
-        The gap, in units of the rewards' spread, that makes an action `e` times rarer.
+        The gap, in units of the rewards' std, that makes an action `e` times rarer.
 
     Examples
     --------
@@ -82,21 +69,9 @@ class Softmax(BaseEstimator):
     def __init__(self, temperature: float = 0.1) -> None:
         self.temperature = temperature
 
-    def _parameter(self) -> float:
+    def _check_parameters(self) -> float:
         return check_number(self.temperature, "temperature", exclusive=True)
 
     def probabilities(self, belief: Belief) -> Array:
-        """Weigh each action by the exponential of its mean.
-
-        Parameters
-        ----------
-        belief : Belief
-            Its std is not used.
-
-        Returns
-        -------
-        proba : ndarray of shape (n_rounds, n_actions)
-            The probability of each action.
-        """
-        weights = np.exp(-_gaps(belief) / self._parameter())
+        weights = np.exp(-_gaps(belief) / self._check_parameters())
         return weights / weights.sum(axis=1, keepdims=True)

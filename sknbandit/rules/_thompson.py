@@ -6,26 +6,29 @@ from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr
-from sklearn.base import BaseEstimator
 
 from .._utils.linalg import batches
 from .._utils.typing import Array
-from ._belief import Belief
+from ._belief import BaseRule, Belief
 from ._ucb import Beta, bonus_of, check_beta, highest_bound
 
-_N_POINTS = 256
+_N_POINTS = 256  # of the quadrature
 # A draw is never more than so many standard deviations from its mean.
 _REACH = 7.0
 
 
-class Thompson(BaseEstimator):
+class Thompson(BaseRule):
     """Draw each action's reward from ``N(mean, beta * std²)``, and take the highest.
+
+    The probability of each action is found by quadrature, to about 1e-3. The choice is
+    then drawn from these numbers, so they are its exact propensities. The model needs
+    a std, unless `beta` is 0.
 
     Parameters
     ----------
     beta : float, "theory" or callable, default=0.1
-        What the variance is multiplied by. Draws reorder the actions far more than a
-        bonus does, which all of them get, so it is lower than that of `UCB`.
+        What the variance is multiplied by. The default is lower than that of `UCB`,
+        because independent draws reorder the actions far more than a bonus does.
 
     Examples
     --------
@@ -38,30 +41,16 @@ class Thompson(BaseEstimator):
     def __init__(self, beta: Any = 0.1) -> None:
         self.beta = beta
 
-    def _parameter(self) -> Beta:
+    def _check_parameters(self) -> Beta:
         return check_beta(self.beta)
 
     def probabilities(self, belief: Belief) -> Array:
-        """Return the chance that each of the independent draws is the highest.
-
-        The choice is then drawn from these numbers, so they are its exact
-        propensities, although the quadrature is good only to about 1e-3.
-
-        Parameters
-        ----------
-        belief : Belief
-            It needs a std, unless `beta` is 0.
-
-        Returns
-        -------
-        proba : ndarray of shape (n_rounds, n_actions)
-            The probability of each action.
-        """
         mean = belief.mean - belief.offset
         return highest_draw(mean, bonus_of(belief, self.beta), belief.available)
 
 
 def highest_draw(mean: Array, std: Array, available: Array) -> Array:
+    """Return the probability that each independent normal draw is the highest."""
     proba = highest_bound(mean, 0.0 * std, available)  # if nothing is uncertain
     mean, std = np.where(available, mean, -np.inf), np.where(available, std, 0)
     uncertain = np.flatnonzero(std.max(axis=1) > 0)
@@ -77,7 +66,7 @@ def _quadrature(mean: Array, std: Array) -> Array:
     with np.errstate(over="ignore"):
         mean = np.maximum((mean - mean.max(axis=1, keepdims=True)) / unit, -100.0)
     std = np.maximum(std / unit, 1e-6)
-    # Whatever its std, an action that can win does so within 14 of them of `low`.
+    # Whatever its std, an action that can win does so within 14 stds of `low`.
     # So points that are spaced geometrically from there resolve all actions alike.
     low = (mean - _REACH * std).max(axis=1, keepdims=True)
     ends = mean + _REACH * std - low

@@ -1,4 +1,9 @@
-"""The upper confidence bound rule (Equation 5)."""
+"""Rules that choose by upper confidence bounds, ``mean + sqrt(beta) * std``.
+
+`UCB` takes the highest bound, and `SoftUCB` and `BatchUCB` randomise around it. The
+exploration weight `beta` is a number or a schedule. Theorem numbers refer to Kassraie
+and Krause (2022), where the bound is Equation 5.
+"""
 
 from __future__ import annotations
 
@@ -9,30 +14,29 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import ndtr
-from sklearn.base import BaseEstimator
 
 from .._utils.parameters import check_number
 from .._utils.typing import Array
-from ._belief import Belief
+from ._belief import BaseRule, Belief
 
 #: A constant, or a function of the round and the number of actions on offer.
 Beta: TypeAlias = float | Callable[[int, int], float]
 
 
 def gp_beta(t: int, n_arms: int, delta: float) -> float:
-    """Return the schedule of Theorem 3.2."""
+    """Return beta at round `t` for a reward drawn from a GP (Theorem 3.2)."""
     return 2.0 * math.log(n_arms * t**2 * math.pi**2 / (6.0 * delta))
 
 
 def sup_beta(horizon: int, n_arms: int, delta: float) -> float:
-    """Return the constant of Theorems 3.3, 4.2 and 5.4."""
+    """Return the constant beta of the Sup policies (Theorems 3.3, 4.2 and 5.4)."""
     return 2.0 * math.log(2.0 * horizon * n_arms / delta)
 
 
 def check_beta(
     beta: Any, delta: Any = None, theory: Callable[..., float] = gp_beta
 ) -> Beta:
-    """Resolve a policy's `beta`; `theory` is the schedule that its theorem uses."""
+    """Return `beta` as a number or a schedule; "theory" stands for `theory`."""
     if delta is not None:
         delta = check_number(delta, "delta", high=1.0, exclusive=True)
     if type(beta) is float and 0 <= beta < math.inf:
@@ -51,8 +55,10 @@ def check_beta(
 _TIE = 1e-9
 
 
-class UCB(BaseEstimator):
+class UCB(BaseRule):
     """Take the action with the highest ``mean + sqrt(beta) * std``.
+
+    Tied actions share the probability. The model needs a std, unless `beta` is 0.
 
     Parameters
     ----------
@@ -72,22 +78,10 @@ class UCB(BaseEstimator):
     def __init__(self, beta: Any = 0.75) -> None:
         self.beta = beta
 
-    def _parameter(self) -> Beta:
+    def _check_parameters(self) -> Beta:
         return check_beta(self.beta)
 
     def probabilities(self, belief: Belief) -> Array:
-        """Share each round's probability among the actions with the highest bound.
-
-        Parameters
-        ----------
-        belief : Belief
-            It needs a std, unless `beta` is 0.
-
-        Returns
-        -------
-        proba : ndarray of shape (n_rounds, n_actions)
-            The probability of each action.
-        """
         mean = belief.mean - belief.offset
         return highest_bound(mean, bonus_of(belief, self.beta), belief.available)
 
@@ -113,6 +107,7 @@ def bonus_of(belief: Belief, beta: Any) -> Array:
 
 
 def highest_bound(mean: Array, bonus: Array, available: Array) -> Array:
+    """Return probability 1 for the highest ``mean + bonus``, split evenly in a tie."""
     # This runs in every round, so it calls the ufuncs without numpy's wrappers.
     bounds = np.where(available, mean + bonus, -np.inf)
     best = np.maximum.reduce(bounds, 1, keepdims=True)
@@ -123,7 +118,7 @@ def highest_bound(mean: Array, bonus: Array, available: Array) -> Array:
     return tied
 
 
-class SoftUCB(BaseEstimator):
+class SoftUCB(BaseRule):
     """Choose at random, mostly among the actions whose bound is near the highest.
 
     Under `UCB`, all rounds of a batch that look alike get the same action. Here they
@@ -150,49 +145,40 @@ class SoftUCB(BaseEstimator):
         self.beta = beta
         self.temperature = temperature
 
-    def _parameter(self) -> float:
+    def _check_parameters(self) -> float:
         check_beta(self.beta)
         return check_number(self.temperature, "temperature", exclusive=True)
 
     def probabilities(self, belief: Belief) -> Array:
-        """Weigh each action by the exponential of its bound.
-
-        Parameters
-        ----------
-        belief : Belief
-            It needs a std.
-
-        Returns
-        -------
-        proba : ndarray of shape (n_rounds, n_actions)
-            The probability of each action.
-        """
         std = bonus_of(belief, 1.0)
         bounds = belief.mean - belief.offset + bonus_of(belief, self.beta)
         bounds = np.where(belief.available, bounds, -np.inf)
         best = np.arange(len(bounds)), bounds.argmax(axis=1)
         unit = np.hypot(std, std[best][:, None]) * np.sqrt(0.5) + 1e-9 * belief.scale
-        weights = np.exp((bounds - bounds[best][:, None]) / (self._parameter() * unit))
+        weights = np.exp(
+            (bounds - bounds[best][:, None]) / (self._check_parameters() * unit)
+        )
         return weights / weights.sum(axis=1, keepdims=True)
 
 
-# A batch spreads by this share of the variance that it will remove.
+# The share of the variance that a batch will remove which is used to randomise it.
 _SPREAD = 0.7
-# The floor; see doc/mathematics.md.
-_SHARE, _CROWD, _STEEP, _WIDEST = 5.0, 1.6, 1.25, 4.0
+# The probability floor is 1 / (SCALE * K**POWER * (1 + SLOPE * sqrt(t) * gap**3)),
+# for K actions, where gap**3 is capped at CAP / batch**0.75.
+_FLOOR_SCALE, _FLOOR_POWER, _FLOOR_SLOPE, _FLOOR_CAP = 5.0, 1.6, 1.25, 4.0
 
 
-class BatchUCB(BaseEstimator):
-    """Upper confidence bounds that allow for the batch, above a floor.
+class BatchUCB(BaseRule):
+    """Upper confidence bounds for batched updates, with a minimum probability.
 
     A model that learns after each round plays the highest bound. In a large batch,
-    that would send all rounds that look alike to one action. So the part of the doubt
-    that the batch itself will remove leaves the bound, and spreads the rounds instead,
-    much as in Thompson sampling.
+    that would send all similar rounds to one action. So the part of the variance that
+    the batch itself will remove is left out of the bound, and randomises the choice
+    instead, much as in Thompson sampling.
 
     No available action's probability falls below a floor, which shrinks slowly with
-    the rounds and with the action's gap to the best. So a change is noticed, and the
-    log can judge every action. doc/mathematics.md has the formulas.
+    the rounds and with the action's gap to the best. So drift is noticed, and the log
+    supports off-policy estimates for every action. doc/mathematics.md has the formulas.
 
     Parameters
     ----------
@@ -214,41 +200,37 @@ class BatchUCB(BaseEstimator):
     def __init__(self, beta: Any = 1.25) -> None:
         self.beta = beta
 
-    def _parameter(self) -> Any:
+    def _check_parameters(self) -> Any:
         return check_beta(self.beta)
 
     def probabilities(self, belief: Belief) -> Array:
-        """Give each action odds on the highest bound, and raise them to the floor.
-
-        Parameters
-        ----------
-        belief : Belief
-            It needs a std.
-
-        Returns
-        -------
-        proba : ndarray of shape (n_rounds, n_actions)
-            The probability of each action.
-        """
         available, scale, batch = belief.available, belief.scale, belief.batch
         n_actions = np.add.reduce(available, 1, keepdims=True)
         mean = np.where(available, (belief.mean - belief.offset) / scale, -np.inf)
         variance = (bonus_of(belief, 1.0) / scale) ** 2
         per_parameter = batch / np.maximum(n_actions, belief.n_parameters)
-        share = 1 / (1 + variance * per_parameter)
-        neglect = share * variance * (belief.t / n_actions)
+        # The share of each variance that will remain after the batch sets the bound,
+        # with more optimism for actions that are still uncertain late in the run.
+        remaining = 1 / (1 + variance * per_parameter)
+        neglect = remaining * variance * (belief.t / n_actions)
         optimism = np.minimum(np.log1p(neglect), np.maximum(per_parameter, 1.0))
         optimism /= 1 + math.log(batch) / 3
-        bounds = mean + bonus_of(belief, self.beta) / scale * np.sqrt(share * optimism)
+        bonus = bonus_of(belief, self.beta) / scale * np.sqrt(remaining * optimism)
+        bounds = mean + bonus
+
+        # The rest of the variance gives each action its odds of beating the best bound.
         best = np.arange(len(bounds)), bounds.argmax(axis=1)
-        moves = _SPREAD * variance * (1 - share) + 1e-18
-        z = (bounds - bounds[best][:, None]) / np.sqrt(moves + moves[best][:, None])
+        noise = _SPREAD * variance * (1 - remaining) + 1e-18
+        z = (bounds - bounds[best][:, None]) / np.sqrt(noise + noise[best][:, None])
         odds = ndtr(z)
         odds /= 1 - odds
 
+        # Raise each probability to its floor, at the cost of those above theirs.
         gaps = np.maximum.reduce(mean, 1, keepdims=True) - mean
-        gaps = np.minimum(gaps**3, _WIDEST / batch**0.75) * (_STEEP * belief.t**0.5)
-        floor = available / (_SHARE * n_actions**_CROWD * (1 + gaps))
+        gaps = np.minimum(gaps**3, _FLOOR_CAP / batch**0.75) * (
+            _FLOOR_SLOPE * belief.t**0.5
+        )
+        floor = available / (_FLOOR_SCALE * n_actions**_FLOOR_POWER * (1 + gaps))
         above = np.maximum(odds / np.add.reduce(odds, 1, keepdims=True) - floor, 0.0)
         free = 1 - np.add.reduce(floor, 1, keepdims=True)
         return floor + above * (free / np.add.reduce(above, 1, keepdims=True))

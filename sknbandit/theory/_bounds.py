@@ -1,4 +1,8 @@
-"""The schedules of beta, and the one bound whose constant is known."""
+"""Schedules of beta, regret bounds and growth rates, from Kassraie and Krause (2022).
+
+Only `regret_bound` has a known constant. The other results are rates, which can be
+compared with the power law that `fit_power_law` fits to a run.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +26,7 @@ def check_rounds(t: Data, name: str) -> Array:
 
 
 def _schedule(schedule: Any, t: Array, n_arms: int, delta: float) -> Any:
+    """Check the arguments, and evaluate a schedule of beta at each round."""
     n_arms = check_integer(n_arms, "n_arms")
     delta = check_number(delta, "delta", high=1.0, exclusive=True)
     return np.vectorize(schedule)(t, n_arms, delta)[()]
@@ -234,11 +239,8 @@ def fit_power_law(
     2.0
     """
     values = check_vector(values, "values")
-    t = (
-        np.arange(1, len(values) + 1)
-        if t is None
-        else check_vector(t, "t", len(values))
-    )
+    n = len(values)
+    t = np.arange(1, n + 1) if t is None else check_vector(t, "t", n)
     used = (t >= (t.max() / 10 if start is None else start)) & (t > 0) & (values > 0)
     if len(np.unique(t[used])) < 2:
         raise ValueError("A power law needs two positive values from `start` on.")

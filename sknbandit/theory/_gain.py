@@ -1,4 +1,4 @@
-"""Information gain."""
+"""Information gain: the mutual information between a GP and its noisy rewards."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..kernels._prepared import prepare
 def information_gain(
     kernel: Kernel, X: Data, sigma: float, *, cumulative: bool = False
 ) -> float | Array:
-    """Return ``1/2 log det(I + K / sigma²)``: what noisy rewards at `X` tell.
+    """Return the information gain of the rows `X`, ``1/2 log det(I + K / sigma²)``.
 
     Parameters
     ----------
@@ -53,14 +53,14 @@ def information_gain(
 
 
 class GreedyGain(NamedTuple):
-    """What `max_information_gain` returns: bounds on it, for each number of rounds.
+    """Bounds on the maximum information gain, for each number of rounds.
 
     Attributes
     ----------
     lower : ndarray of shape (n_rounds,)
         The gain of the greedy sequence up to each round.
     upper : ndarray of shape (n_rounds,)
-        That over ``1 - 1/e``, which by submodularity no sequence in the pool exceeds.
+        ``lower / (1 - 1/e)``, which by submodularity no sequence in the pool exceeds.
     rows : ndarray of shape (n_rounds,)
         The greedy sequence, as positions in the pool.
 
@@ -80,7 +80,7 @@ class GreedyGain(NamedTuple):
 def max_information_gain(
     kernel: Kernel, pool: Data, n_rounds: int, sigma: float
 ) -> GreedyGain:
-    """Bracket ``gamma_T``, the most that any `T` rows of a pool can tell.
+    """Bound ``gamma_T``, the highest information gain of any `T` rows of a pool.
 
     Each round takes the row with the highest posterior variance; rows may repeat.
 

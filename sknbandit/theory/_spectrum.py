@@ -1,4 +1,4 @@
-"""The Mercer decomposition on the sphere (Equation 1 and Lemma 5.1)."""
+"""A kernel's eigenvalues on the sphere (Kassraie and Krause 2022, Lemma 5.1)."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..kernels._prepared import check_kernel
 
 
 class Spectrum(NamedTuple):
-    """What `spectrum` returns, for each degree `k` of the spherical harmonics from 0.
+    """A kernel's Mercer decomposition, by degree `k` of the spherical harmonics.
 
     Attributes
     ----------
@@ -99,7 +99,7 @@ def _eigenvalues(kernel: Kernel, d: int, n_degrees: int) -> Array:
 
 
 def _by_cosine(kernel: Kernel, u: Array, d: int) -> Array:
-    """Evaluate the kernel on two great circles, which must give the same."""
+    """Return the kernel at the cosines `u`; raise if two great circles disagree."""
     planes = [
         np.eye(d, 2),
         np.linalg.qr(on_sphere(2, d, np.random.default_rng(0)).T)[0],
@@ -115,7 +115,7 @@ def _by_cosine(kernel: Kernel, u: Array, d: int) -> Array:
 
 
 def _orders_of_shifts(kernel: CNTK, d: int) -> Counter[int]:
-    """Count the shifts by how often each must be applied to come back."""
+    """Count the shifts by their order in the group of cyclic shifts."""
     pooling = Pooling.of(kernel.image_shape, kernel.pool_size, d)
     height, width = pooling.shape[:2]
     if kernel.normalize or pooling.window != (height, width):
