@@ -90,8 +90,7 @@ def estimate_contrast(
 ) -> Contrast:
     """Estimate the value of one policy, less that of a second if there is one.
 
-    Each is given by its importance weights. The value is NaN if either matches no
-    round.
+    Each is given by its importance weights. If either is all 0, the value is NaN.
     """
     signed = [(1, first)] if second is None else [(1, first), (-1, second)]
     value, ends, error = math.nan, np.array([-math.inf, math.inf]), math.inf
@@ -111,10 +110,9 @@ def estimate_contrast(
             value, error, ends[:] = 0.0, 0.0, 0.0
         elif np.ptp(rounds.reward):
             ends[:] = anytime_interval(terms, slopes, residuals, clusters, confidence)
-        if unsupported:
-            ends += (
-                np.array([-1, 1]) * unsupported * np.ptp(reward_range(rounds.reward))
-            )
+        if unsupported:  # those rounds might have earned anything
+            spread = np.ptp(reward_range(rounds.reward))
+            ends += np.array([-1, 1]) * unsupported * spread
     if are_clicks(rounds.reward):
         ends = ends.clip(0 if second is None else -1, 1)
     size = min(clusters.effective_size(w) if w.any() else 0.0 for _, w in signed)
@@ -129,7 +127,10 @@ def estimate_contrast(
 
 
 def _unsupported_share(weights: Array, clusters: Clusters) -> float:
-    """Bound the share by which the mean weight lacks 1, if that is significant."""
+    """Bound the share of rounds in which a policy's choice had no chance.
+
+    They show as a mean importance weight significantly below 1. Otherwise return 0.
+    """
     lacking, margin = 1 - weights.mean(), 3 * clusters.standard_error(weights)
     if lacking <= margin + 1e-9:
         return 0.0
@@ -143,8 +144,7 @@ def estimate_lift(
 ) -> OffPolicyEstimate:
     """Estimate how much more a round of the bandit earns than one of its baseline.
 
-    The baseline is the held-out rounds if there are any, else the control arm, or
-    without one a uniformly random choice.
+    The baseline is the holdout, or else the control arm, or else a random choice.
     """
     if holdout:
         bandit, baseline = ~rounds.held_out / (1 - holdout), rounds.held_out / holdout
@@ -154,9 +154,8 @@ def estimate_lift(
     else:
         rounds = rounds.where(rounds.available[:, control])
         baseline = rounds.weights(control)
-    return estimate_contrast(
-        rounds, np.ones(len(rounds)), baseline, confidence
-    ).estimate
+    bandit = np.ones(len(rounds))
+    return estimate_contrast(rounds, bandit, baseline, confidence).estimate
 
 
 def estimate_value(rounds: ClosedRounds, arm: int, confidence: float) -> Contrast:

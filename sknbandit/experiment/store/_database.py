@@ -87,7 +87,7 @@ class Database:
             yield connection
             connection.commit()
 
-    def fetch(self, query: sa.Select[Any]) -> Sequence[sa.Row[Any]]:
+    def fetch(self, query: sa.Executable) -> Sequence[Any]:
         """Return all rows of a query that needs no transaction."""
         with self.connect() as connection:
             return connection.execute(query).all()

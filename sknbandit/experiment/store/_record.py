@@ -26,6 +26,7 @@ from ._schema import decisions, experiments, meta, models, prepare, rewards
 # The most values in one statement, and the most ids that a process reserves ahead.
 _MAX_PARAMETERS, _MAX_SPARE_IDS = 10_000, 4096
 
+# The columns of decisions, of rewards, and of rewards again for a self-join.
 _d, _r, _other = decisions.c, rewards.c, rewards.alias().c
 _is_same_event = sa.and_(_other.decision == _r.decision, _other.event == _r.event)
 _is_later = sa.tuple_(_other.time, _other.number) > sa.tuple_(_r.time, _r.number)
@@ -210,8 +211,7 @@ class Record:
     def mark_learned(self, version: int, archive: bytes, rows: Rows) -> None:
         """Store the model that has learned `rows`, and mark them with its version.
 
-        Raise `Conflict` if any has been erased, or has got another reward, since it was
-        read.
+        Raise `Conflict` if any was erased or got another reward since it was read.
         """
         columns = {name: rows[name].tolist() for name in ("reward", "expected")}
         update = decisions.update().where(_d.id == sa.bindparam("which"))
