@@ -1,43 +1,57 @@
-"""Choosing and learning, for every policy and for arms and candidates alike."""
+"""The learner: a model and a rule, working on arrays that have been validated.
+
+Every choice goes through it, whether it is made by a policy, an `ArmBandit`, an
+`Experiment` or a simulation.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._utils.typing import Array
-from .data._keys import Keys
-from .data._rounds import Actions
+from .data import RoundBatch
 from .limits import Bounds, allocate
 from .models import Feedback, Model, Window
 from .rules._belief import Belief, Rule
 
 
+class Choices(NamedTuple):
+    """What was chosen in a batch of rounds. Each array is (n_rounds, n_slots)."""
+
+    actions: Array  # numbered as in `RoundBatch`
+    propensities: Array  # given the earlier slots
+    levels: Array | None = None  # the level of a Sup policy that made each choice
+
+
 @dataclass(slots=True)
 class Learner:
-    """A model, a rule, and a stream of random numbers. It takes checked input."""
+    """A model of the rewards, and the rule that turns its predictions into choices.
+
+    It holds no random state, so threads and successive calls can share one.
+    """
 
     model: Model
     rule: Rule
+    #: The share of the choices that are uniformly random.
     epsilon: float
-    uniforms: Callable[[tuple[int, int]], Array]
-    #: How many more rewards than rows the model has learned, by their weights.
+    #: The total weight of the rows learned, less their number.
     surplus: float
 
     def learn(self, feedback: Feedback) -> Model:
-        """Return the next model."""
+        """Return the model after these rewards."""
         return self.model.learn(feedback)
 
-    def beliefs(self, actions: Actions) -> list[Belief]:
-        """Return one for each group of rounds."""
-        if actions.groups[0].available is None:
-            mean, std = self.model.compare(actions.X, actions.arms)
+    def beliefs(self, batch: RoundBatch) -> list[Belief]:
+        """Return the model's predictions for each group of rounds."""
+        if batch.groups[0].available is None:
+            mean, std = self.model.compare(batch.X, batch.arms)
         else:
-            mean, std = self.model.compare_some(actions.X, actions.arms, actions.wanted)
+            mean, std = self.model.compare_some(batch.X, batch.arms, batch.wanted)
         flat = -1, *mean.shape[2:]
         return [
             self.belief(
@@ -45,7 +59,7 @@ class Learner:
                 None if std is None else std.reshape(flat)[group.index],
                 group.available,
             )
-            for group in actions.groups
+            for group in batch.groups
         ]
 
     def belief(
@@ -55,7 +69,7 @@ class Learner:
         available: Array | None,
         window: Window | None = None,
     ) -> Belief:
-        """Return that of the model, or of a `window` that is ahead of it."""
+        """Wrap predictions of the model, or of a look-ahead `window`, for the rule."""
         if not math.isfinite(np.add.reduce(mean if std is None else mean + std, None)):
             raise ValueError(
                 "The predicted rewards are not finite, so no choice can be made. "
@@ -76,86 +90,73 @@ class Learner:
         uniform = belief.available / belief.available.sum(axis=1, keepdims=True)
         return (1.0 - self.epsilon) * proba + self.epsilon * uniform
 
-    def distribution(self, actions: Actions) -> list[Array]:
-        """Return the probabilities in each group of rounds."""
-        actions.count_slots(None)
-        return [self.probabilities(belief) for belief in self.beliefs(actions)]
+    def distribution(self, batch: RoundBatch) -> list[Array]:
+        """Return the probabilities of the actions in each group of rounds."""
+        batch.count_slots(None)
+        return [self.probabilities(belief) for belief in self.beliefs(batch)]
 
     def choose(
-        self, actions: Actions, top_k: int | None, keys: Keys | None
-    ) -> tuple[Array, Array]:
-        """Return the actions and their probabilities, each (n_rounds, n_slots)."""
-        shape = actions.n_rounds, actions.count_slots(top_k)
-        beliefs = self.beliefs(actions)
-        source = keys or _Uniforms(self.uniforms(shape))
-        chosen, chances = np.empty(shape, dtype=np.intp), np.empty(shape)
-        for group, belief in zip(actions.groups, beliefs, strict=True):
-            slates, chances[group.rounds] = self.draw(
-                belief, source, group.rounds, shape[1]
-            )
-            chosen[group.rounds] = group.index[np.arange(len(slates))[:, None], slates]
-            self.remember(actions, chosen[group.rounds], belief, slates)
-        return chosen, chances
+        self,
+        batch: RoundBatch,
+        top_k: int | None,
+        uniforms: Callable[[tuple[int, int]], Array] | None = None,
+        fixed: Array | None = None,
+    ) -> Choices:
+        """Draw an action for each slot of each round, without replacement.
+
+        The draws come from the batch's keys, or else from `uniforms`. A round whose
+        entry in `fixed` is not -1 gets that column, with the rule's probability of it.
+        """
+        shape = batch.n_rounds, batch.count_slots(top_k)
+        beliefs, keys, levels = self.beliefs(batch), batch.keys, None
+        draws: Any = uniforms(shape) if keys is None and uniforms else None
+        actions, propensities = np.empty(shape, dtype=np.intp), np.empty(shape)
+        for group, first in zip(batch.groups, beliefs, strict=True):
+            belief, i, rounds = first, group.rounds, np.arange(len(group.index))
+            slates = np.empty((len(rounds), shape[1]), dtype=np.intp)
+            for slot in range(shape[1]):
+                proba = self.probabilities(belief)
+                if keys is None:
+                    chosen = pick(proba, draws[i, slot, None])
+                else:
+                    chosen = keys.pick(proba, i, slot)
+                if fixed is not None:
+                    chosen = np.where(fixed[i] < 0, chosen, fixed[i])
+                slates[:, slot], propensities[i, slot] = chosen, proba[rounds, chosen]
+                if slot + 1 < shape[1]:
+                    is_other = np.arange(proba.shape[1]) != chosen[:, None]
+                    left = belief.available & is_other
+                    belief = replace(belief, available=left, offered=first.available)
+            actions[i] = group.index[rounds[:, None], slates]
+            if (found := self.levels_of(first, slates)) is not None:
+                levels = np.empty(shape, np.intp) if levels is None else levels
+                levels[i] = found
+        return Choices(actions, propensities, levels)
 
     def allocate(
-        self,
-        actions: Actions,
-        bounds: Bounds,
-        fixed: Array | None = None,
-        seed: Any = None,
-    ) -> tuple[Array, Array]:
-        """Choose among arms within limits; see `limits.allocate`."""
-        actions.count_slots(None)
-        if (belief := self.beliefs(actions)[0]).mean.ndim > 2:
+        self, batch: RoundBatch, bounds: Bounds, seed: Any, fixed: Array | None = None
+    ) -> Choices:
+        """Do `choose` for one arm a round, within limits on all rounds together."""
+        batch.count_slots(None)
+        if (belief := self.beliefs(batch)[0]).mean.ndim > 2:
             raise TypeError(
                 "A Sup policy must make its own draws, so it takes no limits."
             )
-        if seed is None:
-            seed = (self.uniforms((1, 2))[0] * 2**53).astype(np.int64)
-        fixed = np.full(actions.n_rounds, -1) if fixed is None else fixed
+        fixed = np.full(batch.n_rounds, -1) if fixed is None else fixed
         rng = np.random.default_rng(seed)
-        return allocate(belief, self.probabilities, bounds, fixed, rng)
+        columns, proba = allocate(belief, self.probabilities, bounds, fixed, rng)
+        taken = np.arange(len(proba))[:, None], columns[:, None]
+        return Choices(batch.groups[0].index[taken], proba[taken])
 
-    def draw(
-        self,
-        belief: Belief,
-        source: Keys | _Uniforms,
-        which: Array | slice,
-        n_slots: int,
-    ) -> tuple[Array, Array]:
-        """Fill the slots of some of the `source`'s rounds in turn.
+    def levels_of(self, belief: Belief, slates: Array) -> Array | None:
+        """Return the level that made each choice. Only a Sup policy has levels."""
+        return None
 
-        Return the columns, and their probabilities given the earlier slots.
-        """
-        rounds, offered = np.arange(len(belief.mean)), belief.available
-        slates = np.empty((len(rounds), n_slots), dtype=np.intp)
-        chances = np.empty(slates.shape)
-        for slot in range(n_slots):
-            proba = self.probabilities(belief)
-            chosen = source.pick(proba, which, slot)
-            slates[:, slot], chances[:, slot] = chosen, proba[rounds, chosen]
-            if slot + 1 < n_slots:
-                left = belief.available & (np.arange(proba.shape[1]) != chosen[:, None])
-                belief = replace(belief, available=left, offered=offered)
-        return slates, chances
-
-    def remember(
-        self, actions: Actions, chosen: Array, belief: Belief, slates: Array
-    ) -> None:
-        """Note what will be needed when the rewards of these choices come."""
-
-
-@dataclass(slots=True)
-class _Uniforms:
-    """A number from the stream for each slot of each round."""
-
-    values: Array
-
-    def pick(self, proba: Array, rounds: Array | slice, slot: int) -> Array:
-        return pick(proba, self.values[rounds, slot, None])
+    def remember(self, X: Array, arms: Array, levels: Array) -> None:
+        """Note the level that chose each row and arm, for when its reward comes."""
 
 
 def pick(proba: Array, uniforms: Array) -> Array:
-    """Return a column of each row, by inverting its distribution."""
+    """Draw a column of each row of `proba`, by inverse transform sampling."""
     edges = np.add.accumulate(proba, 1)
     return (edges > uniforms * edges[:, -1:]).argmax(1)

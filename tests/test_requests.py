@@ -185,9 +185,11 @@ def test_names_that_an_old_release_kept_as_strings(steps):
     frame = pd.DataFrame(RNG.random((9, 3)), columns=[10, 5, 7])
     model = make_pipeline(*steps, LinUCB()) if steps else LinUCB()
     expected = model.fit(frame, frame[5]).predict(frame)
-    old = model  # as release 0.2 is opened
-    vars(old)["_frame"] = {"names": ["10", "5", "7"], "library": "pandas"}
-    vars(old)["_frame"]["is_checked"] = False
+    state = model.__getstate__()
+    del state["_schema"]
+    state["_column_names"] = ["10", "5", "7"]  # as release 0.2 stored them
+    old = object.__new__(type(model))
+    old.__setstate__(state if steps else state | {"_format": 2})
     assert_allclose(old.predict(frame[[7, 10, 5]].to_dict("records")), expected)
 
 

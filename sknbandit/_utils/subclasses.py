@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
 
+def check_overrides(cls: type) -> bool:
+    """Refuse a user's subclass that overrides how actions are chosen.
 
-class Sealed:
-    """Refuses a subclass that chooses in a way of its own.
-
-    Wrappers and estimates work with the model and the rule, and would pass it by.
+    Wrappers and estimates work with the model and the rule, and would bypass such a
+    method. Returns False if it overrides `partial_fit` or `predict`: callers must then
+    go through those methods.
     """
-
-    #: Whether it learns and predicts as we do. If not, its methods are called.
-    _is_plain = True
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        own: set[str] = set()
-        for kind in cls.__mro__:
-            if kind.__module__.startswith("sknbandit."):
-                break
-            own |= vars(kind).keys()
-        if names := sorted(own & {"select", "select_proba", "acquisition"}):
-            raise TypeError(
-                f"{cls.__name__} overrides {' and '.join(names)}, which wrappers and "
-                "estimates would not call. Write the choice as a rule, and use "
-                "Policy(estimator, rule=...)."
-            )
-        cls._is_plain = own.isdisjoint({"partial_fit", "predict"})
+    own: set[str] = set()
+    for kind in cls.__mro__:
+        if kind.__module__.startswith("sknbandit."):
+            break
+        own |= vars(kind).keys()
+    if names := sorted(own & {"select", "select_proba", "acquisition"}):
+        raise TypeError(
+            f"{cls.__name__} overrides {' and '.join(names)}, which wrappers and "
+            "estimates would not call. Write the choice as a rule, and use "
+            "Policy(estimator, rule=...)."
+        )
+    return own.isdisjoint({"partial_fit", "predict"})

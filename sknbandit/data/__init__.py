@@ -1,37 +1,50 @@
-"""The boundary: input in any form becomes plain arrays, or an error that says why not.
+"""The boundary at which input in any form becomes plain arrays, or a clear error.
 
-Nothing outside this folder asks which library a data frame is from.
+No code outside this package asks what kind of table it holds.
 """
 
-from ._categories import Categories
-from ._columns import (
-    by_name,
-    check_column_order,
-    check_features,
-    known_names,
-    library_of,
-    wrapped_input,
-)
-from ._frames import check_aligned, column_names, frame_of, is_frame, row_labels
+from ._arms import Arms
+from ._keys import Keys
 from ._labels import (
+    check_distinct_arms,
     check_labels,
     distinct,
-    doubt_arms,
-    is_collection,
     is_missing,
     label_array,
     number_labels,
-    spelling,
 )
+from ._log import Log, check_log, make_log
 from ._numbers import check_matrix, check_scaled, check_vector, check_weights
 from ._raw import raw_numbers
-from ._rows import frame_from_rows, frame_rows, frame_types
+from ._requests import RequestFormat
+from ._rounds import RoundBatch, read_candidates
+from ._schema import (
+    Accepts,
+    Schema,
+    match_columns,
+    pass_through,
+    read_large_table,
+    read_numbers,
+    read_table,
+    record_columns,
+    schema_of,
+)
 from ._tables import (
     NoContext,
     as_array,
+    as_dense,
     as_python,
     as_table,
+    check_aligned,
     check_length,
-    is_dicts,
+    column_names,
+    column_values,
+    find_column,
+    has_no_context,
+    permute_column,
+    row_labels,
+    sparse_width,
     take_rows,
+    without_names,
 )
+from ._transformers import split_pipeline, transform

@@ -1,32 +1,38 @@
-"""The labels of the arms, and the numbers by which the posterior knows them."""
+"""The set of arms: their labels and features, and the numbers that models use."""
 
 from __future__ import annotations
 
 import reprlib
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._utils.typing import Array, Data
-from ._arm_features import read_features, read_row
-from ._frames import column_names, row_labels
 from ._labels import (
+    check_distinct_arms,
     check_labels,
     distinct,
-    doubt_arms,
     label_array,
     number_labels,
     spelling,
 )
+from ._numbers import check_matrix
+from ._tables import column_names, row_labels
 
 
 @dataclass
 class Arms:
-    """Every arm that there has been, by number, and those now on offer."""
+    """An immutable set of arms, which remembers those that were removed.
 
-    given: list[Any] | None  # the parameter `arms` that this grew from
+    An arm's number is its position in `labels`, and never changes. `offered` has the
+    numbers of the arms that can be chosen now; `on_offer` and `columns` have their
+    labels, as a list and as an array.
+    """
+
+    given: list[Any] | None  # the bandit's parameter `arms`
     labels: list[Any]
     offered: list[int]
     features: Array | None = None  # a row for each of `labels`
@@ -36,6 +42,7 @@ class Arms:
         self.table: Data = None  # the parameter, as `features` were last checked
         self.numbers = number_labels(self.labels)
         self.on_offer = [self.labels[number] for number in self.offered]
+        self.by_number = dict(zip(self.offered, self.on_offer, strict=True))
         self.columns = label_array(self.on_offer)
 
     @classmethod
@@ -54,9 +61,9 @@ class Arms:
         return cls(given, named.labels, named.offered, features, column_names(table))
 
     def has_features(self, table: Data) -> bool:
-        """Tell whether the parameter `arm_features` is still the one it was."""
+        """Tell whether the arms have features, and `table` still gives the same."""
         if table is None or self.features is None:
-            return table is None and self.features is None
+            return False
         if table is not self.table:
             first = Arms.of(self.given, table)
             assert first.features is not None
@@ -81,26 +88,26 @@ class Arms:
         return cls(labels, labels, list(range(len(labels))))
 
     def with_found(self, actions: list[Any]) -> Arms:
-        """Return these and, on offer, the other arms of a log."""
+        """Return the set with the other arms that occur in a log added."""
         found = [label for label in distinct(actions) if label not in self.numbers]
-        doubt_arms(found, named=self.labels)
+        check_distinct_arms(found, named=self.labels)
         new = range(len(self.labels), len(self.labels) + len(found))
         return Arms(None, self.labels + found, [*self.offered, *new])
 
-    def changed_as(self, old: Arms, added: list[Any]) -> Arms:
-        """Return these with the arms that were `added` to `old`, or removed from it."""
+    def with_changes_of(self, old: Arms, added: list[Any]) -> Arms:
+        """Apply to this set the additions and removals that were made to `old`."""
         arms, offered = self, set(old.offered)
         for n, label in enumerate(old.labels):
             is_kept = n not in offered or label in added or old.given is not None
             if is_kept and label not in arms.numbers:
                 has_row = old.features is not None and arms.features is not None
-                arms = arms.adding(label, old.features[n] if has_row else None)  # type: ignore[index]
+                arms = arms.add(label, old.features[n] if has_row else None)  # type: ignore[index]
             if n not in offered:
-                arms = arms.removing(label)
+                arms = arms.remove(label)
         return arms
 
     def number(self, labels: list[Any]) -> Array:
-        """Look up arms, on offer or not."""
+        """Return the number of each arm, whether it is on offer or was removed."""
         try:
             return np.array([self.numbers[label] for label in labels], dtype=np.intp)
         except KeyError as error:
@@ -114,28 +121,29 @@ class Arms:
         )
 
     def check_logged(self, actions: list[Any]) -> None:
-        """Check the log of an estimate, which may have arms that are gone."""
+        """Raise if the arms of a log look misspelt. It may have some that are gone."""
         logged = distinct(actions)
-        strangers = [label for label in logged if label not in self.numbers]
-        if len(strangers) == len(logged):
+        unknown = [label for label in logged if label not in self.numbers]
+        if len(unknown) == len(logged):
             raise ValueError(
                 f"Unknown arms: the log has {reprlib.repr(logged)}, and none of the "
                 f"bandit's, {reprlib.repr(self.labels)}. Check their spelling and type."
             )
         if self.given is None:
-            doubt_arms([*self.labels, *strangers])
+            check_distinct_arms([*self.labels, *unknown])
         else:
-            doubt_arms(strangers, named=self.labels)
+            check_distinct_arms(unknown, named=self.labels)
             seen = {spelling(label) for label in logged}
             unseen = [arm for arm in self.on_offer if spelling(arm) not in seen]
-            if strangers and unseen:
+            if unknown and unseen:
                 raise ValueError(
-                    f"The log has unknown arms, {reprlib.repr(strangers)}, and lacks "
+                    f"The log has unknown arms, {reprlib.repr(unknown)}, and lacks "
                     f"{reprlib.repr(unseen)}. If those are the same under other names, "
                     "rename them. If they are retired, call add_arm and remove_arm."
                 )
 
-    def adding(self, label: Any, row: Data) -> Arms:
+    def add(self, label: Any, row: Data) -> Arms:
+        """Return the set with one more arm on offer, whose features are `row`."""
         number = self.numbers.get(label, len(self.labels))
         if number in self.offered:
             raise ValueError(f"The arm {label!r} is already on offer.")
@@ -143,7 +151,7 @@ class Arms:
         if row is not None:
             if features is None:
                 raise ValueError("The bandit has no arm_features, so give no features.")
-            row = read_row(row, self.feature_names or [], features.shape[1])
+            row = _read_row(row, self.feature_names or [], features.shape[1])
             if not (is_new or (row == features[number]).all()):
                 raise ValueError(
                     f"The arm {label!r} had other features. Give it a new label."
@@ -155,8 +163,51 @@ class Arms:
         offered = sorted([*self.offered, number])
         return replace(self, labels=labels, offered=offered, features=features)
 
-    def removing(self, label: Any) -> Arms:
+    def remove(self, label: Any) -> Arms:
+        """Return the set with one arm no longer on offer."""
         number = self.number([label])[0]
         if number not in self.offered:
             raise ValueError(f"The arm {label!r} has been removed already.")
         return replace(self, offered=[n for n in self.offered if n != number])
+
+
+def read_features(table: Data, labels: list[Any]) -> Array:
+    """Return a row for each arm: by the index of a pandas table, else in order."""
+    values = table.to_frame() if hasattr(table, "to_frame") else table
+    if len(getattr(values, "shape", None) or np.shape(values)) == 1:
+        values = np.asarray(values)[:, None]
+    features = check_matrix(values, "arm_features").copy()
+    if (index := row_labels(table)) is not None:
+        index = check_labels(index, "The index of arm_features")
+        if len(set(index)) < len(index):
+            raise ValueError("The index of arm_features names an arm more than once.")
+        rows = number_labels(index)
+        if not (missing := [label for label in labels if label not in rows]):
+            return features[[rows[label] for label in labels]]
+        if index != list(range(len(labels))):
+            raise ValueError(
+                f"arm_features has no row for the arm {missing[0]!r}; its index is "
+                f"{reprlib.repr(index)}. Index it by arm."
+            )
+    if len(features) != len(labels):
+        raise ValueError(
+            f"arm_features has {len(features)} rows for {len(labels)} arms. Give one "
+            "for each, in the order of `arms`."
+        )
+    return features
+
+
+def _read_row(features: Data, names: list[Any], width: int) -> Array:
+    """Return one arm's features; by name, if both sides have names."""
+    is_named = isinstance(features, Mapping) or row_labels(features) is not None
+    given = column_names(features) or (list(features.keys()) if is_named else [])
+    if names and given and given != list(range(width)):
+        if set(given) != set(names):
+            raise ValueError(f"features has {given}, but arm_features has {names}.")
+        features = [np.ravel(features[name])[0] for name in names]
+    row = check_matrix(np.reshape(features, (1, -1)), "features")
+    if row.shape[1] != width:
+        raise ValueError(
+            f"features has {row.shape[1]} values, but each arm has {width}."
+        )
+    return row

@@ -1,187 +1,110 @@
-"""The columns that an estimator was fitted on, by their number and their names."""
+"""How the values of one column become floats."""
 
 from __future__ import annotations
 
-import reprlib
-from itertools import chain
-from typing import Any, Literal
+import contextlib
+import math
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
-from .._utils.typing import Array, Data
-from ._categories import Categories
-from ._dtypes import type_of, typed
-from ._frames import frame_of, is_frame, new_frame, plain_numbers
-from ._numbers import check_matrix
-from ._tables import as_table, is_dicts
+from .._utils.typing import Data
+from ._dtypes import is_categorical
+from ._labels import distinct, is_missing
+from ._numbers import other_kinds
+from ._tables import frame_of, is_frame
 
-
-def known_names(estimator: Any) -> list[Any]:
-    if frame := vars(estimator).get("_frame"):
-        return frame["names"]
-    return list(getattr(estimator, "feature_names_in_", ()))
+_NUMBERS = {float, int, bool, type(None)}
 
 
-def library_of(estimator: Any) -> str | None:
-    """Return that of the frame that it was fitted on, if it was."""
-    return vars(estimator).get("_frame", {}).get("library")
+@dataclass(frozen=True, slots=True)
+class Column:
+    """The type of one column, which its first values decide. It is immutable."""
+
+    #: "number" or "category"; None while the column has had only missing values.
+    kind: str | None = None
+    #: The code of each category, counted from 0 in the order in which they came.
+    codes: dict[Any, int] | None = None
+
+    def read(self, values: Data, categorical: bool, name: str) -> tuple[Column, Data]:
+        """Return the column after these values, and a float for each; NaN if missing.
+
+        `categorical` tells whether they came with a categorical dtype.
+        """
+        column = self
+        if self.kind is None and not all(map(is_missing, values)):
+            is_category = _has_text(values, name) or categorical
+            column = Column("category", {}) if is_category else Column("number")
+        if column.codes is not None:
+            codes, numbers = coded(column.codes, values)
+            return self if codes is self.codes else Column("category", codes), numbers
+        if type(values) is np.ndarray or _NUMBERS.issuperset(map(type, values)):
+            return column, values
+        return column, _numbers(values, name)
 
 
-def _is_named_for_sklearn(X: Data) -> bool:
-    """It overlooks names that are not strings, and its old releases newer frames."""
-    validate_data(probe := BaseEstimator(), X, skip_check_array=True)
-    return hasattr(probe, "feature_names_in_")
-
-
-def check_column_order(
-    estimator: Any, X: Data, *, reset: bool, wraps: bool = True
-) -> None:
-    """Record a frame's columns, or verify those that sklearn would take by position.
-
-    An estimator that `wraps` others records their types too, for `wrapped_input`.
-    """
-    if reset:
-        vars(estimator).pop("_frame", None)
+def columns_of(X: Data) -> tuple[list[Any], set[int]]:
+    """Return each column, as numpy's numbers or a list, and which are categorical."""
     if not is_frame(X):
-        return
-    frame = frame_of(X)
-    names, known = frame.columns, known_names(estimator)
-    if reset:
-        estimator._frame = {
-            "names": names,
-            "library": frame.implementation.value,
-            "is_checked": _is_named_for_sklearn(X),
-        }
-        if wraps:
-            estimator._frame["types"] = list(map(type_of, frame.iter_columns()))
-    elif len(names) == len(known) and list(map(str, names)) != list(map(str, known)):
-        was_checked = vars(estimator).get("_frame", {}).get("is_checked", True)
-        if not (was_checked and _is_named_for_sklearn(X)):
-            raise ValueError(
-                f"The columns of X are {reprlib.repr(names)}, but those passed during "
-                f"fit were {reprlib.repr(known)}. Feature names must be the same, and "
-                "in the same order."
-            )
+        return list(X.T) if X.dtype.kind in "biuf" else X.T.tolist(), set()
+    columns = list(frame_of(X).iter_columns())
+    return [
+        c.to_numpy() if c.dtype.is_numeric() and not c.null_count() else c.to_list()
+        for c in columns
+    ], {j for j, column in enumerate(columns) if is_categorical(column.dtype)}
 
 
-def _fields(rows: Data, names: list[Any]) -> tuple[list[Any], list[Any]]:
-    """Return the field that stands for each name, and the other fields.
-
-    A name may be spelt as a string, as in JSON and in the files of release 0.2.
-    """
-    given = dict.fromkeys(chain.from_iterable(rows))
-    if not given.keys() - names:
-        return names, []
-    spelt = {str(field): field for field in given}
-    fields = [name if name in given else spelt.get(str(name), name) for name in names]
-    others = given.keys() - fields
-    return fields, [field for field in given if field in others]
+def _has_text(column: Data, name: str) -> bool:
+    if type(column) is list:
+        column = np.fromiter(column, object, len(column))
+    return any(issubclass(kind, str | bytes) for kind in other_kinds(column, name))
 
 
-def by_name(X: Data, names: list[Any], *, gaps: bool) -> tuple[list[Any], Array]:
-    """Return the fields of some dicts, or else these `names`, and their values."""
-    rows = as_table(X).tolist()
-    fields, others = _fields(rows, names)
-    if names and others:
+def _plain(label: Any) -> Any:
+    """Return a category as plain data, and a gap as None."""
+    label = label.item() if isinstance(label, np.generic) else label
+    if is_missing(label):
+        return None
+    return label if type(label) in (int, float, bool, bytes) else str(label)
+
+
+def _like(label: Any, kind: type) -> Any:
+    """Give an id its column's type, whether it came as 7, 7.0 or "7"."""
+    if type(label) is float and label % 1 == 0 and kind is not float:
+        label = int(label)
+    if kind is str:
+        return label if label is None else str(label)
+    if type(label) is str and kind is bool:
+        return {"True": True, "False": False}.get(label, label)
+    if type(label) is str:
+        for read in (int, float):
+            with contextlib.suppress(ValueError):
+                if _like(number := _plain(read(label)), str) == label:
+                    return number
+    return label
+
+
+def coded(codes: dict[Any, int], values: Data) -> tuple[dict[Any, int], list[float]]:
+    """Return the codes with any new categories added, and the code of each value."""
+    with contextlib.suppress(KeyError, TypeError):
+        return codes, [codes[label] for label in values]
+    labels = [v if type(v) is str else _plain(v) for v in values]
+    once = [label for label in dict.fromkeys(labels) if label is not None]
+    kinds = [type(next(iter(codes)))] if codes else list(map(type, once))
+    kind = str if str in kinds or not kinds else kinds[0]
+    typed = {label: _like(label, kind) for label in once}
+    if new := distinct(label for label in typed.values() if label not in codes):
+        codes = codes | {label: len(codes) + k for k, label in enumerate(new)}
+    return codes, [math.nan if v is None else codes[typed[v]] for v in labels]
+
+
+def _numbers(column: list[Any], name: str) -> list[float]:
+    _has_text(column, name)  # which refuses dates
+    try:
+        return [math.nan if is_missing(v) else float(v) for v in column]
+    except ValueError as error:
         raise ValueError(
-            f"X has the field {others[0]!r}, but those passed during fit were "
-            f"{reprlib.repr(names)}. Leave it out, or call fit to start again."
-        )
-    fields = fields or others
-    for t, row in enumerate(() if gaps else rows):
-        if len(row) < len(fields):
-            missing = next(field for field in fields if field not in row)
-            raise ValueError(f"Row {t} of X lacks the field {missing!r}.")
-    values = [row.get(field) for row in rows for field in fields]
-    return names or fields, np.fromiter(values, object).reshape(len(rows), -1)
-
-
-def _as_frame(estimator: Any, rows: Data, names: list[Any]) -> Data:
-    """Return dicts as a frame of the fitted types, less the fields that any lacks."""
-    library = library_of(estimator) or "pandas"
-    types = vars(estimator).get("_frame", {}).get("types") or [None] * len(names)
-    (fields, others), columns = _fields(rows, names), {}
-    for name, field, kind in zip(names, fields, types, strict=True):
-        if all(field in row for row in rows):
-            column = typed([row[field] for row in rows], kind, library)
-            columns[field if isinstance(name, str) else name] = column
-    for field in others:
-        columns[field] = typed([row.get(field) for row in rows], None, library)
-    if not columns:
-        raise ValueError(
-            f"X lacks the fields passed during fit, {reprlib.repr(names)}."
-        )
-    return new_frame(columns, library)
-
-
-def wrapped_input(estimator: Any, X: Data) -> Data:
-    """Check `X` for transformers; if they were fitted on a frame, make dicts one."""
-    if is_dicts(X) and (names := known_names(estimator)):
-        X = _as_frame(estimator, as_table(X), names)
-    check_column_order(estimator, X, reset=False)
-    return X
-
-
-def _check_columns(estimator: Any, X: Data, reset: bool, gaps: bool) -> Data:
-    """Record or verify the width and the names. Dicts become an array of objects."""
-    is_fitted = not reset and hasattr(estimator, "n_features_in_")
-    if not is_dicts(X):
-        if reset or is_fitted:
-            check_column_order(estimator, X, reset=reset, wraps=False)
-            validate_data(estimator, X, reset=reset, skip_check_array=True)
-        return X
-    if is_fitted and not known_names(estimator):
-        raise ValueError(
-            "X holds dicts, but the columns passed during fit had no names. Give an "
-            "array, or fit on dicts or a data frame."
-        )
-    names, X = by_name(X, known_names(estimator) if is_fitted else [], gaps=gaps)
-    if reset:
-        vars(estimator).pop("_frame", None)
-        estimator.n_features_in_ = len(names)
-        estimator.feature_names_in_ = np.array(names, dtype=object)
-    return X
-
-
-def _familiar(estimator: Any, X: Data) -> Array | None:
-    """Return the numbers of a table that is plainly like the one that was fitted."""
-    given = vars(estimator)
-    if type(X) is not np.ndarray:
-        return plain_numbers(X, given["_frame"]["names"]) if "_frame" in given else None
-    has_width = X.shape[1:] == (given.get("n_features_in_"),) and X.dtype.kind == "f"
-    return X if has_width and "feature_names_in_" not in given else None
-
-
-def check_features(
-    estimator: Any,
-    X: Data,
-    *,
-    reset: bool = False,
-    allow_nan: bool = False,
-    categories: bool | Literal["decoded"] = False,
-    learns: bool = False,
-) -> Array:
-    """Do `check_matrix`, and record or verify the width and the column names.
-
-    With `categories`, they become numbers. If it `learns`, new ones are recorded.
-    Those that are to be "decoded" keep their identity even if they are unseen.
-    """
-    known = None if reset else vars(estimator).get("_categories")
-    if not (reset or known) and (numbers := _familiar(estimator, X)) is not None:
-        return check_matrix(numbers, allow_nan=allow_nan)
-    if not (is_frame(X) or is_dicts(X)):
-        table = as_table(X) if categories else None
-        has_text = table is not None and table.ndim == 2 and table.dtype.kind in "OUS"
-        X = table if has_text else check_matrix(X, allow_nan=allow_nan)
-    X = _check_columns(estimator, X, reset, allow_nan)
-    if categories:
-        is_first = reset or not hasattr(estimator, "n_features_in_")
-        known = known or Categories.start(X.shape[1] if is_first else 0)
-        found, X = known.encode(
-            X, known_names(estimator), learns=learns, decodes=categories == "decoded"
-        )
-        if learns:
-            estimator._categories = found
-    return check_matrix(X, allow_nan=allow_nan)
+            f"{name} held numbers so far: {error}. Encode text first or, if it holds "
+            "categories, give it as text to fit."
+        ) from None

@@ -1,4 +1,8 @@
-"""The types of a frame's columns as plain data, and new columns of those types."""
+"""The dtypes of a data frame as plain data, and new frames with those dtypes.
+
+Transformers that were fitted on a frame expect its dtypes again, also when a request
+comes as a dict or a context is read back from a database.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,7 @@ import numpy as np
 
 from .._utils.typing import Array, Data
 from ._labels import is_missing
+from ._tables import frame_of
 
 _TYPES = {
     kind.__name__: kind
@@ -26,7 +31,7 @@ _TYPES = {
 
 
 def type_of(column: Any) -> dict[str, Any]:
-    """Return what `typed` needs to make another such narwhals series."""
+    """Describe the dtype of a narwhals series, so that `typed` can recreate it."""
     if not column.implementation.is_pandas():
         dtype, keys = column.dtype, ("time_unit", "time_zone", "categories")
         options = {key: getattr(dtype, key) for key in keys if hasattr(dtype, key)}
@@ -47,7 +52,7 @@ def type_of(column: Any) -> dict[str, Any]:
 
 
 def typed(values: list[Any], kind: dict[str, Any] | None, library: Any) -> Data:
-    """Return values as a column of this type or, if it cannot hold them, of theirs."""
+    """Make a column of the dtype `kind` or, if that loses a value, an inferred one."""
     given, values = values, _with_none(values)
     if kind is not None:
         with contextlib.suppress(Exception):  # each library has errors of its own
@@ -89,7 +94,7 @@ def _of_pandas(values: list[Any], kind: dict[str, Any]) -> Data:
 
 
 def categorical(places: Array, labels: list[Any], library: Any) -> Data:
-    """Return the labels at these places, -1 being a gap; as categories, if possible."""
+    """Make a column of ``labels[places]``, categorical if it can be; -1 is missing."""
     if library == "pandas":
         import pandas as pd
 
@@ -103,3 +108,28 @@ def categorical(places: Array, labels: list[Any], library: Any) -> Data:
     # numpy would get a category in a gap, and cannot read narwhals' unsigned codes.
     column = text.to_native()
     return column if text.null_count() else column.dictionary_encode()
+
+
+def new_frame(columns: dict[Any, Any], library: Any) -> Data:
+    if library == "pandas":  # narwhals would infer the types again
+        import pandas as pd
+
+        return pd.DataFrame(columns)
+    return nw.from_dict(columns, backend=library).to_native()
+
+
+def is_categorical(dtype: Any) -> bool:
+    return isinstance(dtype, nw.Categorical | nw.Enum)
+
+
+def frame_types(X: Data) -> tuple[str, list[dict[str, Any]]]:
+    """Return the library of a frame, and the types of its columns as plain data."""
+    frame = frame_of(X)
+    return frame.implementation.value, list(map(type_of, frame.iter_columns()))
+
+
+def frame_from_rows(
+    rows: list[list[Any]], names: list[Any], types: list[Any], library: str
+) -> Data:
+    columns = zip(names, zip(*rows, strict=True), types, strict=True)
+    return new_frame({n: typed(list(v), t, library) for n, v, t in columns}, library)

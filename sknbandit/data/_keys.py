@@ -1,4 +1,7 @@
-"""Draws that depend on a seed and a key alone, in any process, order or batch."""
+"""Keys, such as user ids, and random draws that depend only on a seed and a key.
+
+Such a draw is the same in any process, order or batch, so a user keeps their arm.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +21,10 @@ from ._tables import check_length
 
 @dataclass(slots=True)
 class Keys:
-    """A hash for each round's key, and for each action's label or else number.
+    """A source of random draws that are a function of each round's key.
 
-    Users are promised their arm across releases, so the hashing must never change.
+    It holds a 64-bit hash of each round's key, and of each action's label or else its
+    number. A user keeps their arm across releases, so the hashing must never change.
     """
 
     rounds: Array
@@ -41,9 +45,10 @@ class Keys:
         return cls(_hashed(f"{seed} {spelled(key)}" for key in keys), _hashed(texts))
 
     def pick(self, proba: Array, rounds: Array | slice, slot: int) -> Array:
-        """Return the winner of a race of exponential times, at the rates `proba`.
+        """Draw a column of each row of `proba`, by the Gumbel-max trick.
 
-        A user then changes arm only if their own lost ground against another.
+        The noise is fixed by the key and the action. So a user changes arm only if the
+        probability of their arm fell relative to that of another.
         """
         actions = _mixed(self.actions[: proba.shape[1]] + np.uint64(slot))
         bits = _mixed(self.rounds[rounds, None] ^ actions) >> np.uint64(12)
@@ -81,3 +86,14 @@ def _mixed(x: Array) -> Array:
     x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return x ^ x >> np.uint64(31)
+
+
+def read_keys(keys: Data, n_rounds: int) -> Array:
+    """Return ids as text, so that 7 and "7" are one user, as they are to `select`."""
+    try:
+        texts = [*map(spelled, check_labels(keys, "keys"))]
+    except (TypeError, ValueError) as error:
+        error.add_note("If a log's column 'key' is something else, rename it.")
+        raise
+    check_length(texts, "keys", n_rounds)
+    return np.array(texts, dtype=object)

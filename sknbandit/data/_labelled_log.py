@@ -10,7 +10,10 @@ from .._utils.typing import Array
 
 
 class LabelledLog(np.ndarray):
-    """Its `row_labels` follow indexing and copying; any other operation drops them."""
+    """A structured array with a pandas index, so that its alignment can be checked.
+
+    The index, `row_labels`, follows slicing and copying. Other operations drop it.
+    """
 
     row_labels: Any = None
 

@@ -1,4 +1,4 @@
-"""The labels of arms, classes and rounds."""
+"""Checking, numbering and comparing the labels of arms, classes and rounds."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def label_array(labels: Sequence[Any]) -> Array:
 
 
 def number_labels(labels: Sequence[Any]) -> dict[Any, int]:
-    """Return the position of each label; a time's in numpy's form and Python's."""
+    """Map each label to its position. A time is found in numpy's or Python's form."""
     numbers = {label: number for number, label in enumerate(labels)}
     for label, number in list(numbers.items()):
         if isinstance(label, np.datetime64 | np.timedelta64):
@@ -112,7 +112,7 @@ def spelling(label: Any) -> Any:
     return " ".join(text.split()).removesuffix(".0")
 
 
-def doubt_arms(found: Collection[Any], named: Collection[Any] = ()) -> None:
+def check_distinct_arms(found: Collection[Any], named: Collection[Any] = ()) -> None:
     """Raise if labels that were `found` in a log are unlikely to be different arms.
 
     Those that the user has `named` are taken at their word.

@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array, Data
-from ._frames import check_aligned, column_names, row_labels
+from ._keys import read_keys
 from ._labelled_log import labelled
 from ._labels import check_labels, label_array
-from ._masks import by_round, entries_of
+from ._masks import by_round, log_entries
 from ._numbers import check_vector
 from ._slates import is_slate, slate_labels, slate_numbers
-from ._stamps import in_seconds, read_keys, read_times
-from ._tables import as_python, check_length
+from ._tables import as_python, check_aligned, check_length, column_names, row_labels
+from ._times import in_seconds, read_times
 
 # A few steps of float32, in which logs are often kept.
 _ROUNDING = 1e-6
 _KNOWN = "action", "reward", "available", "key", "time"
-# What a live round brings, which has no index.
+# The usual types of a single round, which have no index to check.
 _PLAIN = {np.ndarray, list, type(None)}
 
 
 @dataclass(slots=True)
 class Log:
-    """A log that has been checked. That of slates has their slots, round by round."""
+    """A validated log. For slates it has an entry for each slot, round by round."""
 
     actions: list[Any]
     rewards: Array
@@ -130,7 +130,7 @@ def make_log(
     if log.n_slots is not None:
         columns = {name: v.reshape(-1, log.n_slots) for name, v in columns.items()}
     if available is not None:
-        columns["available"] = entries_of(available, log.n_rounds, log.actions)
+        columns["available"] = log_entries(available, log.n_rounds, log.actions)
     if keys is not None:
         columns["key"] = read_keys(keys, log.n_rounds)
     if times is not None:

@@ -1,4 +1,4 @@
-"""Features, rewards and weights, as finite floats."""
+"""Converting features, rewards and weights to finite floats, with clear errors."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from sklearn.utils.validation import column_or_1d
 
 from .._utils.memory import check_dense_size
 from .._utils.typing import Array, Data
-from ._frames import frame_of, is_categorical, is_frame
-from ._tables import as_array, check_length, is_dicts
+from ._dtypes import is_categorical
+from ._tables import as_array, check_length, frame_of, is_dicts, is_frame
 
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
 

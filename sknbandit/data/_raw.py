@@ -12,12 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.typing import Array, Data
-from ._categories import coded, columns_of
-from ._columns import by_name
-from ._frames import is_frame
+from ._columns import coded, columns_of
 from ._labels import is_missing
 from ._numbers import check_matrix
-from ._tables import is_dicts
+from ._schema import values_by_name
+from ._tables import is_dicts, is_frame
 
 # A column's indicators are for so many categories at most, of so many rows at least.
 _MOST, _RAREST = 30, 5
@@ -26,7 +25,7 @@ _MOST, _RAREST = 30, 5
 def raw_numbers(X: Data) -> Array:
     """Return numbers, times as seconds, and indicators of the frequent categories."""
     if is_dicts(X):
-        X = by_name(X, [], gaps=True)[1]
+        X = values_by_name(X, [], allow_absent=True)[1]
     elif not (is_frame(X) or sparse.issparse(X)):
         X = np.asanyarray(X).reshape(len(X), -1)
     if not is_frame(X) and X.dtype.kind in "biuf":
@@ -44,7 +43,7 @@ def _encoded(column: Data, is_categorical: bool) -> Array:
             return np.array([_number(value) for value in column])
         except TypeError:
             pass
-    codes = np.nan_to_num(coded({}, column, True)[2], nan=-1)
+    codes = np.nan_to_num(coded({}, column)[1], nan=-1)
     found, counts = np.unique(codes, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:_MOST]
     frequent = order[: max(1, np.count_nonzero(counts >= _RAREST))]

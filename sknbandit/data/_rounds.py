@@ -1,4 +1,4 @@
-"""What is on offer in some rounds, from the shapes in which it arrives."""
+"""A batch of rounds: the actions that compete in each, with their masks and keys."""
 
 from __future__ import annotations
 
@@ -9,39 +9,49 @@ import numpy as np
 
 from .._utils.parameters import check_integer
 from .._utils.typing import Array, Data
-from ._frames import check_aligned, is_frame
+from ._keys import Keys
 from ._labels import check_labels, label_array
-from ._tables import as_python, as_table, check_length, is_dicts
+from ._masks import check_mask
+from ._tables import as_table, check_aligned, check_length, is_dicts, is_frame
 
 
 @dataclass(slots=True)
 class Group:
-    """The rounds that have the same number of candidates."""
+    """The rounds of a batch that have the same number of actions."""
 
-    rounds: Array | slice
-    index: Array  # (n_rounds, n_candidates), positions in the table
-    available: Array | None
+    rounds: Array | slice  # their positions in the batch
+    index: Array  # (n_rounds, n_actions): the number of each action
+    available: Array | None  # of the same shape; None if all are
 
 
 @dataclass(slots=True)
-class Actions:
-    """Each pair of a row of `X` and one of `arms`, known by its place in that table.
+class RoundBatch:
+    """Rounds in each of which one action, or one slate, is to be chosen.
 
-    Candidates have a row each, and all belong to arm 0. With named arms, a round
-    has one row.
+    An action is a pair of a row of `X` and one of `arms`, and its number is
+    ``row * len(arms) + column``. With named arms, a round has one row, its context.
+    With candidates, a round has a row for each, and `arms` is ``[0]``.
     """
 
-    X: Array
+    X: Data  # a float matrix by the time that a learner gets it
     arms: list[int]
     groups: list[Group]
+    n_rounds: int
+    #: The shape in which the actions were given, and in which results are returned.
+    shape: tuple[int, ...]
+    #: Whether candidates came as one long table, with an id for each row's round.
+    is_long: bool = False
+    #: If set, the draws are made from these and not from a random stream.
+    keys: Keys | None = None
 
     @property
-    def n_rounds(self) -> int:
-        return count_rounds(self.groups)
+    def is_single(self) -> bool:
+        """Whether there is one round, given without an axis for rounds."""
+        return len(self.shape) == 1 and not self.is_long
 
     @property
     def wanted(self) -> Array:
-        """Whether each pair is available in some round."""
+        """Whether each pair of a row and an arm is available in some round."""
         wanted = np.zeros((len(self.X), len(self.arms)), dtype=bool)
         for group in self.groups:
             wanted.ravel()[group.index[group.available]] = True
@@ -54,6 +64,16 @@ class Actions:
             for g in self.groups
         ]
         return check_choice(min(sizes), top_k)
+
+    def padded(self) -> tuple[Array, Array]:
+        """Return the actions of all rounds as one matrix, and which are not padding."""
+        shape = self.n_rounds, max(group.index.shape[1] for group in self.groups)
+        index, present = np.empty(shape, dtype=np.intp), np.zeros(shape, dtype=bool)
+        for group in self.groups:
+            size = group.index.shape[1]
+            index[group.rounds] = group.index[:, :1]
+            index[group.rounds, :size], present[group.rounds, :size] = group.index, True
+        return index, present
 
 
 def check_choice(fewest: int, top_k: int | None) -> int:
@@ -70,23 +90,8 @@ def check_choice(fewest: int, top_k: int | None) -> int:
     return n_slots
 
 
-@dataclass(slots=True)
-class Candidates:
-    """A table with a row for each candidate, and the rounds that they belong to."""
-
-    table: Data
-    shape: tuple[int, ...]  # that of the input, less its last axis
-    groups: list[Group]
-    is_long: bool
-
-    @property
-    def is_single(self) -> bool:
-        """Whether there is one round, given without an axis for rounds."""
-        return len(self.shape) == 1 and not self.is_long
-
-
-def read_candidates(Z: Data, rounds: Data = None, available: Data = None) -> Candidates:
-    """Sort out the arguments of `select`. The values in `Z` are left as they are."""
+def read_candidates(Z: Data, rounds: Data = None, available: Data = None) -> RoundBatch:
+    """Read the arguments of a policy's `select`. `Z` keeps its raw values."""
     if isinstance(Z, list | tuple) and any(map(is_frame, Z)):
         raise TypeError(
             "Z is a list of data frames. Concatenate them, and say which round each "
@@ -116,28 +121,25 @@ def read_candidates(Z: Data, rounds: Data = None, available: Data = None) -> Can
     if rounds is None:
         layout = [(slice(None), np.arange(table.shape[0]).reshape(-1, shape[-1]))]
     else:
-        layout = list(group_rounds(rounds, shape[0]))
+        layout = list(_group_rounds(rounds, shape[0]))
     groups = [Group(r, i, None if mask is None else mask[i]) for r, i in layout]
-    return Candidates(table, shape, groups, rounds is not None)
+    n_rounds = sum(len(group.index) for group in groups)
+    return RoundBatch(table, [0], groups, n_rounds, shape, rounds is not None)
 
 
-def round_keys(keys: Data, candidates: Candidates) -> list[Any]:
+def round_keys(keys: Data, candidates: RoundBatch) -> list[Any]:
     """Return a key for each round. A long table may have them in a column."""
     if candidates.is_single and (isinstance(keys, str) or not hasattr(keys, "__len__")):
         keys = [keys]
     keys = check_labels(keys, "keys")
     if not (candidates.is_long and len(keys) == candidates.shape[0]):
         return keys
-    given, found = label_array(keys), np.empty(count_rounds(candidates.groups), object)
+    given, found = label_array(keys), np.empty(candidates.n_rounds, object)
     for group in candidates.groups:
         if (given[group.index] != given[group.index[:, :1]]).any():
             raise ValueError("keys differ within a round. Give its rows the same key.")
         found[group.rounds] = given[group.index[:, 0]]
     return found.tolist()
-
-
-def count_rounds(groups: list[Group]) -> int:
-    return sum([len(group.index) for group in groups])
 
 
 def number_rounds(rounds: Data, n_rows: int) -> Array:
@@ -150,7 +152,7 @@ def number_rounds(rounds: Data, n_rows: int) -> Array:
     return np.array([seen.setdefault(id_, len(seen)) for id_ in ids])
 
 
-def group_rounds(rounds: Data, n_rows: int) -> list[tuple[Array, Array]]:
+def _group_rounds(rounds: Data, n_rows: int) -> list[tuple[Array, Array]]:
     """Return, for each size of round, those rounds and the positions of their rows."""
     numbers = number_rounds(rounds, n_rows)
     order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers)
@@ -160,23 +162,3 @@ def group_rounds(rounds: Data, n_rows: int) -> list[tuple[Array, Array]]:
         members = np.flatnonzero(sizes == size)
         layout.append((members, order[starts[members, None] + np.arange(size)]))
     return layout
-
-
-def check_mask(available: Data, shape: tuple[int, ...]) -> Array:
-    """Return a boolean for each action; one row of them may serve every round."""
-    is_table = type(available) is np.ndarray or is_frame(available)
-    is_scalar = not hasattr(available, "__len__")
-    mask = np.asarray(available if is_table or is_scalar else as_python(available))
-    columns = mask.T if mask.ndim == 2 else [mask.ravel()]  # errors name the round
-    if mask.dtype != bool and not all(
-        {0, 1}.issuperset(check_labels(column, "available")) for column in columns
-    ):
-        raise TypeError(
-            "available must hold True or False for each action, not their positions."
-        )
-    if mask.shape not in (shape, shape[-1:]):
-        raise ValueError(
-            f"available must have shape {shape}, a boolean for each action; "
-            f"got shape {mask.shape}."
-        )
-    return np.broadcast_to(mask.astype(bool), shape)

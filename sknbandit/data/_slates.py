@@ -1,4 +1,4 @@
-"""The slots of a log in which each round has several actions."""
+"""Reading logs of slates, in which each round has an action for each of its slots."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array, Data
-from ._frames import is_frame
 from ._labels import check_labels
 from ._numbers import check_matrix
-from ._tables import as_python
+from ._tables import as_python, is_frame
 
 NOTHING_SEEN = "No slot of the log was seen: every reward is NaN."
 
 
 class SlotRewards(np.ndarray):
-    """Plain rewards to any estimator, which tell our policies the rest of their log."""
+    """An array of rewards that also carries each one's slot, key and time.
+
+    It passes through a pipeline as a plain `y`, and our policies read the attributes.
+    """
 
     slots: Array | None = None
     keys: Array | None = None
@@ -32,7 +34,7 @@ class SlotRewards(np.ndarray):
 
 
 def is_slate(actions: Data, rewards: Data) -> bool:
-    """Tell by the rewards, since a label may be a tuple; but not a lone column."""
+    """Tell a log of slates by the shape of its rewards, since an arm may be a tuple."""
     if type(rewards) is list and rewards and type(rewards[0]) in (float, int, bool):
         return False
     shape = getattr(rewards, "shape", None)

@@ -1,34 +1,73 @@
-"""Tables, whose values are left as they are."""
+"""The containers in which a table may come, and operations that work on all of them.
+
+A table is a numpy array, a sparse matrix, a data frame of any library that narwhals
+supports, or dicts. Nothing here converts its values; `Schema` does that.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals import dependencies
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from .._utils.memory import check_dense_size
 from .._utils.typing import Array, Data
-from ._frames import check_aligned, frame_of, is_frame, is_series
+
+# The usual types in a single request. Testing for them first saves a call to narwhals.
+_UNLABELLED = {np.ndarray, list, tuple, type(None)}
+_PLAIN = {*_UNLABELLED, dict}
 
 
-def check_length(values: Data, name: str, n_rows: int) -> None:
-    """Raise unless `values` has an entry for each row."""
-    if len(values) != n_rows:
-        raise ValueError(
-            f"Found inconsistent numbers of samples: {name} has {len(values)} "
-            f"entries for {n_rows} rows. Give one for each row."
-        )
+class NoContext(np.ndarray):
+    """The table of rounds that have no context: it has rows, but no columns."""
+
+    @classmethod
+    def of(cls, n_rounds: int) -> NoContext:
+        return cls((n_rounds, 0))
 
 
-def take_rows(X: Data, positions: Array) -> Data:
-    """Return some rows of any table, by position, as a table of the same kind."""
+def has_no_context(X: Data) -> bool:
+    """Tell whether `X` is None or a table without columns."""
+    return X is None or getattr(X, "shape", ())[1:] == (0,)
+
+
+def is_frame(X: Data) -> bool:
+    return type(X) not in _PLAIN and dependencies.is_into_dataframe(X)
+
+
+def is_dicts(X: Data) -> bool:
+    """Tell whether `X` is one row as a dict, a dict of columns, or a dict per row."""
+    is_sequence = type(X) in (list, tuple) or (type(X) is np.ndarray and X.ndim == 1)
+    first = X[0] if is_sequence and len(X) else X
+    return isinstance(first, Mapping) and not sparse.issparse(first)
+
+
+def frame_of(X: Data) -> nw.DataFrame[Any]:
+    return nw.from_native(X, eager_only=True)
+
+
+def column_names(table: Data) -> list[Any]:
+    """Return the names in a structured array, a data frame or a dict; else none."""
+    if isinstance(table, np.ndarray):
+        return list(table.dtype.names or ())
+    if isinstance(table, Mapping):
+        return list(table)
+    return frame_of(table).columns if is_frame(table) else []
+
+
+def row_labels(X: Data) -> Any:
+    """Return the pandas index of a frame or series, or that which a log was made on."""
+    if type(X) in _PLAIN:
+        return None
     if isinstance(X, np.ndarray):
-        return X[positions]
-    if is_frame(X):
-        return frame_of(X)[positions, :].to_native()
-    return _safe_indexing(X, positions)
+        return getattr(X, "row_labels", None)
+    is_pandas = dependencies.is_pandas_dataframe(X) or dependencies.is_pandas_series(X)
+    return X.index if is_pandas else None
 
 
 def as_table(X: Data, name: str = "X") -> Data:
@@ -39,11 +78,34 @@ def as_table(X: Data, name: str = "X") -> Data:
         X = as_array(X, name)
     elif isinstance(X, Mapping):
         X = np.array(_rows_of(X, name))
-    elif not (is_frame(X) or is_series(X)):
+    elif type(X) is np.ndarray or not (is_frame(X) or dependencies.is_into_series(X)):
         X = np.asanyarray(X)
     if not X.shape or not X.shape[0]:
         raise ValueError(f"{name} is empty: give at least one row.")
     return X
+
+
+def sparse_width(X: Data) -> int:
+    """Return the width of a sparse matrix that could be made dense; else 0."""
+    if not sparse.issparse(X):
+        return 0
+    check_dense_size(X.shape, "X")
+    return X.shape[1]
+
+
+def as_dense(X: Data) -> Data:
+    """Return a data frame as it is, and any other table as a dense array."""
+    if X is None:
+        raise ValueError("X is None, so it has no column. Give the contexts.")
+    table = as_table(X)
+    if sparse_width(table):
+        return table.toarray()
+    return table if is_frame(table) else np.asanyarray(table)
+
+
+def without_names(X: Data) -> Data:
+    """Return a data frame as an array, and an array or a sparse matrix as it is."""
+    return X if sparse.issparse(X) else np.asarray(X)
 
 
 def as_array(values: Sequence[Any], name: str) -> Array:
@@ -68,13 +130,6 @@ def as_python(values: Data) -> list[Any]:
     return list(values)
 
 
-def is_dicts(X: Data) -> bool:
-    """Tell a dict of fields or of columns, or a dict for each row."""
-    is_sequence = type(X) in (list, tuple) or (type(X) is np.ndarray and X.ndim == 1)
-    first = X[0] if is_sequence and len(X) else X
-    return isinstance(first, Mapping) and not sparse.issparse(first)
-
-
 def _rows_of(fields: Mapping[Any, Any], name: str) -> list[Any]:
     """Return a dict for each row. It is one row, unless every field is a column."""
     if not fields or any(np.ndim(value) == 0 for value in fields.values()):
@@ -86,9 +141,108 @@ def _rows_of(fields: Mapping[Any, Any], name: str) -> list[Any]:
     return [dict(zip(fields, row, strict=True)) for row in rows]
 
 
-class NoContext(np.ndarray):
-    """The table of rounds that have no context: it has rows, but no columns."""
+def take_rows(X: Data, positions: Array) -> Data:
+    """Return some rows of any table, by position, as a table of the same kind."""
+    if isinstance(X, np.ndarray):
+        return X[positions]
+    if is_frame(X):
+        return frame_of(X)[positions, :].to_native()
+    return _safe_indexing(X, positions)
 
-    @classmethod
-    def of(cls, n_rounds: int) -> NoContext:
-        return cls((n_rounds, 0))
+
+def find_column(X: Data, feature: Any, argument: str) -> tuple[int, str]:
+    """Return the position and the name of a column that is given by either."""
+    if len(X.shape) != 2:
+        raise ValueError(
+            f"X must be a table, with a row for each round; got {X.shape}."
+        )
+    names, width = column_names(X), X.shape[1]
+    if feature in names:
+        return names.index(feature), str(feature)
+    if isinstance(feature, int | np.integer) and -width <= feature < width:
+        j = int(feature) % width
+        return j, str(names[j]) if names else f"Column {j}"
+    raise ValueError(
+        f"{argument}={feature!r} is not a column of X: it is neither the name nor the "
+        "position of one."
+    )
+
+
+def column_values(X: Data, j: int) -> list[Any]:
+    if is_frame(X):
+        return frame_of(X)[:, j].to_list()
+    return (X[:, [j]].toarray().ravel() if sparse.issparse(X) else X[:, j]).tolist()
+
+
+def permute_column(X: Data, j: int, rows: Array) -> Data:
+    """Return a copy of `X` in which column `j` has its values of these rows."""
+    if is_frame(X):
+        frame = frame_of(X)
+        return frame.with_columns(frame[:, j][rows]).to_native()
+    X = X.copy()
+    X[:, j] = X[rows, j]
+    return X
+
+
+def check_length(values: Data, name: str, n_rows: int) -> None:
+    """Raise unless `values` has an entry for each row."""
+    if len(values) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {name} has {len(values)} "
+            f"entries for {n_rows} rows. Give one for each row."
+        )
+
+
+def check_aligned(**tables: Data) -> None:
+    """Raise if rows would be paired otherwise by their labels than by position."""
+    if _UNLABELLED.issuperset(map(type, tables.values())):
+        return
+    for name, table in list(tables.items()):
+        if isinstance(table, dict) and not hasattr(table, "shape"):  # not a sparse one
+            tables |= {f"{name}[{key!r}]": column for key, column in table.items()}
+    indexes = [(k, i) for k, t in tables.items() if (i := row_labels(t)) is not None]
+    for n, (name, index) in enumerate(indexes):
+        for other_name, other in indexes[:n]:
+            if len(index) != len(other) or index.equals(other):
+                continue
+            if _are_reordered(other, index):
+                raise ValueError(
+                    f"The indexes of {other_name} and {name} hold some or all of the "
+                    "same labels in another order, so their rows may be paired by "
+                    f"position or by label. By label, take the rows of {name} with "
+                    f".loc[{other_name}.index]; by position, call "
+                    "reset_index(drop=True) on both."
+                )
+
+
+def _are_reordered(first: Any, second: Any) -> bool:
+    """Tell two orders of one table's rows from indexes that overlap by chance.
+
+    One may be a default index, or a fold of one, beside ids or a sample of a table.
+    """
+    labels, others, n = first.tolist(), second.tolist(), len(first)
+    if set(labels) == (known := set(others)):
+        return labels != others
+    moved = sum(a != b and a in known for a, b in zip(labels, others, strict=True)) / n
+    if n < 5 or not (moved and first.is_unique and second.is_unique):
+        return False
+    try:
+        ranks = second.argsort().argsort()[first.argsort()]
+    except TypeError:
+        return False
+    disorder = np.mean(np.diff(ranks) < 0)  # none if the labels are only renumbered
+    integers = [i for i in (first, second) if i.inferred_type == "integer"]
+    # Labels that agree in part have lost different rows. Only integers may have been
+    # renumbered instead, and then they agree in one stretch at most.
+    agree = np.array([a == b for a, b in zip(labels, others, strict=True)], dtype=int)
+    n_stretches = np.sum(np.diff(agree[first.argsort()], prepend=0) > 0)
+    if (not disorder and n_stretches > 1) if integers else n_stretches:
+        return True
+    if disorder and len(integers) == 2 and first.is_monotonic_increasing:
+        # If the second were a sample of a larger table, it would reach further.
+        low, high = min(*labels, *others), max(*labels, *others)
+        if -0.1 <= (max(others) - max(labels)) / (high - low) <= 0.01:
+            return True
+    # A fold of a default index has any label with this chance at most.
+    chance = max((n / max(n, int(i.max()) + 1) for i in integers), default=0.0)
+    return disorder > 0.1 and moved > chance + 0.1 + 2 / n**0.5

@@ -14,11 +14,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 
-from .._utils.pipelines import Steps, is_active, is_fitted, unwrap
+from .._utils.pipelines import Steps, has_arms, is_active, is_fitted, unwrap
 from .._utils.typing import Data
-from ._columns import wrapped_input
-from ._frames import column_names
-from ._tables import NoContext, as_table
+from ._masks import by_round, check_mask
+from ._numbers import check_matrix
+from ._schema import match_columns
+from ._tables import NoContext, as_table, check_aligned, column_names, is_frame
 
 
 def _apply(name: str, step: Any, X: Data) -> Data:
@@ -46,11 +47,14 @@ def transform(steps: Steps, X: Data) -> Data:
 
 def check_wrapped_columns(estimator: Any, X: Data) -> Data:
     """Return `X` for a pipeline whose steps are about to be used one by one."""
-    return wrapped_input(estimator, X) if unwrap(estimator)[0] else X
+    return match_columns(estimator, X) if unwrap(estimator)[0] else X
 
 
-def parts_for(estimator: Any, X: Data) -> tuple[Steps, Any, Data]:
-    """Do `unwrap` and `check_wrapped_columns`; for a search, on its best estimator."""
+def split_pipeline(estimator: Any, X: Data) -> tuple[Steps, Any, Data]:
+    """Split an estimator into its transformers and its last step, and check `X`.
+
+    A fitted search stands for its best estimator.
+    """
     estimator = getattr(estimator, "best_estimator_", estimator)
     return *unwrap(estimator), check_wrapped_columns(estimator, X)
 
@@ -101,3 +105,52 @@ def _constant_columns(X: Data) -> list[Any]:
         table = table.astype(str)
     names = column_names(X) or range(table.shape[1])
     return [names[k] for k in np.flatnonzero((table == table[0]).all(axis=0))]
+
+
+def transformed(pipeline: Any, X: Data) -> Data:
+    """Check a table, and pass it through all steps of a pipeline but the last."""
+    return transform(pipeline.steps[:-1], check_wrapped_columns(pipeline, X))
+
+
+def by_row(pipeline: Any, available: Data) -> Data:
+    """Return `available`, unless it is a series with an entry for each arm."""
+    return by_round(available) if has_arms(pipeline) else available
+
+
+def transform_candidates(
+    pipeline: Any, Z: Data, options: dict[str, Any]
+) -> tuple[Data, Any]:
+    """Transform `Z`. If that makes a stack a data frame, put it in long form.
+
+    The stack's shape is then returned too, and the options are adapted.
+    """
+    shape: Any = as_table(Z, "Z").shape if _is_nested(Z) else ()
+    check_aligned(
+        Z=Z,
+        rounds=options.get("rounds"),
+        keys=options.get("keys"),
+        available=by_row(pipeline, options.get("available")),
+    )
+    Z = transformed(pipeline, flatten_rounds(Z))
+    if len(shape) != 3:
+        return Z, None
+    if not is_frame(Z) or options.get("rounds") is not None:
+        return check_matrix(Z, "Z", allow_nan=True).reshape(*shape[:2], -1), None
+    options["rounds"] = np.arange(shape[0]).repeat(shape[1])
+    if options.get("available") is not None:
+        options["available"] = check_mask(options["available"], shape[:2]).ravel()
+    return Z, shape[:2]
+
+
+def _is_nested(Z: Data) -> bool:
+    """Tell what may be a stack of rounds from tables and from lists of documents."""
+    if isinstance(Z, list | tuple):
+        return bool(Z) and isinstance(Z[0], list | tuple | np.ndarray)
+    return len(getattr(Z, "shape", ())) == 3
+
+
+def flatten_rounds(Z: Data) -> Data:
+    """Return a stack of rounds as one table, and anything else as it is."""
+    if _is_nested(Z) and (stack := as_table(Z, "Z")).ndim == 3:
+        return stack.reshape(-1, stack.shape[2])
+    return Z

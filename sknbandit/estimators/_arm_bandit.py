@@ -3,50 +3,56 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from .._learner import Learner
 from .._utils.atomic import atomic
+from .._utils.default_part import DefaultPart
 from .._utils.linalg import batches
 from .._utils.memory import check_dense_size
 from .._utils.parameters import check_integer
-from .._utils.pipelines import Steps, unwrap
+from .._utils.pipelines import Steps, allows_nan, unwrap
 from .._utils.random import as_seed, substream, wrapper_seed
 from .._utils.typing import Array, Data, Seed
 from ..data import (
+    Arms,
     NoContext,
+    RoundBatch,
+    Schema,
     as_table,
     check_aligned,
     check_labels,
+    check_log,
     check_matrix,
-    wrapped_input,
+    match_columns,
+    pass_through,
+    row_labels,
 )
-from ..data._arms import Arms
-from ..data._available import read_available
-from ..data._log import check_log
-from ..data._rounds import Actions, Group, check_choice
+from ..data._arms import read_features
+from ..data._masks import read_available
+from ..data._rounds import Group
 from ..data._slates import NOTHING_SEEN
 from ..data._transformers import fit_missing, transform
 from ..evaluation._episode import Episode, Player
 from ..evaluation._off_policy import OffPolicyScorer
 from ..limits import Bounds, Limits
-from ..models import Feedback, has_std
+from ..models import Feedback, Model, has_std
 from ._auto_policy import AutoPolicy
-from ._base import Problem
+from ._base import BaseBandit, Problem, read_rows
 from ._base_policy import BasePolicy
 from ._clones import Clones, OneClonePerArm
 from ._kernel_policies import linear_weights
 from ._policy import Policy
-from ._roster import Roster
-from ._wrapper import Wrapper
 
 _DEFAULT = AutoPolicy()
 
 
-class ArmBandit(Roster, Wrapper):
+class ArmBandit(BaseBandit, DefaultPart):
     """Choose one of several named arms for each context.
 
     The result is that of the policy on the block encoding of Kassraie and Krause
@@ -102,6 +108,8 @@ class ArmBandit(Roster, Wrapper):
 
     __metadata_request__predict: ClassVar = {"available": True}
     _steps: Steps  # the fitted transformers, if the policy is a pipeline
+    _arms: Arms
+    _added: list[Any]  # the labels that `add_arm` brought; absent before any change
 
     def __init__(
         self,
@@ -115,6 +123,19 @@ class ArmBandit(Roster, Wrapper):
         self.arms = arms
         self.arm_features = arm_features
         self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.policy is None or allows_nan(self.policy)
+        return tags
+
+    def _default_part(self, name: str) -> AutoPolicy:
+        return AutoPolicy()
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        twin.__dict__.update(_arm_changes(self))
+        return twin
 
     def _policy(self) -> BasePolicy:
         if self.policy is None:
@@ -131,23 +152,29 @@ class ArmBandit(Roster, Wrapper):
         return OneClonePerArm(policy)
 
     def _problem(self, n_features: int) -> Problem:
-        features = self._all_arms().features
+        features = arms_of(self).features
         return Problem(n_features, lambda: self._stream().seed, True, features)
 
     def _adjustments(self) -> dict[str, Any]:
         settings = self._policy()._adjustments()
         if self.arm_features is None:
             return settings
-        return settings | {"arm_features": self._all_arms().features}
+        return settings | {"arm_features": arms_of(self).features}
 
     def _given_seed(self) -> Seed:
         return wrapper_seed(self.random_state, self.policy)
 
     def _forget(self) -> None:
         super()._forget()
-        self.__dict__.pop("_steps", None)
+        changes = _arm_changes(self)
+        for name in ("_arms", "_added"):
+            self.__dict__.pop(name, None)
+        self.__dict__.update(changes)
 
-    def _rows(self, X: Data, *, reset: bool = False, learns: bool = False) -> Array:
+    def _on_offer(self) -> Arms:
+        return arms_of(self, need_offer=True)
+
+    def _rows(self, X: Data, *, reset: bool = False) -> tuple[Array, Schema | None]:
         X = NoContext.of(1) if X is None else X
         n_features = None if reset else vars(self).get("n_features_in_")
         is_empty = getattr(X, "shape", ())[1:] == (0,)
@@ -161,24 +188,36 @@ class ArmBandit(Roster, Wrapper):
             if reset:
                 self.n_features_in_ = 0
                 self.__dict__.pop("feature_names_in_", None)
-            return np.ones((as_table(X).shape[0], 1))
-        if not (steps := vars(self).get("_steps") or unwrap(self.policy)[0]):
-            return super()._rows(X, reset=reset, learns=learns)
-        X = transform(steps, wrapped_input(self, X))
-        return check_matrix(X, allow_nan=self._policy()._allows_nan())
+            return np.ones((as_table(X).shape[0], 1)), None
+        steps = vars(self).get("_steps")
+        if steps is None and isinstance(self.policy, Pipeline):
+            steps = unwrap(self.policy)[0]
+        if not steps:
+            return super()._rows(X, reset=reset)
+        X = transform(steps, match_columns(self, X))
+        return check_matrix(X, allow_nan=self._policy()._accepts().missing), None
 
     def _training_rows(self, X: Data, *, is_batch: bool = True) -> Array:
         if "_steps" in vars(self):
-            return self._rows(X)
+            return self._rows(X)[0]
         if type(X) is NoContext or not (steps := unwrap(self.policy)[0]):
             return super()._training_rows(X)
-        self._check_input(X, reset=True)
+        pass_through(self, X, reset=True, is_2d=False)
         self._steps, X = fit_missing(copy.deepcopy(steps), X, None, is_batch=is_batch)
-        return check_matrix(X, allow_nan=self._policy()._allows_nan())
+        return check_matrix(X, allow_nan=self._policy()._accepts().missing)
+
+    @property
+    def arms_(self) -> Array:
+        """The arms on offer."""
+        arms = self._arms if self.__sklearn_is_fitted__() else arms_of(self)
+        if not arms.labels:
+            raise AttributeError("There are no arms yet: give `arms`, or call fit.")
+        return arms.columns.copy()
 
     def _weights(self) -> Array:
-        self._fitted()
-        weights = linear_weights(self._current(self.n_features_in_), self._arms.offered)
+        fitted = self._fitted()
+        model = self._learner(self.n_features_in_, fitted, None).model
+        weights = linear_weights(model, self._arms.offered)
         return weights if self.n_features_in_ else weights.sum(axis=1, keepdims=True)
 
     @property
@@ -266,7 +305,12 @@ class ArmBandit(Roster, Wrapper):
             if not (weights.any() or self.__sklearn_is_fitted__()):
                 raise ValueError(NOTHING_SEEN)
         actions = list(compress(actions, weights.tolist()))
-        self._arms = arms = self._arms_for(actions, complete=complete)
+        arms = arms_of(self)
+        is_named = arms.given is not None or arms.features is not None
+        if not (is_named or self.__sklearn_is_fitted__()):
+            # The first log names the arms, since the parameters do not.
+            arms = arms.with_found(actions) if complete or not arms.offered else arms
+        self._arms = arms
         numbers = known = arms.number(actions)
         if len(known) < len(X):
             numbers = np.zeros(len(X), dtype=np.intp)
@@ -274,6 +318,52 @@ class ArmBandit(Roster, Wrapper):
         return Feedback(
             X, numbers, rewards, weights, complete, None, slots, keys, times
         )
+
+    @atomic
+    def add_arm(self, arm: Any, features: Data = None) -> Self:
+        """Offer a new arm, or one that was removed.
+
+        A new one starts from what arms like it have taught, or else from the prior.
+
+        Parameters
+        ----------
+        arm : hashable
+            Its label.
+        features : array-like or dict of shape (n_arm_features,), default=None
+            Its row of `arm_features`, if the bandit has them and they lack it.
+
+        Returns
+        -------
+        self : object
+            The bandit. The change outlasts `fit` and `clone`.
+        """
+        arm, table = check_labels([arm], "arm")[0], self.arm_features
+        index, arms = row_labels(table), arms_of(self)
+        needed = arm, *(arms.given or [])
+        is_indexed = index is not None and all(a in index for a in needed)
+        if features is None and is_indexed:
+            features = read_features(table, [arm])
+        self._arms = arms.add(arm, features)
+        self._added = [*vars(self).get("_added", []), arm]
+        return self
+
+    @atomic
+    def remove_arm(self, arm: Any) -> Self:
+        """Stop offering an arm. Its late rewards are still accepted.
+
+        Parameters
+        ----------
+        arm : hashable
+            Its label.
+
+        Returns
+        -------
+        self : object
+            The bandit. The change outlasts `fit` and `clone`.
+        """
+        self._arms = arms_of(self).remove(check_labels([arm], "arm")[0])
+        self._added = vars(self).get("_added", [])
+        return self
 
     def _player(self, episode: Episode) -> Player | None:
         if episode.arms is None:
@@ -336,21 +426,19 @@ class ArmBandit(Roster, Wrapper):
             check_aligned(X=X, keys=keys)
             keys = check_labels(keys, "keys")
             n_rounds = len(keys) if X is None and n_rounds == 1 else n_rounds
-        arms, learner, actions = self._offer(X, available, n_rounds)
+        arms, learner, batch = read_rounds(self, X, available, n_rounds)
         if keys is not None:
-            names = dict(zip(arms.offered, arms.on_offer, strict=True))
-            keys = self._keys(keys, actions.n_rounds, names)
+            batch.keys = self._keys(keys, batch.n_rounds, arms.by_number)
         if limits is None:
-            columns, chances = learner.choose(actions, top_k, keys)
-            columns %= len(arms.offered)
-            if top_k is None:
-                columns, chances = columns[:, 0], chances[:, 0]
+            actions, proba, _ = self._choose(learner, batch, top_k)
         else:
-            bounds = Bounds.of(limits, arms.on_offer, arms.number, actions.n_rounds)
-            columns, proba = learner.allocate(actions, bounds)
-            chances = proba[range(len(proba)), columns]
-        labels = arms.columns[columns]
-        return (labels, chances) if return_proba else labels
+            bounds = Bounds.of(limits, arms.on_offer, arms.number, batch.n_rounds)
+            seed = (self._uniforms((1, 2))[0] * 2**53).astype(np.int64)
+            actions, proba, _ = learner.allocate(batch, bounds, seed)
+        if top_k is None:
+            actions, proba = actions[:, 0], proba[:, 0]
+        labels = arms.columns[actions % len(arms.offered)]
+        return (labels, proba) if return_proba else labels
 
     def select_proba(
         self, X: Data, *, available: Data = None, n_rounds: int = 1
@@ -371,8 +459,8 @@ class ArmBandit(Roster, Wrapper):
         proba : ndarray of shape (n_rounds, n_arms)
             The probability of each of `arms_`.
         """
-        _, learner, actions = self._offer(X, available, n_rounds)
-        return learner.distribution(actions)[0]
+        _, learner, batch = read_rounds(self, X, available, n_rounds)
+        return learner.distribution(batch)[0]
 
     def acquisition(self, X: Data) -> Array:
         """Return the upper confidence bound of every arm.
@@ -388,7 +476,7 @@ class ArmBandit(Roster, Wrapper):
             For each of `arms_`, in the rewards' unit.
         """
         arms = self._on_offer().offered
-        return self._bounds(self._rows(X), arms, len(arms))
+        return self._bounds(X, arms, len(arms))
 
     def predict(self, X: Data, *, available: Data = None) -> Array:
         """Return the arm with the highest expected reward, without exploring.
@@ -405,8 +493,8 @@ class ArmBandit(Roster, Wrapper):
         actions : ndarray of shape (n_rounds,)
             Labels; of equal arms, the first.
         """
-        arms, rows, mask = self._contest(X, available)
-        model, wanted = self._current(rows.shape[1]), np.flatnonzero(mask.any(axis=0))
+        arms, model, rows, mask = self._contest(X, available)
+        wanted = np.flatnonzero(mask.any(axis=0))
         mean = model.mean(rows, [arms.offered[k] for k in wanted])
         best = np.where(mask[:, wanted], mean, -np.inf).argmax(axis=1)
         return arms.columns[wanted[best]]
@@ -457,13 +545,13 @@ class ArmBandit(Roster, Wrapper):
             For each of `arms_`, without the noise.
         """
         self._fitted()
-        arms, rows = self._on_offer().offered, self._rows(X)
+        arms, (rows, learner) = self._on_offer().offered, read_rows(self, X)
         n_samples = check_integer(n_samples, "n_samples")
         check_dense_size(
             (4 * len(rows) + n_samples * len(arms), len(rows)), "the draws"
         )
         rng = substream(as_seed(random_state), "samples")
-        return self._current(rows.shape[1]).sample(rows, arms, rng, n_samples)
+        return learner.model.sample(rows, arms, rng, n_samples)
 
     def best_proba(self, X: Data, *, available: Data = None) -> Array:
         """Return each arm's probability of having the highest expected reward.
@@ -481,8 +569,8 @@ class ArmBandit(Roster, Wrapper):
             For each of `arms_`, from 4,000 draws of `sample_rewards`: good to about
             0.015.
         """
-        arms, rows, mask = self._contest(X, available)
-        model, proba = self._current(rows.shape[1]), np.empty(mask.shape)
+        arms, model, rows, mask = self._contest(X, available)
+        proba = np.empty(mask.shape)
         for i in batches(len(rows), max(1, min(64, 2048 // mask.shape[1]))):
             draws = model.sample(rows[i], arms.offered, substream(0, "samples"), 4000)
             draws = np.where(mask[i], draws, -np.inf)
@@ -512,25 +600,79 @@ class ArmBandit(Roster, Wrapper):
         self._fitted()
         return OffPolicyScorer("snips")(self, X, y, sample_weight)
 
-    def _offer(
-        self, X: Data, available: Data, n_rounds: int
-    ) -> tuple[Arms, Learner, Actions]:
-        if X is None:
-            X = NoContext.of(check_integer(n_rounds, "n_rounds"))
-        elif n_rounds != 1:
-            raise ValueError("n_rounds is for X=None; each row of X is a round.")
-        arms, rows = self._on_offer(), self._rows(X)
-        index = np.arange(len(rows) * len(arms.offered)).reshape(len(rows), -1)
-        group = Group(slice(None), index, read_available(arms, available, len(rows), X))
-        if type(X) is NoContext:
-            rows, group.index = rows[:1], index % len(arms.offered)
-        return arms, self._learner(rows.shape[1]), Actions(rows, arms.offered, [group])
-
-    def _contest(self, X: Data, available: Data) -> tuple[Arms, Array, Array]:
-        """Return the arms of a fitted bandit, the rows, and who competes at each."""
+    def _contest(self, X: Data, available: Data) -> tuple[Arms, Model, Array, Array]:
+        """Return a fitted bandit's arms and model, the rows, and each row's mask."""
         self._fitted()
-        arms, rows = self._on_offer(), self._rows(X)
-        if (mask := read_available(arms, available, len(rows), X)) is None:
-            mask = np.ones((len(rows), len(arms.offered)), dtype=bool)
-        check_choice(int(mask.sum(axis=1).min()), None)
-        return arms, rows, mask
+        arms, learner, batch = read_rounds(self, X, available)
+        batch.count_slots(None)
+        rows, mask = batch.X, batch.groups[0].available
+        rows = rows.repeat(batch.n_rounds // len(rows), axis=0)
+        mask = np.ones(batch.shape, dtype=bool) if mask is None else mask
+        return arms, learner.model, rows, mask
+
+
+def read_rounds(
+    bandit: ArmBandit, X: Data, available: Data = None, n_rounds: int = 1
+) -> tuple[Arms, Learner, RoundBatch]:
+    """Return a bandit's arms, its learner, and some contexts as rounds for that."""
+    if X is None:
+        X = NoContext.of(check_integer(n_rounds, "n_rounds"))
+    elif n_rounds != 1:
+        raise ValueError("n_rounds is for X=None; each row of X is a round.")
+    arms, (rows, learner) = bandit._on_offer(), read_rows(bandit, X)
+    shape = len(rows), len(arms.offered)
+    index = np.arange(shape[0] * shape[1]).reshape(shape)
+    mask = None if available is None else read_available(arms, available, shape[0], X)
+    if type(X) is NoContext:  # all rounds share one row
+        rows, index = rows[:1], index % shape[1]
+    groups = [Group(slice(None), index, mask)]
+    return arms, learner, RoundBatch(rows, arms.offered, groups, shape[0], shape)
+
+
+def reward_check(bandit: ArmBandit) -> Callable[[Array], None]:
+    """Return a function that raises for rewards that the bandit could never learn."""
+    return bandit._policy()._check_rewards
+
+
+def arms_of(bandit: ArmBandit, *, need_offer: bool = False) -> Arms:
+    """Return the arms of a bandit's parameters or first log, with all changes since."""
+    arms, given, table = vars(bandit).get("_arms"), bandit.arms, bandit.arm_features
+    if isinstance(given, list | tuple | range):  # this runs in every round
+        given = list(given)
+    elif given is not None:
+        given = check_labels(given, "arms")
+    is_same = arms is not None and arms.given == given
+    if not (
+        arms is not None
+        and is_same
+        and ((table is None and arms.features is None) or arms.has_features(table))
+    ):
+        if bandit.__sklearn_is_fitted__():
+            raise ValueError(
+                f"{'arm_features' if is_same else 'arms'} changed since the bandit was "
+                "fitted. Set it back and use add_arm and remove_arm, or call fit to "
+                "start again."
+            )
+        arms = _arm_changes(bandit).get("_arms") or Arms.of(bandit.arms, table)
+    if need_offer and not arms.offered:
+        bandit._policy()  # raises if the arms were given in place of the policy
+        raise ValueError(
+            "There is no available arm. Give `arms`, or call add_arm or fit."
+        )
+    return arms
+
+
+def _arm_changes(bandit: ArmBandit) -> dict[str, Any]:
+    """Return the attributes by which added and removed arms outlast `fit` and `clone`.
+
+    They are not part of what was learned: a withdrawn offer must not come back.
+    """
+    old, added = vars(bandit).get("_arms"), vars(bandit).get("_added")
+    if old is None:
+        return {}
+    first = Arms.of(bandit.arms, bandit.arm_features)
+    # Once the user has changed arms that came from a log, all of those are kept.
+    keeps_all = added is not None and old.features is None and not first.labels
+    kept = old.labels if keeps_all else added or []
+    arms = first.with_changes_of(old, kept) if first.given == old.given else first
+    return {} if arms is first else {"_arms": arms, "_added": added or []}

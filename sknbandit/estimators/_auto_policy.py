@@ -8,16 +8,17 @@ import numpy as np
 
 from .._utils.parameters import check_integer, check_number, check_option
 from .._utils.typing import Array, Seed
+from ..data import Accepts
 from ..models import AutoModel, AutoSettings, Model, check_admitted
 from ..rules import BatchUCB
 from ..rules._belief import Rule
 from ..rules._ucb import check_beta
 from ._base import Problem
+from ._base_policy import BatchPolicy
 from ._priors import kernel_block, sigma_or_none
-from ._side_by_side import SideBySide
 
 
-class AutoPolicy(SideBySide):
+class AutoPolicy(BatchPolicy):
     """A Gaussian process whose prior the rewards choose. It needs no tuning.
 
     The reward is a sum of parts: a constant, a linear trend and an `NTK` term in the
@@ -116,11 +117,8 @@ class AutoPolicy(SideBySide):
     def _check_rewards(self, y: Array) -> None:
         check_admitted(self.likelihood, y, np.ones(len(y)))
 
-    def _allows_nan(self) -> bool:
-        return True
-
-    def _takes_categories(self) -> bool:
-        return True
+    def _accepts(self) -> Accepts:
+        return Accepts(missing=True, categories=True)
 
     def _needs_scaling(self) -> bool:
         return False

@@ -12,7 +12,9 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._utils.atomic import atomic
+from .._utils.default_part import DefaultPart
 from .._utils.parameters import check_flag
+from .._utils.pipelines import allows_nan, unwrap
 from .._utils.random import as_seed, substream, wrapper_seed
 from .._utils.stored import Stored
 from .._utils.typing import Array, Data, Seed
@@ -23,14 +25,15 @@ from ..data import (
     check_length,
     check_vector,
     check_weights,
+    pass_through,
 )
 from ..evaluation._episode import Episode
 from ..evaluation._play import play
 from ._arm_bandit import ArmBandit
-from ._wrapper import Wrapper
+from ._auto_policy import AutoPolicy
 
 
-class BanditClassifier(ClassifierMixin, Stored, Wrapper):
+class BanditClassifier(ClassifierMixin, Stored, DefaultPart):
     """A classifier that is only ever told whether its guess was right.
 
     It plays the rows once, with an arm for each class and a reward of 1 for the
@@ -78,7 +81,14 @@ class BanditClassifier(ClassifierMixin, Stored, Wrapper):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.policy is None or allows_nan(self.policy)
         return tags
+
+    def _default_part(self, name: str) -> AutoPolicy:
+        return AutoPolicy()
+
+    def _check_input(self, X: Data, *, reset: bool = False) -> Data:
+        return pass_through(self, X, reset=reset, is_2d=not unwrap(self.policy)[0])
 
     @atomic
     def fit(self, X: Data, y: Data) -> Self:
@@ -177,7 +187,7 @@ class BanditClassifier(ClassifierMixin, Stored, Wrapper):
         return X, y
 
     def _labelled_episode(self, X: Data, y: Data) -> tuple[ArmBandit, Episode]:
-        """Serve the scorers."""
+        """Return what `online_scorer` needs to play on some labelled rows."""
         return self._episode(*self._test_rows(X, y))
 
     def predict(self, X: Data) -> Array:

@@ -1,4 +1,4 @@
-"""The contract of every policy."""
+"""The base classes of the policies, with the public methods that all of them have."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from .._learner import Learner
+from .._learner import Learner, pick
 from .._utils.atomic import atomic
 from .._utils.parameters import check_integer, check_number
 from .._utils.typing import Array, Data
-from ..data import check_aligned, check_vector
-from ..data._rounds import Actions, Candidates, read_candidates, round_keys
+from ..data import Accepts, check_aligned, check_vector, read_candidates
+from ..data._rounds import round_keys
 from ..data._slates import NOTHING_SEEN, SlotRewards
 from ..evaluation._episode import Episode, Player
 from ..evaluation._logged import chosen_rows
@@ -21,7 +21,7 @@ from ..models import ArmFeatureModel, Feedback, Model, check_rewards, paired_wid
 from ..rules import UCB
 from ..rules._belief import Rule
 from ..rules._ucb import check_beta
-from ._base import BaseBandit, Problem
+from ._base import BaseBandit, Problem, read_rows
 from ._snapshot import parameter_names, snapshot
 
 
@@ -70,20 +70,17 @@ class BasePolicy(RegressorMixin, BaseBandit):
 
     def _make_learner(self, owner: BaseBandit, model: Model) -> Learner:
         rule, epsilon = self._make_rule(), self._epsilon()
-        return Learner(model, rule, epsilon, owner._uniforms, owner._surplus)
+        return Learner(model, rule, epsilon, owner._surplus)
 
     def _epsilon(self) -> float:
         return check_number(self.epsilon, "epsilon", high=1.0)
 
     def _check_rewards(self, y: Array) -> None:
-        """Raise for rewards that it could never learn."""
+        """Raise for rewards that the model could never learn."""
         check_rewards(y)
 
-    def _allows_nan(self) -> bool:
-        return False
-
-    def _takes_categories(self) -> bool:
-        return False
+    def _accepts(self) -> Accepts:
+        return Accepts()
 
     def _needs_scaling(self) -> bool:
         """Tell whether the columns reach the model in the units that they have."""
@@ -206,8 +203,7 @@ class BasePolicy(RegressorMixin, BaseBandit):
         bounds : ndarray of shape (n_samples,)
             In the rewards' unit; those of the prior before any data.
         """
-        X = self._rows(X)
-        n_arms = len(X) if n_arms is None else check_integer(n_arms, "n_arms")
+        n_arms = None if n_arms is None else check_integer(n_arms, "n_arms")
         return self._bounds(X, [0], n_arms)[:, 0]
 
     def select(
@@ -255,17 +251,17 @@ class BasePolicy(RegressorMixin, BaseBandit):
             Its probability; with `top_k`, given the earlier slots. Only with
             `return_proba`.
         """
-        candidates = read_candidates(Z, rounds, available)
-        learner, actions = self._offer(candidates)
+        batch = read_candidates(Z, rounds, available)
+        batch.X, learner = read_rows(self, batch.X)
         if keys is not None:
             check_aligned(Z=Z, keys=keys)
-            size = max(group.index.shape[1] for group in actions.groups)
+            size = max(group.index.shape[1] for group in batch.groups)
             places = dict(enumerate(range(size)))
-            keys = self._keys(round_keys(keys, candidates), actions.n_rounds, places)
-        choices, chances = learner.choose(actions, top_k, keys)
+            batch.keys = self._keys(round_keys(keys, batch), batch.n_rounds, places)
+        choices, chances, _ = self._choose(learner, batch, top_k)
         if rounds is None:
-            choices %= candidates.shape[-1]
-        where = 0 if candidates.is_single else slice(None), slice(None) if top_k else 0
+            choices %= batch.shape[-1]
+        where = 0 if batch.is_single else slice(None), slice(None) if top_k else 0
         choice, chance = choices[where], chances[where]
         if not np.ndim(choice):
             return (int(choice), float(chance)) if return_proba else int(choice)
@@ -291,18 +287,12 @@ class BasePolicy(RegressorMixin, BaseBandit):
         proba : ndarray of the shape of `Z` less its last axis
             The probability of each candidate within its round.
         """
-        candidates = read_candidates(Z, rounds, available)
-        learner, actions = self._offer(candidates)
-        proba = np.empty(len(actions.X))
-        for group, part in zip(
-            actions.groups, learner.distribution(actions), strict=True
-        ):
+        batch = read_candidates(Z, rounds, available)
+        batch.X, learner = read_rows(self, batch.X)
+        proba = np.empty(len(batch.X))
+        for group, part in zip(batch.groups, learner.distribution(batch), strict=True):
             proba[group.index] = part
-        return proba.reshape(candidates.shape)
-
-    def _offer(self, candidates: Candidates) -> tuple[Learner, Actions]:
-        X = self._rows(candidates.table)
-        return self._learner(X.shape[1]), Actions(X, [0], candidates.groups)
+        return proba.reshape(batch.shape)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the share of the attainable gain that the policy earns online.
@@ -329,3 +319,43 @@ class BasePolicy(RegressorMixin, BaseBandit):
             taking the best row.
         """
         return OnlineScorer()(self, X, y, sample_weight)
+
+
+class BatchPolicy(BasePolicy):
+    """A policy that can choose a batch, as its std does not depend on the rewards."""
+
+    def select_batch(self, Z: Data, size: int) -> Array:
+        """Choose distinct candidates to try side by side. This works before any data.
+
+        Each has the highest upper confidence bound if the earlier ones are taken to
+        have been observed: their means stay, and the std near them shrinks (GP-BUCB;
+        Desautels et al. 2014). So the batch spreads, where `top_k` would take the
+        neighbours of one best point. Whatever the policy's rule and `epsilon`, only
+        ties are left to chance; before any data, `AutoPolicy` has nothing but ties.
+
+        Parameters
+        ----------
+        Z : array-like of shape (n_candidates, n_features)
+            A row for each candidate.
+        size : int
+            How many to choose.
+
+        Returns
+        -------
+        choices : ndarray of shape (size,)
+            Their positions in `Z`, in the order in which they were chosen.
+        """
+        (X, learner), size = read_rows(self, Z), check_integer(size, "size")
+        if size > len(X):
+            raise ValueError(f"size={size}, but there are only {len(X)} candidates.")
+        is_left = np.ones((1, len(X)), dtype=bool)
+        model, rule = learner.model, UCB(learner.rule.beta)  # type: ignore[attr-defined]
+        mean, unit = model.mean(X, [0]).T, model.units[1]
+        chosen: list[int] = []
+        for uniform in self._uniforms((size, 1)):
+            model = model.fantasise(X[chosen[-1:]])
+            std = model.predict(X, [0])[1].T * (unit / model.units[1])
+            proba = rule.probabilities(learner.belief(mean, std, is_left))
+            chosen.append(pick(proba, uniform).item())
+            is_left[0, chosen[-1]] = False
+        return np.array(chosen, dtype=np.intp)

@@ -23,12 +23,11 @@ from ..rules import Thompson
 from ..rules._belief import Rule
 from ..rules._ucb import check_beta
 from ._base import Problem
-from ._base_policy import BasePolicy
+from ._base_policy import BasePolicy, BatchPolicy
 from ._priors import gaussian_process, kernel_block, set_parameters, tangent_kernel
-from ._side_by_side import SideBySide
 
 
-class KernelPolicy(SideBySide):
+class KernelPolicy(BatchPolicy):
     """Base of the policies whose model is a Gaussian process with a fixed kernel."""
 
     budget: int | None

@@ -13,23 +13,30 @@ from sklearn.utils.metaestimators import available_if
 
 from .._utils.atomic import atomic
 from .._utils.pipelines import is_active, is_fitted
-from .._utils.subclasses import Sealed
+from .._utils.subclasses import check_overrides
 from .._utils.typing import Array, Data, Seed
-from ..data import as_table, check_aligned, check_column_order
-from ..data._transformers import check_wrapped_columns, fit_missing, transform
+from ..data import as_table, check_aligned, record_columns
+from ..data._transformers import (
+    by_row,
+    check_wrapped_columns,
+    fit_missing,
+    flatten_rounds,
+    transform,
+    transform_candidates,
+    transformed,
+)
 from ..evaluation._episode import Episode, Player
 from ..evaluation._logged import chosen_rows, is_stack
 from ..evaluation._online import OnlineScorer
 from ..evaluation._play import player_of
 from ._snapshot import check_unchanged, snapshot
-from ._stacks import by_row, flat, transformed, transformed_offer
 
 
 def _last_has(name: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(self.steps[-1][1], name)
 
 
-class Pipeline(Sealed, pipeline.Pipeline):
+class Pipeline(pipeline.Pipeline):
     """Transformers and a policy, which together are a policy.
 
     This is :class:`sklearn.pipeline.Pipeline`, plus `partial_fit`, `select` and
@@ -59,6 +66,11 @@ class Pipeline(Sealed, pipeline.Pipeline):
     """
 
     steps: list[tuple[str, Any]]
+    _is_plain = True  # as in `BaseBandit`
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._is_plain = check_overrides(cls)
 
     @property
     def _last(self) -> Any:
@@ -114,7 +126,7 @@ class Pipeline(Sealed, pipeline.Pipeline):
             self.steps = before
             raise
         self._fitted_with = self._settings()
-        check_column_order(self, X, reset=True)
+        record_columns(self, X)
         return self
 
     @available_if(_last_has("predict"))
@@ -196,10 +208,10 @@ class Pipeline(Sealed, pipeline.Pipeline):
             (name, clone(step, safe=False) if is_active(step) else step)
             for name, step in self.steps[:-1]
         ]
-        fitted, rows = fit_missing(steps[:-1], flat(X), y, is_batch=False)
+        fitted, rows = fit_missing(steps[:-1], flatten_rounds(X), y, is_batch=False)
         last, _ = fit_missing(steps[-1:], rows, y, is_batch=False, trains=False)
         self.steps = [*fitted, *last, self.steps[-1]]
-        check_column_order(self, X, reset=True)
+        record_columns(self, X)
         return self
 
     @available_if(_last_has("partial_fit"))
@@ -233,12 +245,12 @@ class Pipeline(Sealed, pipeline.Pipeline):
             args = weights, *args[1:]
         elif weights is not None:
             params["sample_weight"] = weights
-        is_first = "_frame" not in vars(self) and not is_fitted(self._last)
+        is_first = "_schema" not in vars(self) and not is_fitted(self._last)
         steps, rows = self._ready(X, y, is_batch=True)
         self._last.partial_fit(rows, y, *args, **params)
         self.steps, self._fitted_with = steps, self._settings()
         if is_first:
-            check_column_order(self, X, reset=True)
+            record_columns(self, X)
         return self
 
     def _ready(self, X: Data, y: Data, *, is_batch: bool) -> tuple[Any, Data]:
@@ -273,7 +285,7 @@ class Pipeline(Sealed, pipeline.Pipeline):
         choice : int, ndarray or tuple
             What the last step's `select` returns.
         """
-        Z, shape = transformed_offer(self, Z, options)
+        Z, shape = transform_candidates(self, Z, options)
         result = self._last.select(Z, **options)
         if shape is None:
             return result
@@ -315,7 +327,7 @@ class Pipeline(Sealed, pipeline.Pipeline):
         proba : ndarray
             The probability of each action.
         """
-        Z, shape = transformed_offer(self, Z, options)
+        Z, shape = transform_candidates(self, Z, options)
         proba = self._last.select_proba(Z, **options)
         return proba if shape is None else proba.reshape(shape)
 

@@ -11,6 +11,7 @@ from .._utils.default_part import DefaultPart
 from .._utils.pipelines import allows_nan, unwrap
 from .._utils.random import seeded_copy, wrapper_seed
 from .._utils.typing import Array, Seed
+from ..data import Accepts
 from ..models import Model, SklearnModel, check_targets, has_std
 from ..rules import UCB, InverseGap
 from ..rules._belief import CheckedRule, Rule
@@ -158,12 +159,10 @@ class Policy(BasePolicy, DefaultPart):
         check_targets(self.estimator, y)
         return super()._check_rewards(y)
 
-    def _allows_nan(self) -> bool:
-        return allows_nan(self.estimator)
-
-    def _takes_categories(self) -> Any:
-        ours = self._ours()
-        return "decoded" if ours is None else ours._takes_categories()
+    def _accepts(self) -> Accepts:
+        if (ours := self._ours()) is not None:
+            return ours._accepts()
+        return Accepts(missing=allows_nan(self.estimator), categories=True)
 
     def _needs_scaling(self) -> bool:
         ours = self._ours()

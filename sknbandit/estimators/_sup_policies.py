@@ -21,7 +21,6 @@ from .._learner import Learner
 from .._utils.forks import no_fork
 from .._utils.parameters import check_integer, check_number, check_sigma
 from .._utils.typing import Array, Seed
-from ..data._rounds import Actions
 from ..models import Feedback, Model, SupModel
 from ..rules import Belief
 from ..rules._elimination import Elimination
@@ -100,12 +99,11 @@ class SupLearner(Learner):
     rule: Elimination
     decisions: PendingChoices
 
-    def remember(
-        self, actions: Actions, chosen: Array, belief: Belief, slates: Array
-    ) -> None:
-        rows, columns = np.divmod(chosen.ravel(), len(actions.arms))
-        levels = self.rule.levels_of(belief, slates).ravel()
-        self.decisions.note(actions.X[rows], np.take(actions.arms, columns), levels)
+    def levels_of(self, belief: Belief, slates: Array) -> Array:
+        return self.rule.levels_of(belief, slates)
+
+    def remember(self, X: Array, arms: Array, levels: Array) -> None:
+        self.decisions.note(X, arms, levels)
 
     def learn(self, feedback: Feedback) -> Model:
         with self.decisions.claim(feedback.X, feedback.arms) as levels:
@@ -142,9 +140,7 @@ class Sup(BasePolicy):
     def _make_learner(self, owner: BaseBandit, model: Model) -> Learner:
         decisions = owner.__dict__.setdefault("_decisions", PendingChoices())
         rule, epsilon = self._make_rule(), self._epsilon()
-        return SupLearner(
-            model, rule, epsilon, owner._uniforms, owner._surplus, decisions
-        )
+        return SupLearner(model, rule, epsilon, owner._surplus, decisions)
 
 
 class SupNTKUCB(Sup, KernelPolicy):

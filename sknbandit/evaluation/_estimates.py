@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline
 
 from .._utils.typing import Array, Data
 from ..data import as_table
-from ..data._transformers import parts_for, transform
+from ..data._transformers import split_pipeline, transform
 from ._fingerprint import check_leakage
 from ._intervals import Clusters, anytime_interval, reward_range, upper_bound
 from ._logged import LoggedRounds, read_slots
@@ -128,7 +128,7 @@ class WeightedLog:
     def __init__(
         self, policy: Any, X: Data, y: Data, rounds: Data = None, *, fresh: bool
     ) -> None:
-        steps, last, X = parts_for(policy, X)
+        steps, last, X = split_pipeline(policy, X)
         if not hasattr(last, "select_proba"):
             raise TypeError(
                 f"{type(last).__name__} has no select_proba method, so the chance of "

@@ -143,7 +143,7 @@ def check_leakage(
     if getattr(policy, "_seen", None) is None:
         return
     fingerprint = _tallied(policy._seen)
-    episode, X = slots[0].episode, policy._rows(table)
+    episode, X = slots[0].episode, policy._rows(table)[0]
     rows, arms = np.array(_row_hashes(X))[episode.index], np.zeros(1, np.int64)
     if episode.arms is not None:
         arms = np.array(policy._on_offer().offered)

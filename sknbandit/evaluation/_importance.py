@@ -12,8 +12,7 @@ from .._utils.parameters import check_integer
 from .._utils.pipelines import has_arms
 from .._utils.random import as_seed, substream
 from .._utils.typing import Array, Data, Seed
-from ..data._one_column import plain_table, rearranged
-from ..data._transformers import parts_for, transform
+from ..data import as_dense, permute_column, split_pipeline, transform
 
 
 def choice_importance(
@@ -57,7 +56,7 @@ def choice_importance(
     >>> choice_importance(bandit, X, random_state=0).importances_mean.round(1)
     array([0. , 0.4])
     """
-    steps, last, X = parts_for(policy, plain_table(X))
+    steps, last, X = split_pipeline(policy, as_dense(X))
     if is_classifier(last):
         raise TypeError("policy must be a policy or an ArmBandit, not a classifier.")
     n_repeats = check_integer(n_repeats, "n_repeats")
@@ -76,7 +75,7 @@ def choice_importance(
     expected = predict(table)
 
     def loss(j: int, rows: Array) -> float:
-        chosen = predict(rearranged(table, j, rows)).argmax(axis=1)
+        chosen = predict(permute_column(table, j, rows)).argmax(axis=1)
         return float(np.mean(expected.max(axis=1) - expected[range(n_rounds), chosen]))
 
     # Rounds are shuffled whole, so that what their candidates share stays shared.

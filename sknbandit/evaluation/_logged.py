@@ -12,16 +12,16 @@ from .._utils.typing import Array, Data
 from ..data import (
     NoContext,
     as_table,
+    check_distinct_arms,
     check_weights,
     column_names,
     distinct,
-    doubt_arms,
     label_array,
     number_labels,
 )
 from ..data._log import Log, check_log
-from ..data._masks import candidates_mask, distinct_entries, logged_entries
-from ..data._rounds import Candidates, count_rounds, read_candidates
+from ..data._masks import candidates_mask, check_log_entries, read_logged_masks
+from ..data._rounds import read_candidates
 from ..data._slates import SlotRewards
 from ._episode import Episode, arms_on_offer
 from ._intervals import Clusters
@@ -29,7 +29,7 @@ from ._intervals import Clusters
 
 @dataclass(frozen=True)
 class LoggedRounds:
-    """An episode of which one reward a round is known."""
+    """A log as an episode, in which only the logged action's reward is known."""
 
     episode: Episode
     log: Log
@@ -47,7 +47,7 @@ def chosen_rows(X: Data, y: Data, weights: Data) -> tuple[Data, Data, Data]:
     if not is_stack(X, y):
         return X, y, weights
     candidates = read_candidates(X)
-    index, present = _padded(candidates)
+    index, present = candidates.padded()
     log = check_log(y, len(index))
     columns = _candidate_columns(log, index, present, is_long=False)
     places, rounds, slots = log.seen()
@@ -59,7 +59,7 @@ def chosen_rows(X: Data, y: Data, weights: Data) -> tuple[Data, Data, Data]:
     )
     if log.n_slots is not None and weights is not None:
         weights = check_weights(weights, len(index), allow_all_zero=True)[rounds]
-    return candidates.table[index[rounds, columns[places]]], rewards, weights
+    return candidates.X[index[rounds, columns[places]]], rewards, weights
 
 
 def read_logged(policy: Any, X: Data, y: Data, rounds: Data = None) -> LoggedRounds:
@@ -91,7 +91,7 @@ def read_slots(
             )
         index, log = np.arange(table.shape[0])[:, None], check_log(y, table.shape[0])
         arms, columns = _arm_columns(policy, log.actions)
-        entries = logged_entries(log.available or [])
+        entries = check_log_entries(log.available or [])
         available = _arms_mask(policy, entries) if entries else None
     n_actions, slots = index.shape[1] if arms is None else len(arms), []
     clusters = Clusters(log.keys, log.n_rounds)
@@ -121,34 +121,21 @@ def _of_candidates(
             "one context a round, use an ArmBandit, or give a policy of your own "
             "an `arms` attribute."
         )
-    index, present = _padded(candidates)
+    index, present = candidates.padded()
     log, available = check_log(y, len(index)), None if present.all() else present
     columns = _candidate_columns(log, index, present, candidates.is_long)
-    if entries := logged_entries(log.available or []):
+    if entries := check_log_entries(log.available or []):
         available = present & candidates_mask(entries, index, present.sum(axis=1))
-    return candidates.table, index, available, log, columns
+    return candidates.X, index, available, log, columns
 
 
 def _arms_mask(bandit: Any, entries: list[Any]) -> Array:
-    if not hasattr(bandit, "_logged_mask"):
+    if not hasattr(bandit, "_on_offer"):
         raise TypeError(
             f"The log says which arms were available, which {type(bandit).__name__} "
             "cannot be told. Use an ArmBandit, or a log without `available`."
         )
-    once, which = distinct_entries(entries)
-    return bandit._logged_mask(once)[which]
-
-
-def _padded(candidates: Candidates) -> tuple[Array, Array]:
-    """Return the rows of each round, and which count, as rounds may differ in size."""
-    groups = candidates.groups
-    shape = count_rounds(groups), max(group.index.shape[1] for group in groups)
-    index, available = np.empty(shape, dtype=np.intp), np.zeros(shape, dtype=bool)
-    for group in groups:
-        size = group.index.shape[1]
-        index[group.rounds] = group.index[:, :1]
-        index[group.rounds, :size], available[group.rounds, :size] = group.index, True
-    return index, available
+    return read_logged_masks(bandit._on_offer(), entries)
 
 
 def _candidate_columns(log: Log, index: Array, present: Array, is_long: bool) -> Array:
@@ -169,10 +156,10 @@ def _candidate_columns(log: Log, index: Array, present: Array, is_long: bool) ->
 
 def _arm_columns(bandit: Any, actions: list[Any]) -> tuple[Array, Array]:
     """Return the arms on offer, and the place of each logged action among them."""
-    if is_ours := hasattr(bandit, "_check_logged"):
-        bandit._check_logged(actions)
+    if is_ours := hasattr(bandit, "_on_offer"):
+        bandit._on_offer().check_logged(actions)
     arms = arms_on_offer(bandit)
     if not is_ours:
-        doubt_arms([a for a in distinct(actions) if a not in arms], named=arms)
+        check_distinct_arms([a for a in distinct(actions) if a not in arms], named=arms)
     places = number_labels(arms)
     return label_array(arms), np.array([places.get(action, -1) for action in actions])

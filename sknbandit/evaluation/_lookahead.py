@@ -1,4 +1,8 @@
-"""The fast way to play an episode. It chooses as `select` does."""
+"""Playing an episode quickly, with the same choices as `select` and `partial_fit`.
+
+Since the coming contexts are known, the model predicts a window of them at once, and
+each reward updates only that window.
+"""
 
 from __future__ import annotations
 
@@ -16,20 +20,22 @@ _WINDOW_ROWS = 256
 
 
 class LookAhead:
-    """A `Player` on rows that were checked once, in a `Window` if the model has one.
+    """A `Player` that validates its rows once, and looks ahead if the model can.
 
-    Rewards are held until the window closes, and then go to `commit` as one batch.
+    The rewards of a `Window` are held until it closes. They then go to `commit`, which
+    updates the estimator, as one batch.
     """
 
     def __init__(
         self,
         learner: Learner,
+        uniforms: Callable[[tuple[int, int]], Array],
         commit: Callable[[Feedback], Model],
         episode: Episode,
         X: Array,
         arms: list[int],
     ) -> None:
-        self.learner, self.commit = learner, commit
+        self.learner, self.uniforms, self.commit = learner, uniforms, commit
         self.episode, self.X, self.arms = episode, X, arms
         self.window: Window | None = None
         self.longest = max(1, _WINDOW_ROWS // episode.index.shape[1])  # 0: no windows
@@ -58,7 +64,7 @@ class LookAhead:
             self.window,
         )
         proba = self.learner.probabilities(belief)
-        chosen = pick(proba, self.learner.uniforms((n_rounds, 1)))
+        chosen = pick(proba, self.uniforms((n_rounds, 1)))
         self.actions[start:stop] = chosen
         return chosen
 

@@ -13,7 +13,7 @@ from .._utils.random import as_seed
 from .._utils.typing import Data, Seed
 from .._utils.warnings import warn
 from ..data import check_aligned, check_weights
-from ..data._transformers import parts_for, transform
+from ..data._transformers import split_pipeline, transform
 from ._diagnostics import check_sample_ratio, poor_overlap
 from ._estimates import OffPolicyEstimate, Terms, WeightedLog, snips_score
 
@@ -58,7 +58,7 @@ class OffPolicyScorer(WeightedScorer):
         self, estimator: Any, X: Data, y: Data, sample_weight: Data = None
     ) -> float:
         check_aligned(X=X, y=y, sample_weight=sample_weight)
-        steps, last, X = parts_for(estimator, X)
+        steps, last, X = split_pipeline(estimator, X)
         if hasattr(last, "_labelled_episode"):
             bandit, episode = last._labelled_episode(transform(steps, X), y)
             terms = (bandit.select_proba(episode.table) * episode.rewards).sum(axis=1)

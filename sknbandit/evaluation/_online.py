@@ -13,10 +13,17 @@ from .._utils.parameters import check_flag, check_integer
 from .._utils.pipelines import has_arms
 from .._utils.random import as_seed, seeded_copy, substream
 from .._utils.typing import Array, Data, Seed
-from ..data import as_table, check_aligned, check_vector, check_weights, column_names
-from ..data._one_column import column_values, find_column
+from ..data import (
+    as_table,
+    check_aligned,
+    check_vector,
+    check_weights,
+    column_names,
+    column_values,
+    find_column,
+)
 from ..data._rounds import number_rounds
-from ..data._transformers import parts_for, transform
+from ..data._transformers import split_pipeline, transform
 from ._episode import Episode
 from ._estimates import snips_score
 from ._logged import read_logged
@@ -40,7 +47,7 @@ class OnlineScorer(WeightedScorer):
         self, estimator: Any, X: Data, y: Data, sample_weight: Data = None
     ) -> float:
         check_aligned(X=X, y=y, sample_weight=sample_weight)
-        steps, last, X = parts_for(estimator, X)
+        steps, last, X = split_pipeline(estimator, X)
         rng = substream(self.random_state, "dealing")
         is_classifier = hasattr(last, "_labelled_episode")
         is_log = has_arms(last) or "action" in column_names(y)

@@ -1,4 +1,4 @@
-"""The choices for one request, with the hold-out, as rows of the record."""
+"""Making the decisions of one request, with the hold-out, as rows to be stored."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._utils.typing import Array, Data
-from ..data import take_rows
-from ..data._keys import Keys
-from ..estimators import ArmBandit
+from ..data import Keys, check_length
+from ..estimators._arm_bandit import ArmBandit, read_rounds
 from ..limits import Bounds, Limits
 from ._settings import Settings
 
@@ -47,90 +46,69 @@ class Decisions:
     held_out: Array
 
 
-class Chosen(NamedTuple):
-    """The first three have the shape (n_rounds, n_slots)."""
-
-    arms: Array  # by number
-    propensities: Array
-    levels: Array | None  # that chose, in a Sup policy
-    held_out: Array
-    available: list[bytes]  # a bit for each arm that there has been
-
-    def columns(
-        self, ids: Array, keys: list[str] | None, contexts: list[Any], time: int
-    ) -> dict[str, list[Any]]:
-        """Return those of the record, which has a row for each slot."""
-        n, k = ids.shape
-        by_slot = {"id": ids, "arm": self.arms, "propensity": self.propensities}
-        by_slot |= {} if self.levels is None else {"level": self.levels}
-        columns = {name: values.ravel().tolist() for name, values in by_slot.items()}
-        columns |= {"slot": [*range(k)] * n, "time": [time] * (n * k)}
-        by_round: dict[str, list[Any]] = {"key": keys or [None] * n}
-        by_round |= {"available": self.available, "held_out": self.held_out.tolist()}
-        for name, values in by_round.items():
-            columns[name] = [value for value in values for _ in range(k)]
-        columns["context"] = [None] * (n * k)
-        columns["context"][::k] = contexts
-        return columns
-
-
 class Request(NamedTuple):
+    """The validated arguments of one call of `Experiment.decide`."""
+
     table: Data  # after the transformers
-    units: list[str]  # a name for each round, on which its draws depend
     mask: Array | None
+    keys: list[str] | None
     top_k: int | None
     limits: Limits | None
-    first_id: int
+    ids: Array  # (n_rounds, n_slots)
 
 
-def choose(bandit: ArmBandit, settings: Settings, request: Request) -> Chosen:
-    arms, mask, share = bandit._on_offer(), request.mask, settings.holdout
-    n, levels = len(request.units), None
-    fixed = np.full(n, -1)  # the control's column, in the hold-out
+def decide(
+    name: str, bandit: ArmBandit, settings: Settings, request: Request
+) -> tuple[Decisions, dict[str, list[Any]]]:
+    """Return the decisions, and columns of the decisions table with a row per slot."""
+    table, mask, keys, top_k, limits, ids = request
+    (n, n_slots), share = ids.shape, settings.holdout
+    arms, learner, batch = read_rounds(bandit, table, mask)
+    if keys is None:
+        draw_keys = [f"{name}#{id_}" for id_ in ids[:, 0].tolist()]
+    else:
+        check_length(keys, "keys", n)
+        draw_keys = [f"{name} {key}" for key in keys]
+
+    fixed = np.full(n, -1)  # the control's column, for the rounds in the hold-out
     if share:
         control = arms.offered.index(settings.control)  # type: ignore[arg-type]
-        _check_holdout(mask, control, request.top_k)
-        race = Keys.of(request.units, n, {-1: None, -2: None}, settings.seed)
-        fixed[race.pick(np.array([[1 - share, share]]), slice(None), 0) == 1] = control
-    if request.limits is None:
-        numbers, chances, levels = _one_by_one(bandit, request, fixed)
-    elif request.top_k is not None:
+        _check_holdout(mask, control, top_k)
+        groups = Keys.of(draw_keys, n, {-1: None, -2: None}, settings.seed)
+        is_held_out = groups.pick(np.array([[1 - share, share]]), slice(None), 0) == 1
+        fixed[is_held_out] = control
+
+    if limits is None:
+        batch.keys = Keys.of(draw_keys, n, arms.by_number, settings.seed)
+        actions, proba, levels = learner.choose(batch, top_k, fixed=fixed)
+    elif top_k is not None:
         raise ValueError("With limits, there can be no top_k.")
     else:
-        _, learner, actions = bandit._offer(request.table, mask, 1)
-        bounds, seed = (
-            Bounds.of(request.limits, arms.on_offer, arms.number, n),
-            [settings.seed, request.first_id],
-        )
-        columns, proba = learner.allocate(actions, bounds, fixed, seed)
-        numbers = np.take(arms.offered, columns[:, None])
-        chances = np.take_along_axis(proba, columns[:, None], 1)
-    offer = np.zeros((1 if mask is None else n, len(arms.labels)), dtype=bool)
-    offer[:, arms.offered] = True if mask is None else mask
-    offers = [row.tobytes() for row in np.packbits(offer, axis=1)]
-    chances = (1 - share) * chances + share * (numbers == settings.control)
-    return Chosen(numbers, chances, levels, fixed >= 0, offers * (n // len(offers)))
+        bounds = Bounds.of(limits, arms.on_offer, arms.number, n)
+        seed = [settings.seed, ids[0, 0]]
+        actions, proba, levels = learner.allocate(batch, bounds, seed, fixed)
+    chosen = actions % len(arms.offered)
+    numbers = np.take(arms.offered, chosen)
+    proba = (1 - share) * proba + share * (numbers == settings.control)
 
+    by_slot = {"id": ids, "arm": numbers, "propensity": proba}
+    if levels is not None:  # a Sup policy learns the hold-out in its first level
+        by_slot["level"] = np.where(fixed[:, None] < 0, levels, 1)
+    columns = {column: values.ravel().tolist() for column, values in by_slot.items()}
+    columns["slot"] = [*range(n_slots)] * n
+    offered = np.zeros((1 if mask is None else n, len(arms.labels)), dtype=bool)
+    offered[:, arms.offered] = True if mask is None else mask
+    bits = [row.tobytes() for row in np.packbits(offered, axis=1)]
+    by_round: dict[str, list[Any]] = {
+        "key": keys or [None] * n,
+        "available": bits * (n // len(bits)),
+        "held_out": (fixed >= 0).tolist(),
+    }
+    for column, values in by_round.items():
+        columns[column] = [value for value in values for _ in range(n_slots)]
 
-def _one_by_one(
-    bandit: ArmBandit, request: Request, fixed: Array
-) -> tuple[Array, Array, Array | None]:
-    """Return the arms, the bandit's chances of them, and a Sup policy's levels."""
-    (table, units, mask, top_k, *_), arms = request, bandit._on_offer()
-    labels, chances = bandit.select(
-        table, available=mask, top_k=top_k, keys=units, return_proba=True
-    )
-    numbers = arms.number(list(labels.ravel())).reshape(len(units), -1)
-    chances, levels = chances.reshape(numbers.shape), None
-    if (waiting := vars(bandit).get("_decisions")) is not None:
-        rows = bandit._rows(table).repeat(top_k or 1, axis=0)
-        with waiting.claim(rows, numbers.ravel()) as levels:
-            levels[fixed.repeat(top_k or 1) >= 0] = 1
-    if len(i := np.flatnonzero(fixed >= 0)):
-        some = None if mask is None else mask[i]
-        proba = bandit.select_proba(take_rows(table, i), available=some)
-        numbers[i], chances[i, 0] = arms.offered[fixed[i[0]]], proba[:, fixed[i[0]]]
-    return numbers, chances, levels
+    i = slice(None), slice(None) if top_k else 0
+    return Decisions(ids[i], arms.columns[chosen][i], proba[i], fixed >= 0), columns
 
 
 def _check_holdout(mask: Array | None, control: int, top_k: int | None) -> None:

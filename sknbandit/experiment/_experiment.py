@@ -1,4 +1,4 @@
-"""The public face of the record and the loop."""
+"""`Experiment`: the loop of deciding, rewarding and learning, kept in a database."""
 
 from __future__ import annotations
 
@@ -12,20 +12,23 @@ import numpy as np
 
 from .._utils.parameters import check_integer, check_number
 from .._utils.typing import Array, Data
-from ..data import check_aligned, check_length, known_names
-from ..data._available import read_available
-from ..data._transformers import parts_for, transform
+from ..data import (
+    RequestFormat,
+    check_aligned,
+    schema_of,
+    split_pipeline,
+    transform,
+)
+from ..data._masks import read_available
+from ..data._rounds import check_choice
+from ..estimators._arm_bandit import arms_of, reward_check
 from ..limits import Limits
-from ._choices import Decisions, Request, choose
-from ._contexts import Layout
-from ._last_step import last_step
-from ._learning import forget, learn
-from ._lessons import as_log
-from ._rewards import read_rewards
-from ._settings import Settings
-from ._shelf import Shelf
-from ._texts import read_texts
-from ._times import in_words, read_moment
+from ._arguments import read_rewards, read_texts
+from ._choices import Decisions, Request, decide
+from ._learning import as_log, forget, learn
+from ._model_store import ModelStore
+from ._settings import Settings, last_step
+from ._times import in_words, read_timestamp
 from .report import Report, build_report
 from .store import retry_on_conflict
 
@@ -95,10 +98,10 @@ class Experiment:
         bandit = getattr(bandit, "best_estimator_", bandit)
         given = None if bandit is None else Settings.of(bandit, *options)
         self._record = record = Record(url)
-        self._shelf = shelf = Shelf(record, trusted)
+        self._models = models = ModelStore(record, trusted)
         if given is not None and record.open(name) is None:
             given.check_offer(bandit)
-            record.create(name, given.dumps(), shelf.archive(bandit, given))
+            record.create(name, given.dumps(), models.archive(bandit, given))
         if (stored := record.open(name)) is None:
             raise ValueError(
                 f"There is no experiment {name!r} in {record.database.name}. To start "
@@ -106,19 +109,21 @@ class Experiment:
             )
         self._settings = Settings.loads(stored)
         if given is not None:
-            shelf.check_agrees(bandit, self._settings)
-        current = shelf.newest().bandit
-        self._check_rewards = last_step(current)._policy()._check_rewards
-        labels, all_ = last_step(current)._all_arms().labels, given is not None
-        self._settings.check_agrees(Settings.of(current, *options), labels, all_=all_)
+            models.check_agrees(bandit, self._settings)
+        current = models.newest().bandit
+        labels, strict = arms_of(last_step(current)).labels, given is not None
+        self._settings.check_agrees(
+            Settings.of(current, *options), labels, strict=strict
+        )
+        self._check_rewards = reward_check(last_step(current))
 
     def __repr__(self) -> str:
         return f"Experiment({self.name!r}, url={self._record.database.name!r})"
 
     def __getstate__(self) -> dict[str, Any]:
         url = self._record.database.url.render_as_string(hide_password=False)
-        modules = [t for t in self._shelf.trusted if isinstance(t, ModuleType)]
-        others = [t for t in self._shelf.trusted if t not in modules]
+        modules = [t for t in self._models.trusted if isinstance(t, ModuleType)]
+        others = [t for t in self._models.trusted if t not in modules]
         names = [module.__name__ for module in modules]
         return {"name": self.name, "url": url, "trusted": others, "modules": names}
 
@@ -129,7 +134,7 @@ class Experiment:
     @property
     def bandit(self) -> Any:
         """A copy of the newest model."""
-        return copy.deepcopy(self._shelf.newest().bandit)
+        return copy.deepcopy(self._models.newest().bandit)
 
     def decide(
         self,
@@ -170,7 +175,7 @@ class Experiment:
         decisions : Decisions
             Their `id`, `action` and `propensity`. They have been stored.
         """
-        time, n_rounds = read_moment(now), check_integer(n_rounds, "n_rounds")
+        time, n_rounds = read_timestamp(now), check_integer(n_rounds, "n_rounds")
         top_k = None if top_k is None else check_integer(top_k, "top_k")
         if X is not None and n_rounds != 1:
             raise ValueError("n_rounds is for X=None; each row of X is a round.")
@@ -179,43 +184,29 @@ class Experiment:
             if not (keys := read_texts(keys, "keys")):
                 raise ValueError("keys is empty: give at least one round.")
             n_rounds = len(keys) if n_rounds == 1 else n_rounds
-        request = X, keys, available, n_rounds, top_k, limits, time
-        return retry_on_conflict(lambda: self._decide(*request))
 
-    def _decide(
-        self,
-        X: Data,
-        keys: list[str] | None,
-        available: Data,
-        n_rounds: int,
-        top_k: int | None,
-        limits: Limits | None,
-        time: int,
-    ) -> Decisions:
-        version, _, old, bandit = self._shelf.newest()
-        layout = old or Layout.of(X, known_names(bandit), top_k)
-        if top_k != layout.top_k:
-            raise ValueError(f"This experiment's decisions have top_k={layout.top_k}.")
-        layout, table, contexts = layout.read(X, n_rounds)
-        steps, last, table = parts_for(bandit, table)
-        arms, n, k = last._on_offer(), len(contexts), top_k or 1
-        mask = read_available(arms, available, n, X)
-        ids = self._record.new_ids(n * k).reshape(n, k)
-        if keys is None:
-            units = [f"{self.name}#{id_}" for id_ in ids[:, 0].tolist()]
-        else:
-            check_length(keys, "keys", n)
-            units = [f"{self.name} {key}" for key in keys]
-        request = Request(
-            transform(steps, table), units, mask, top_k, limits, ids[0, 0]
-        )
-        chosen = choose(last, self._settings, request)
-        columns = chosen.columns(ids, keys, contexts, time)
-        text = None if layout is old else layout.dumps()
-        self._record.add_decisions(columns, version, text)
-        actions = arms.columns[np.searchsorted(arms.offered, chosen.arms)]
-        i = slice(None), slice(None) if top_k else 0
-        return Decisions(ids[i], actions[i], chosen.propensities[i], chosen.held_out)
+        def attempt() -> Decisions:
+            version, _, old, bandit = self._models.newest()
+            form = old or RequestFormat.of(X, schema_of(bandit).names, top_k)
+            if top_k != form.top_k:
+                raise ValueError(
+                    f"This experiment's decisions have top_k={form.top_k}."
+                )
+            form, table, contexts = form.read(X, n_rounds)
+            steps, last, table = split_pipeline(bandit, table)
+            arms, n, k = arms_of(last, need_offer=True), len(contexts), top_k or 1
+            mask = read_available(arms, available, n, X)
+            check_choice(len(arms.offered), top_k)
+            ids = self._record.new_ids(n * k).reshape(n, k)
+            request = Request(transform(steps, table), mask, keys, top_k, limits, ids)
+            decisions, columns = decide(self.name, last, self._settings, request)
+            columns |= {"time": [time] * (n * k), "context": [None] * (n * k)}
+            columns["context"][::k] = contexts  # in the first slot of each round
+            text = None if form is old else form.dumps()
+            self._record.add_decisions(columns, version, text)
+            return decisions
+
+        return retry_on_conflict(attempt)
 
     def reward(
         self, ids: Data, rewards: Data, *, event_ids: Data = None, now: Any = None
@@ -258,7 +249,7 @@ class Experiment:
         count : int
             The number of decisions that this call learned.
         """
-        return learn(self._shelf, self._settings, read_moment(now))
+        return learn(self._models, self._settings, read_timestamp(now))
 
     def log(self, *, now: Any = None) -> tuple[Data, Array]:
         """Return the decisions whose window has closed, in order of time.
@@ -277,15 +268,15 @@ class Experiment:
         """
         window, default = self._settings.window, self._settings.default_reward
         rows = self._record.decisions_until(
-            read_moment(now) - window, default, contexts=True
+            read_timestamp(now) - window, default, contexts=True
         )
-        _, _, layout, bandit = self._shelf.newest()
-        if layout is None or not len(rows["id"]):
+        _, _, form, bandit = self._models.newest()
+        if form is None or not len(rows["id"]):
             raise ValueError(
                 f"The log is empty: no decision is {in_words(window)} old, so all are "
                 "still waiting for their rewards."
             )
-        return as_log(bandit, layout, rows)
+        return as_log(bandit, form, rows)
 
     def report(self, *, confidence: float = 0.95, now: Any = None) -> Report:
         """Tell whether the bandit works, which arm is best, and what is amiss.
@@ -305,10 +296,10 @@ class Experiment:
             Print it, or call its `to_html`.
         """
         confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
-        time, record, settings = read_moment(now), self._record, self._settings
+        time, record, settings = read_timestamp(now), self._record, self._settings
         end, default = time - settings.window, settings.default_reward
         rows = record.decisions_until(end, default, contexts=False)
-        arms = last_step(self._shelf.newest().bandit)._all_arms()
+        arms = arms_of(last_step(self._models.newest().bandit))
         counts = record.count_rewards(time)
         return build_report(self.name, rows, counts, arms, settings, confidence, time)
 
@@ -327,7 +318,9 @@ class Experiment:
         self : object
             The experiment.
         """
-        self._shelf.change_both(lambda bandit: last_step(bandit).add_arm(arm, features))
+        self._models.change_both(
+            lambda bandit: last_step(bandit).add_arm(arm, features)
+        )
         return self
 
     def remove_arm(self, arm: Any) -> Self:
@@ -344,7 +337,9 @@ class Experiment:
             The experiment.
         """
         check = self._settings.check_offer
-        self._shelf.change_both(lambda bandit: check(last_step(bandit).remove_arm(arm)))
+        self._models.change_both(
+            lambda bandit: check(last_step(bandit).remove_arm(arm))
+        )
         return self
 
     def forget(self, keys: Data) -> int:
@@ -363,4 +358,4 @@ class Experiment:
         count : int
             The number of decisions that were erased.
         """
-        return forget(self._shelf, read_texts(keys, "keys"))
+        return forget(self._models, read_texts(keys, "keys"))

@@ -1,4 +1,4 @@
-"""What is fixed for the whole of an experiment."""
+"""The settings with which an experiment was started, and which never change."""
 
 from __future__ import annotations
 
@@ -11,19 +11,22 @@ from typing import Any
 import numpy as np
 
 from .._utils.parameters import check_number
-from .._utils.random import as_seed
+from .._utils.pipelines import unwrap
+from .._utils.random import as_seed, wrapper_seed
 from ..data import check_labels
-from ._last_step import last_step
+from ..estimators._arm_bandit import ArmBandit, arms_of, reward_check
 from ._times import in_words, read_window
 
 
 @dataclass(frozen=True)
 class Settings:
-    window: int
+    """The validated options of an `Experiment`, as they are stored with it."""
+
+    window: int  # in microseconds
     default_reward: float
     control: int | None  # the number of that arm
     holdout: float
-    seed: int
+    seed: int  # of the draws for the hold-out and for the arms
 
     @classmethod
     def of(
@@ -31,15 +34,15 @@ class Settings:
     ) -> Settings:
         last = last_step(bandit)
         default_reward = check_number(default_reward, "default_reward", low=-math.inf)
-        last._policy()._check_rewards(np.array([default_reward]))
+        reward_check(last)(np.array([default_reward]))
         if (holdout := check_number(holdout, "holdout", high=1.0)) == 1:
             raise ValueError(
                 "holdout must be below 1, or the bandit would get nothing."
             )
-        arms = last._on_offer()
+        arms = arms_of(last, need_offer=True)
         if control is not None:
             control = int(arms.number(check_labels([control], "control"))[0])
-        seed = as_seed(copy.deepcopy(last._given_seed()))
+        seed = as_seed(copy.deepcopy(wrapper_seed(last.random_state, last.policy)))
         return cls(read_window(window), default_reward, control, holdout, seed)
 
     @classmethod
@@ -50,18 +53,19 @@ class Settings:
         return json.dumps(asdict(self))
 
     def check_offer(self, bandit: Any) -> None:
-        if self.holdout and self.control not in last_step(bandit)._on_offer().offered:
+        """Raise if there is a hold-out, and the bandit does not offer the control."""
+        if self.holdout and self.control not in arms_of(last_step(bandit)).offered:
             raise ValueError(
                 "A holdout needs a control, and that arm must be on offer."
             )
 
-    def check_agrees(self, given: Settings, labels: list[Any], *, all_: bool) -> None:
-        """Raise if a setting differs. Unless `all_` count, a default one does not."""
+    def check_agrees(self, given: Settings, labels: list[Any], *, strict: bool) -> None:
+        """Raise if a `given` setting differs; unless `strict`, defaults are skipped."""
         usual = replace(given, window=read_window("1D"), control=None)
         usual = replace(usual, default_reward=0.0, holdout=0.0)
         for name in ("window", "default_reward", "control", "holdout"):
             old, new, default = (getattr(s, name) for s in (self, given, usual))
-            if old != new and (all_ or new != default):
+            if old != new and (strict or new != default):
                 if name == "window":
                     old, new = in_words(old), in_words(new)
                 elif name == "control":
@@ -70,3 +74,13 @@ class Settings:
                     f"This experiment was started with {name}={old!r}, and not "
                     f"{new!r}. Give that, or start an experiment with another name."
                 )
+
+
+def last_step(bandit: Any) -> ArmBandit:
+    """Return the `ArmBandit` of an experiment, which may end a pipeline."""
+    if not isinstance(last := unwrap(bandit)[1], ArmBandit):
+        raise TypeError(
+            "bandit must be an ArmBandit, or a pipeline that ends in one; got "
+            f"{type(last).__name__}. Wrap a policy as ArmBandit(policy, arms=...)."
+        )
+    return last

@@ -1,4 +1,4 @@
-"""Moments and spans of time, as whole microseconds."""
+"""Timestamps and durations, which the database holds as whole microseconds."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from .._utils.typing import Array
 from ..data import as_python
-from ..data._stamps import read_times
+from ..data._times import read_times
 
 SECOND, DAY = 1_000_000, 86_400_000_000
 _UNITS = {"ms": 1e-3, "s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600}
@@ -22,6 +22,7 @@ _LATEST = 1e11
 
 
 def read_window(window: Any) -> int:
+    """Return a duration in microseconds."""
     seconds = window
     if isinstance(window, str) and (found := _SPAN.fullmatch(window.strip())):
         seconds = float(found[1]) * _UNITS[found[2].lower()]
@@ -37,8 +38,8 @@ def read_window(window: Any) -> int:
     return round(float(seconds) * SECOND)
 
 
-def read_moments(now: Any, n: int) -> Array:
-    """Return one for each of `n` entries, given one for all or one for each."""
+def read_timestamps(now: Any, n: int) -> Array:
+    """Return `n` timestamps, in microseconds since 1970; by default the clock's."""
     if now is None:
         return np.full(n, time.time_ns() // 1000)
     if isinstance(now, str):
@@ -53,13 +54,14 @@ def read_moments(now: Any, n: int) -> Array:
     return (times * SECOND).round().astype(np.int64)
 
 
-def read_moment(now: Any) -> int:
+def read_timestamp(now: Any) -> int:
     if np.ndim(now):
         raise TypeError("now must be a single datetime or number.")
-    return int(read_moments(now, 1)[0])
+    return int(read_timestamps(now, 1)[0])
 
 
 def in_words(span: float) -> str:
+    """Format a duration for a message, such as "2 days"."""
     for unit in ("day", "hour", "minute", "second"):
         if (count := span / SECOND / _UNITS[unit]) >= 1:
             break

@@ -23,7 +23,7 @@ from .._utils.parameters import check_flag
 from .._utils.random import as_seed, integer_or_none
 from .._utils.stored import Stored
 from .._utils.typing import Array, Data, Seed
-from ..data import check_features
+from ..data import read_numbers
 from ..networks import Gradients, Layout, build_network, n_factors
 from ._base import BaseKernel
 from ._prepared import PreparedKernel, Rows, check_magnitude
@@ -224,7 +224,7 @@ class GradientFeatures(
         self : object
             The fitted transformer.
         """
-        n_features = check_features(self, X, reset=True).shape[1]
+        n_features = read_numbers(self, X, reset=True).shape[1]
         self._kernel = self._build(n_features, as_seed(self.random_state))
         self._n_features_out = sum(p * q for p, q, _ in self._kernel.layout)
         return self
@@ -243,7 +243,7 @@ class GradientFeatures(
             The scaled gradient at each.
         """
         check_is_fitted(self)
-        gradients = self._kernel.gradients(check_features(self, X))
+        gradients = self._kernel.gradients(read_numbers(self, X))
         return np.hstack([layer.explicit() for layer in gradients.layers])
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
@@ -20,7 +19,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._utils.growing import append
 from .._utils.pipelines import unwrap
 from .._utils.typing import Array, Data
-from ..data._transformers import transform
+from ..data import transform, without_names
 from ._base import Feedback, Model, rows_by_arm
 from ._scale import RewardScale
 
@@ -68,7 +67,7 @@ class SklearnModel(Model):
     running: RewardScale = field(default_factory=lambda: RewardScale(True))
     scale: RewardScale = field(default_factory=lambda: RewardScale(True))
     n_rows: int = 0
-    table: Any = None  # a setting: the categories, names and library of the columns
+    table: Any = None  # a setting: the `Schema` of the rows
 
     @property
     def units(self) -> tuple[float, float]:
@@ -79,8 +78,7 @@ class SklearnModel(Model):
 
     def _given(self, X: Array) -> Data:
         """Return rows with their categories as such, if they have any."""
-        categories, *rest = self.table or [None]
-        return categories.decode(X, *rest) if categories and categories.codes else X
+        return X if self.table is None else self.table.decode(X)
 
     def predict(self, X: Array, arms: Sequence[int]) -> tuple[Array, Any]:
         (mean, std), X = np.empty((2, len(X), len(arms))), self._given(X)
@@ -281,7 +279,7 @@ def predictions(fitted: Any, X: Data, least: float) -> tuple[Array, Any]:
         return model.predict_proba(X)[:, 1] if is_classifier(last) else model.predict(X)
 
     if _is_forest(last):
-        X = X if sparse.issparse(X) else np.asarray(X)  # its trees know no names
+        X = without_names(X)  # its trees know no names
         votes = np.array([mean(tree) for tree in last.estimators_])
         return votes.mean(axis=0), np.hypot(votes.std(axis=0), least)
     return last.predict(X, return_std=True) if _reports_std(last) else (mean(last), 0.0)

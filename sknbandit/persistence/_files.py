@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.parameters import check_flag
-from ..estimators._seeded import Seeded
+from ..estimators._base import BaseBandit
 from ._copy import storable_copy
 from ._names import PUBLIC_MODULES
 from ._pandas import restore_dtypes
@@ -244,7 +244,7 @@ def _build(data: bytes, trusted: list[str], path: Any, *, resume: bool = False) 
         raise _damaged(path)
     restore_dtypes(parts)
     for part in parts:
-        if isinstance(part, Seeded):
+        if isinstance(part, BaseBandit):
             part._keep_stream(resume)
     return estimator
 

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from .._utils.random import substream, wrapper_seed
-from ..estimators import NTKUCB, ArmBandit, BanditClassifier, Pipeline
+from ..estimators import NTKUCB, ArmBandit, BanditClassifier
 from ._records import KIND, READERS, Record, rewritten
 
 
 def migrate(state: Record, kind: type) -> Record:
     state = {k: v for k, v in state.items() if k not in ("_learned", "_copies")}
     state = rewritten(state, lambda old: _RECORDS.get(old.get(KIND), dict)(old), {})
-    state = _with_frame(_with_snapshots(state))
+    state = migrate_input(state)
     if (
         issubclass(kind, ArmBandit | BanditClassifier)
         and state.get("policy", 0) is None
@@ -37,6 +37,11 @@ def migrate(state: Record, kind: type) -> Record:
                 stream["seed"], "choices"
             ).bit_generator.state
     return state
+
+
+def migrate_input(state: Record) -> Record:
+    """Migrate the attributes that a `Pipeline` has too. Newer ones are left alone."""
+    return _with_frame(_with_snapshots(state))
 
 
 def _with_snapshots(state: Record) -> Record:
@@ -58,14 +63,6 @@ def _with_frame(state: Record) -> Record:
     if names := state.pop("_column_names", None):
         state["_frame"] = {"names": names, "library": "pandas", "is_checked": False}
     return state
-
-
-def _open_pipeline(pipeline: Pipeline, state: Record) -> None:
-    """Migrate a pipeline whenever it loads: sklearn stores it without a format."""
-    super(Pipeline, pipeline).__setstate__(_with_frame(_with_snapshots(state)))
-
-
-Pipeline.__setstate__ = _open_pipeline
 
 
 def _process(old: Record) -> Record:

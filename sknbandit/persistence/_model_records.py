@@ -12,8 +12,8 @@ import numpy as np
 
 from .._utils.shifts import Pooling
 from .._utils.streams import Stream
-from ..data import Categories
-from ..data._arms import Arms
+from ..data import Arms, Schema
+from ..data._columns import Column
 from ..estimators._clones import Clones
 from ..estimators._sup_policies import PendingChoices
 from ..gp import LinearKernel
@@ -76,20 +76,19 @@ declare_plain("arms", Arms, "given labels offered features feature_names")
 declare_plain("decisions", PendingChoices, "waiting size")
 
 
-def _write_categories(categories: Categories) -> Record:
-    labels = {column: list(codes) for column, codes in categories.codes.items()}
-    return {"labels": labels, "empty": categories.empty}
+def _write_column(column: Column) -> Record:
+    labels = None if column.codes is None else list(column.codes)
+    return {"kind": column.kind, "labels": labels}
 
 
-def _read_categories(record: Record) -> Categories:
-    codes = {
-        column: {label: code for code, label in enumerate(labels)}
-        for column, labels in record["labels"].items()
-    }
-    return Categories(codes, record["empty"])
+def _read_column(record: Record) -> Column:
+    if (labels := record.pop("labels")) is not None:
+        record["codes"] = {label: code for code, label in enumerate(labels)}
+    return Column(**record)
 
 
-declare("categories", Categories, _write_categories, _read_categories)
+declare("column", Column, _write_column, _read_column)
+declare_plain("schema", Schema, "names library dtypes is_checked_by_sklearn columns")
 
 
 def _write_stream(stream: Stream) -> Record:

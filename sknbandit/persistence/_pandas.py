@@ -9,7 +9,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from .._utils.optional import require
-from ..data import as_python, check_matrix, is_frame, row_labels
+from ..data import as_python, check_matrix, column_names, row_labels
 from ._records import KIND, READERS
 
 # The key of the dict that replaces a DatetimeTZDtype. skrub's transformers hold those.
@@ -52,7 +52,7 @@ def restore_dtypes(parts: Iterable[Any]) -> None:
 
 def features_record(table: Any) -> Any:
     """Return a frame of `arm_features` as an array, with the labels that it has."""
-    if not is_frame(table):
+    if not column_names(table):
         return table
     values = check_matrix(table, "arm_features")
     if (index := row_labels(table)) is None:

@@ -13,23 +13,26 @@ import sys
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline as SklearnPipeline
 
 from .._utils.stored import State, Stored
 from .._utils.streams import Unstarted
+from ..estimators import Pipeline
 from . import (  # noqa: F401 (they declare records)
     _auto_records,
     _format1,
     _format2,
     _format2_auto,
+    _format3,
     _model_records,
     _pandas,
     _process_records,
 )
 from ._records import KIND, READERS, rewritten, writer_for
 
-FORMAT = 3
+FORMAT = 4
 # Each turns the state of a class from its format into the next.
-_MIGRATIONS = {1: _format1.migrate, 2: _format2.migrate}
+_MIGRATIONS = {1: _format1.migrate, 2: _format2.migrate, 3: _format3.migrate}
 
 #: Set while `save` runs. Pickle can store torch modules, enums and data frames, but
 #: skops cannot.
@@ -64,7 +67,22 @@ def read(state: State, kind: type) -> State:
     return rewritten(state, _build, {})
 
 
+def _write_pipeline(pipeline: Pipeline) -> State:
+    """Store a pipeline as sklearn does, with no format number, but for its schema."""
+    state = SklearnPipeline.__getstate__(pipeline)
+    return {k: _encode(v, {}) if k == "_schema" else v for k, v in state.items()}
+
+
+def _read_pipeline(pipeline: Pipeline, state: State) -> None:
+    state = _format3.migrate(_format2.migrate_input(state), Pipeline)
+    if "_schema" in state:
+        state["_schema"] = rewritten(state["_schema"], _build, {})
+    SklearnPipeline.__setstate__(pipeline, state)
+
+
 Stored._write, Stored._read = write, read
+Pipeline.__getstate__ = _write_pipeline  # type: ignore[method-assign, assignment]
+Pipeline.__setstate__ = _read_pipeline
 
 
 def _encode(value: Any, seen: dict[int, Any]) -> Any:

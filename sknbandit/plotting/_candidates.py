@@ -9,7 +9,7 @@ import numpy as np
 from .._utils.pipelines import has_arms
 from .._utils.typing import Data
 from ..data import check_length, check_vector
-from ..data._transformers import parts_for, transform
+from ..data._transformers import split_pipeline, transform
 from ._axes import axes_for, draw_legend, literal_text
 
 
@@ -101,7 +101,7 @@ class CandidatesDisplay:
         display : object
             The display, drawn.
         """
-        steps, last, Z = parts_for(policy, Z)
+        steps, last, Z = split_pipeline(policy, Z)
         Z = transform(steps, Z)
         if not has_arms(last):
             mean = last.predict(Z)

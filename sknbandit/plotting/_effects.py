@@ -12,9 +12,17 @@ import numpy as np
 from .._utils.parameters import check_integer
 from .._utils.random import as_seed, substream
 from .._utils.typing import Array, Data, Seed
-from ..data import check_labels, distinct, is_missing, take_rows
-from ..data._one_column import column_values, find_column, plain_table, rearranged
-from ..data._transformers import parts_for, transform
+from ..data import (
+    as_dense,
+    check_labels,
+    column_values,
+    distinct,
+    find_column,
+    is_missing,
+    permute_column,
+    take_rows,
+)
+from ..data._transformers import split_pipeline, transform
 from ._axes import axes_for, draw_legend, draw_line, line_style, literal_text
 
 # Numbers with no more distinct values than this are drawn as categories.
@@ -161,7 +169,7 @@ class ArmEffectsDisplay:
         display : object
             The display, drawn.
         """
-        steps, bandit, X = parts_for(bandit, plain_table(X))
+        steps, bandit, X = split_pipeline(bandit, as_dense(X))
         if not hasattr(bandit, "predict_rewards"):
             raise TypeError(
                 "bandit must be an ArmBandit, or a pipeline that ends in one."
@@ -174,7 +182,7 @@ class ArmEffectsDisplay:
         # Each value's own row is taken too, so that the column keeps its type.
         rows = np.r_[np.tile(sample, len(grid)), grid]
         sources = len(rows) - len(grid) + np.arange(len(grid))
-        table = rearranged(
+        table = permute_column(
             take_rows(X, rows), j, np.r_[sources.repeat(len(sample)), sources]
         )
 

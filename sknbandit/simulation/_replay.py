@@ -8,7 +8,7 @@ from typing import Any
 from .._utils.pipelines import unwrap
 from .._utils.random import as_seed, substream
 from .._utils.typing import Array, Data, Seed
-from ..data import as_table, check_aligned, distinct, doubt_arms
+from ..data import as_table, check_aligned, check_distinct_arms, distinct
 from ..data._log import check_log
 from ..evaluation._logged import read_logged
 from ..evaluation._rejection import check_replay, replayed_rows
@@ -93,7 +93,7 @@ def replay(
     check_aligned(X=X, log=log)
     last = unwrap(policy)[1]
     if arms and getattr(last, "arms", None) is None and not hasattr(last, "arms_"):
-        doubt_arms(arms)  # the log's actions become the player's arms
+        check_distinct_arms(arms)  # they become the arms of the player
     player = player_for(policy, arms, seed)
     logged = read_logged(unwrap(player)[1], X, log, rounds)
     rows = replayed_rows(player, logged, substream(seed, "rejection"))

@@ -12,7 +12,7 @@ from .._utils.parameters import check_integer
 from .._utils.pipelines import has_arms, unwrap
 from .._utils.random import as_seed, seeded_copy
 from .._utils.typing import Array, Seed
-from ..data import as_table, check_labels, check_matrix, is_frame, label_array
+from ..data import as_table, check_labels, check_matrix, label_array
 from ..data._rounds import check_choice
 from ..environments._base import Environment, Rounds
 from ..estimators import ArmBandit
@@ -133,7 +133,7 @@ def simulate(
     n_rounds = check_integer(n_rounds, "n_rounds")
     batch_size = check_integer(batch_size, "batch_size")
     delay = check_integer(delay, "delay", low=0)
-    if not hasattr(env, "sample") or is_frame(env):
+    if not hasattr(env, "sample") or hasattr(env, "shape"):  # a table has both
         raise TypeError(
             "env must be an environment, such as ClassificationEnv(X, y); "
             f"got a {type(env).__name__}."

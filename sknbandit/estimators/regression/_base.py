@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.gaussian_process.kernels import ConstantKernel, WhiteKernel
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from ..._utils.memory import check_memory
@@ -17,15 +17,7 @@ from ..._utils.parameters import check_integer, check_number
 from ..._utils.random import as_seed, substream
 from ..._utils.stored import Stored
 from ..._utils.typing import Array, Data, Seed
-from ...data import (
-    check_aligned,
-    check_column_order,
-    check_matrix,
-    check_weights,
-    is_dicts,
-    is_frame,
-    wrapped_input,
-)
+from ...data import check_aligned, check_weights, read_large_table
 from ...gp._batch import (
     BLOCK,
     BatchPosterior,
@@ -52,17 +44,9 @@ class BaseProcess(Stored, BaseEstimator):
         return "_posterior" in vars(self)
 
     def _checked(self, X: Data, *, reset: bool) -> Array:
-        """A large array of floats is left as it is, single precision too."""
         if not reset:
             check_is_fitted(self)
-            X = wrapped_input(self, X) if is_dicts(X) else X
-        check_column_order(self, X, reset=reset)
-        numbers = check_matrix(X) if is_frame(X) or is_dicts(X) else None
-        floats = [np.float64, np.float32]
-        X = validate_data(
-            self, X, reset=reset, dtype=floats, skip_check_array=numbers is not None
-        )
-        return X if numbers is None else numbers
+        return read_large_table(self, X, reset=reset)
 
     def _training(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
         """Return the rows and their weights."""

@@ -107,8 +107,9 @@ class AutoModel(Model):
 
     def adjusted(self, settings: dict[str, Any]) -> Self:
         model, features = self, settings.get("arm_features")
-        if "table" in settings and settings["table"][0].codes:
-            model = replace(model, categorical=[*settings["table"][0].codes])
+        if "table" in settings:
+            columns = enumerate(settings["table"].columns)
+            model = replace(model, categorical=[j for j, c in columns if c.codes])
         if features is self.arm_features:
             return model
         processes = tuple(p.with_arms(features) for p in self.processes)

@@ -1,4 +1,4 @@
-"""The arguments of `Experiment.reward`, as columns of the record."""
+"""Validating rewards, ids and keys, into values that any database can hold."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ import numpy as np
 
 from .._utils.typing import Data
 from ..data import check_aligned, check_labels, check_vector
-from ._texts import read_texts
-from ._times import read_moments
+from ..data._keys import read_keys
+from ._times import read_timestamps
 
 
 def read_rewards(
     ids: Data, rewards: Data, event_ids: Data, now: Any
 ) -> dict[str, list[Any]]:
+    """Return the arguments of `Experiment.reward` as columns of the rewards table."""
     ids = list(ids) if isinstance(ids, Set) else ids
     check_aligned(ids=ids, rewards=rewards, event_ids=event_ids, now=now)
     shape = np.shape(ids)
@@ -35,21 +36,35 @@ def read_rewards(
         "decision": numbers,
         "event": events,
         "value": check_vector(_flat(rewards, n), "rewards", n).tolist(),
-        "time": read_moments(_flat(now, n) if np.ndim(now) else now, n).tolist(),
+        "time": read_timestamps(_flat(now, n) if np.ndim(now) else now, n).tolist(),
     }
 
 
 def _flat(values: Data, n: int) -> Data:
-    """Return a column, from that of a slate or from one value for all."""
+    """Return a 1-d column: slates are flattened, and a scalar is repeated."""
     if not (n_axes := np.ndim(values)):
         return [values[()] if isinstance(values, np.ndarray) else values] * n
     return values if n_axes == 1 else np.ravel(values)
 
 
 def _id(value: Any) -> int:
-    """Take an id also as it comes back from a URL, or from a column with gaps."""
+    """Accept an id as a string or a float too, as from a URL or a column with NaN."""
     is_digits = isinstance(value, str) and value.isascii() and value.isdigit()
     is_whole = type(value) is int or (type(value) is float and value.is_integer())
     if not ((is_digits and len(value) < 19) or (is_whole and abs(value) < 2**63)):
         raise ValueError(f"ids must be those that decide returned; got {value!r}.")
     return int(value)
+
+
+def read_texts(values: Data, name: str) -> list[str]:
+    """Return one or several names, keys or event ids as a list of strings."""
+    values = list(values) if isinstance(values, Set) else values
+    values = check_labels(values if np.ndim(values) else [values], name)
+    try:
+        texts = read_keys(values, len(values)).tolist()
+    except TypeError:
+        raise TypeError(f"{name} must be integers, strings or UUIDs.") from None
+    if "\0" in (joined := "".join(texts)):
+        raise ValueError(f"{name} must not hold the character NUL.")
+    joined.encode()  # which refuses half a surrogate pair
+    return texts

@@ -1,4 +1,4 @@
-"""Whose each round of a log was, and when."""
+"""The times of rounds, as numbers or as datetimes in UTC."""
 
 from __future__ import annotations
 
@@ -7,23 +7,8 @@ import datetime
 import numpy as np
 
 from .._utils.typing import Array, Data
-from ._keys import spelled
-from ._labels import check_labels
 from ._numbers import check_vector
 from ._tables import check_length
-
-_RENAME = "If a log's column {!r} is something else, rename it."
-
-
-def read_keys(keys: Data, n_rounds: int) -> Array:
-    """Return ids as text, so that 7 and "7" are one user, as they are to `select`."""
-    try:
-        texts = [*map(spelled, check_labels(keys, "keys"))]
-    except (TypeError, ValueError) as error:
-        error.add_note(_RENAME.format("key"))
-        raise
-    check_length(texts, "keys", n_rounds)
-    return np.array(texts, dtype=object)
 
 
 def read_times(times: Data, n_rounds: int) -> Array:
@@ -43,7 +28,8 @@ def read_times(times: Data, n_rounds: int) -> Array:
     if values.dtype.kind in "bm" or any(isinstance(v, str) for v in values[:1]):
         raise TypeError(
             f"times must be numbers or datetimes; got {values[0]!r}. Parse text first, "
-            f"as pandas.to_datetime does. {_RENAME.format('time')}"
+            "as pandas.to_datetime does. If a log's column 'time' is something else, "
+            "rename it."
         )
     return check_vector(times, "times", n_rounds)
 

@@ -1,4 +1,4 @@
-"""An experiment's stored models, and the one that this process has open."""
+"""Loading and caching the models that an experiment keeps in its database."""
 
 from __future__ import annotations
 
@@ -12,35 +12,40 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sklearn.base import BaseEstimator
 
 from .._utils.pipelines import is_active, is_fitted, unwrap
+from ..data import RequestFormat
 from ..estimators._snapshot import differ, snapshot
 from ..persistence._files import dumps, loads, types_in
 from ..persistence._trust import parts_of
-from ._contexts import Layout
-from ._last_step import last_step
-from ._settings import Settings
+from ._settings import Settings, last_step
 from .store import Conflict, retry_on_conflict
 
 if TYPE_CHECKING:
     from .store._record import Record
 
 
-class State(NamedTuple):
-    version: int
-    erasures: int
-    layout: Layout | None
+class StoredModel(NamedTuple):
+    """A bandit from the database, with the experiment's state when it was read."""
+
+    version: int  # rises with every change of the models; writes are checked against it
+    erasures: int  # the number of times that `forget` has deleted rows
+    request_format: RequestFormat | None  # None before the first decision
     bandit: Any
 
 
-class Shelf:
-    """The model `start` has had all changes of arms, but has learned no decision."""
+class ModelStore:
+    """Load and cache an experiment's initial and current models.
+
+    The model with the role "current" makes the decisions. That with the role "start"
+    has the same arms, but has learned no decision: `forget` retrains from it.
+    """
 
     def __init__(self, record: Record, trusted: Iterable[Any]) -> None:
         one = isinstance(trusted, str | ModuleType)
         self.record, self.trusted = record, [trusted] if one else list(trusted)
-        self._serving: State | None = None
+        self._cached: StoredModel | None = None
 
     def archive(self, bandit: Any, settings: Settings) -> bytes:
-        """Return that of a given bandit, whose parts are trusted from now on."""
+        """Serialise a bandit that the user gave, and trust its types from now on."""
         seeded = copy.deepcopy(bandit)
         last_step(seeded).random_state = settings.seed
         archive = dumps(seeded)
@@ -54,18 +59,18 @@ class Shelf:
         self.trusted += [*types_in(archive), *map(sys.modules.get, sorted(packages))]
         return archive
 
-    def take(self, role: str = "current") -> State:
-        """Return a model that nobody else has."""
+    def load(self, role: str = "current") -> StoredModel:
+        """Read a model from the database. The caller may change it."""
         row = self.record.model(role)
         bandit = loads(bytes(row.archive), self.trusted, "The experiment's model")
-        layout = None if row.layout is None else Layout.loads(row.layout)
-        return State(row.version, row.erasures, layout, bandit)
+        request_format = row.layout and RequestFormat.loads(row.layout)
+        return StoredModel(row.version, row.erasures, request_format, bandit)
 
-    def newest(self) -> State:
+    def newest(self) -> StoredModel:
         """Return the current model, which threads share and so must not change."""
-        state = self._serving
+        state = self._cached
         if state is None or state.version != self.record.version():
-            self._serving = state = self.take()
+            self._cached = state = self.load()
         return state
 
     def check_agrees(self, bandit: Any, settings: Settings) -> None:
@@ -78,14 +83,17 @@ class Shelf:
                 f"{bandit!r}. Give that, or no bandit. Change the arms with add_arm "
                 "and remove_arm; for other changes, take another name."
             )
-        # Without fitted transformers, the first one could never have decided.
+        # A stored bandit whose transformers are unfitted can never decide, so a
+        # fitted one replaces it.
         if not state.version and _n_fitted(given) > _n_fitted(state.bandit):
             with contextlib.suppress(Conflict):
                 self.record.replace_models(0, {"start": archive, "current": archive})
 
     def change_both(self, change: Callable[[Any], object]) -> None:
+        """Apply a change to the initial and the current model, in one transaction."""
+
         def attempt() -> None:
-            states = {role: self.take(role) for role in ("start", "current")}
+            states = {role: self.load(role) for role in ("start", "current")}
             for state in states.values():
                 if state.version != states["start"].version:
                     raise Conflict
@@ -97,5 +105,6 @@ class Shelf:
 
 
 def _n_fitted(bandit: Any) -> int:
+    """Count the fitted transformers, in front of the `ArmBandit` or inside it."""
     steps = unwrap(bandit)[0] + unwrap(last_step(bandit).policy)[0]
     return sum(is_fitted(step) for _, step in steps if is_active(step))

@@ -1,4 +1,8 @@
-"""Contexts as JSON, and back again with their names, types and gaps."""
+"""The contexts of an experiment's requests as JSON, and back again.
+
+A context is stored as a JSON list of its values. What is needed to rebuild a table from
+such lists is stored once, as a `RequestFormat`.
+"""
 
 from __future__ import annotations
 
@@ -12,21 +16,21 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from narwhals import dependencies
 
-from .._utils.memory import check_dense_size
 from .._utils.typing import Array, Data
-from ..data import (
+from ._dtypes import frame_from_rows, frame_types
+from ._labels import is_missing
+from ._schema import values_by_name
+from ._tables import (
     NoContext,
+    as_dense,
     as_table,
-    by_name,
     column_names,
-    frame_from_rows,
-    frame_rows,
-    frame_types,
+    frame_of,
+    has_no_context,
     is_dicts,
     is_frame,
-    is_missing,
 )
 
 _TAG = "__sknbandit__"
@@ -47,6 +51,7 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 
 
 def _written(value: Any) -> Any:
+    """Return what stands in JSON for a value of a type that JSON lacks."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.astype(f"{value.dtype.kind}8[us]")
     if isinstance(value, np.generic | np.ndarray):
@@ -66,50 +71,56 @@ def _read(node: dict[str, Any]) -> Any:
     return _TAGGED[node[_TAG][0]][2](node[_TAG][1]) if _TAG in node else node
 
 
-to_json = json.JSONEncoder(separators=(",", ":"), default=_written).encode
-from_json = json.JSONDecoder(object_hook=_read).decode
+_to_json = json.JSONEncoder(separators=(",", ":"), default=_written).encode
+_from_json = json.JSONDecoder(object_hook=_read).decode
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What all of an experiment's decisions share. The first one sets it."""
+class RequestFormat:
+    """The container, columns and slate size that an experiment's requests share.
+
+    The first request sets them. Later ones are checked against them, so that a value
+    that could never be learned is refused before it is stored.
+    """
 
     form: str  # "none", "array", "dicts", or the library of a data frame
     names: list[Any]
     shape: list[int]  # of one context
     types: list[Any]  # by `frame_types`; for an array, its dtype
-    holds: list[str | None]  # by column: "numbers", "others", or so far only gaps
+    holds: list[str | None]  # by column: "numbers", "others", or None if all missing
     top_k: int | None
 
     @classmethod
-    def of(cls, X: Data, known: list[Any], top_k: int | None) -> Layout:
-        """Return that of a first request, to a bandit that knows these names."""
+    def of(cls, X: Data, known: list[Any], top_k: int | None) -> RequestFormat:
+        """Return the format of a first request, to a bandit that knows these names."""
         types: list[Any] = []
         form, names = "array", []
-        if _is_empty(X):
+        if has_no_context(X):
             return cls("none", [], [0], [], [], top_k)
         if is_dicts(X):
-            form, names = "dicts", by_name(X, known, gaps=True)[0]
+            form, names = "dicts", values_by_name(X, known, allow_absent=True)[0]
         elif is_frame(X):
             (form, types), names = frame_types(X), column_names(X)
         else:
-            X = _dense(X)
+            X = as_dense(X)
             types = [X.dtype.str if X.dtype.kind in "biuf" else "O"]
-        if from_json(to_json(names)) != names:
+        if _from_json(_to_json(names)) != names:
             raise TypeError("The names of X's columns must be strings or integers.")
         shape = [len(names)] if names else list(X.shape[1:])
         return cls(form, names, shape, types, [None] * int(np.prod(shape)), top_k)
 
     @classmethod
-    def loads(cls, text: str) -> Layout:
-        return cls(**from_json(text))
+    def loads(cls, text: str) -> RequestFormat:
+        return cls(**_from_json(text))
 
     def dumps(self) -> str:
-        return to_json(asdict(self))
+        return _to_json(asdict(self))
 
-    def read(self, X: Data, n_rounds: int) -> tuple[Layout, Data, list[str | None]]:
-        """Return the layout after a request, its table, and the text of each row."""
-        is_empty = _is_empty(X)
+    def read(
+        self, X: Data, n_rounds: int
+    ) -> tuple[RequestFormat, Data, list[str | None]]:
+        """Check a request. Return the format after it, its table, and its JSON rows."""
+        is_empty = has_no_context(X)
         if is_empty or self.form == "none":
             if not (is_empty and self.form == "none"):
                 raise self._mismatch("no context" if is_empty else "a context")
@@ -117,21 +128,21 @@ class Layout:
             return self, NoContext.of(n_rounds), [None] * n_rounds
         table, is_numeric = X, False
         if is_dicts(X) and self.names:
-            rows = by_name(X, self.names, gaps=True)[1].tolist()
+            rows = values_by_name(X, self.names, allow_absent=True)[1].tolist()
             table = _dicts(self.names, rows)
         elif is_dicts(X) or is_frame(X):
             if not self.names or column_names(X) != self.names:
                 raise self._mismatch(f"the columns {reprlib.repr(column_names(X))}")
-            rows = frame_rows(as_table(X))
+            rows = _frame_rows(as_table(X))
         else:
-            array = _dense(X)
+            array = as_dense(X)
             if self.names or list(array.shape[1:]) != self.shape:
                 raise self._mismatch(f"unnamed rows of shape {array.shape[1:]}")
             rows = array.reshape(len(array), -1).tolist()
             is_numeric = array.dtype.kind in "biuf" and "others" not in self.holds
         is_settled = is_numeric and None not in self.holds
-        layout = self if is_settled else self._after(rows, X)
-        return layout, table, list(map(to_json, rows))
+        after = self if is_settled else self._after(rows, X)
+        return after, table, list(map(_to_json, rows))
 
     def _mismatch(self, found: str) -> ValueError:
         had = f"unnamed rows of shape {tuple(self.shape)}"
@@ -142,7 +153,7 @@ class Layout:
             "the same order, or start an experiment with another name."
         )
 
-    def _after(self, rows: list[list[Any]], X: Data) -> Layout:
+    def _after(self, rows: list[list[Any]], X: Data) -> RequestFormat:
         """Note what each column holds. Text among numbers could never be learned."""
         holds, types = self.holds.copy(), self.types
         for j, column in enumerate(zip(*rows, strict=True)):
@@ -165,10 +176,10 @@ class Layout:
         return replace(self, holds=holds, types=types)
 
     def table(self, texts: Array) -> Data:
-        """Undo `read`, in the form of the first request."""
+        """Rebuild a table from rows of JSON, in the container of the first request."""
         if self.form == "none":
             return None
-        rows = from_json(f"[{','.join(texts)}]")
+        rows = _from_json(f"[{','.join(texts)}]")
         if self.form == "dicts":
             return _dicts(self.names, rows)
         if self.form != "array":
@@ -183,20 +194,15 @@ class Layout:
         return array.reshape(len(rows), *self.shape)
 
 
-def _is_empty(X: Data) -> bool:
-    return X is None or getattr(X, "shape", ())[1:] == (0,)
-
-
 def _is_other(value: Any) -> bool:
     numbers = int | float | decimal.Decimal | np.integer | np.floating | np.bool_
     return not (isinstance(value, numbers) or is_missing(value))
 
 
-def _dense(X: Data) -> Array:
-    if sparse.issparse(X):
-        check_dense_size(X.shape, "X")
-        return X.toarray()
-    return np.asanyarray(as_table(X))
+def _frame_rows(X: Data) -> list[Any]:
+    if dependencies.is_pandas_dataframe(X):  # narwhals would go column by column
+        return X.to_numpy(object).tolist()
+    return frame_of(X).rows()
 
 
 def _dicts(names: list[Any], rows: list[list[Any]]) -> list[dict[Any, Any]]:

@@ -1,0 +1,274 @@
+"""The schema of an estimator's input, and the one reader of tables that applies it.
+
+`read_table` turns a table in any container into a float matrix. An estimator that
+passes tables on to others, such as a pipeline, uses `record_columns` and
+`match_columns` instead, which leave the values alone.
+"""
+
+from __future__ import annotations
+
+import reprlib
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from narwhals import dependencies
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from .._utils.typing import Array, Data
+from ._columns import Column, columns_of
+from ._dtypes import categorical, frame_types, new_frame, typed
+from ._numbers import check_matrix
+from ._tables import as_table, column_names, frame_of, is_dicts, is_frame
+
+
+class Accepts(NamedTuple):
+    """What a model can take in a table besides finite numbers."""
+
+    missing: bool = False
+    categories: bool = False
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of the tables that an estimator has learned from. It is immutable."""
+
+    names: list[Any]  # empty if the columns have none
+    #: For a data frame, its library and, if it is passed on, its dtypes.
+    library: str | None = None
+    dtypes: list[Any] | None = None
+    #: sklearn checks names only if they are strings, and in frames that it knows.
+    is_checked_by_sklearn: bool = True
+    #: The type of each column. It is empty if all hold numbers.
+    columns: tuple[Column, ...] = ()
+
+    def is_ready(self, X: Data, n_columns: int) -> bool:
+        """Tell whether `X` is already the matrix that `read_table` would return."""
+        return (
+            type(X) is np.ndarray
+            and not (self.names or self.columns)
+            and X.dtype == np.float64
+            and X.shape[1:] == (n_columns,)
+            and X.flags.c_contiguous
+            and 0 < X.size == np.count_nonzero(np.isfinite(X))
+        )
+
+    def encode(self, X: Data) -> tuple[Schema, Array]:
+        """Return the schema after a frame or a 2-d array, and its values as floats."""
+        values, categoricals = columns_of(X)
+        known = self.columns or (Column("number"),) * len(values)
+        matrix, columns = np.empty(X.shape[::-1]), []
+        for j, column in enumerate(known):
+            name = f"The column {self.names[j] if self.names else j!r} of X"
+            column, matrix[j] = column.read(values[j], j in categoricals, name)
+            columns.append(column)
+        if all(column.kind == "number" for column in columns):
+            columns = []
+        elif all(new is old for new, old in zip(columns, known, strict=True)):
+            return self, matrix.T
+        return replace(self, columns=tuple(columns)), matrix.T
+
+    def decode(self, X: Array) -> Data:
+        """Undo `encode`, for an estimator that handles categories itself.
+
+        The result is a frame or, if the columns have no names, an array of objects. If
+        there are no categories, it is `X`.
+        """
+        labels = {j: [*c.codes] for j, c in enumerate(self.columns) if c.codes}
+        if not labels:
+            return X
+        library, columns = self.library, list(X.T)
+        if self.names and library is None:
+            library = next(filter(find_spec, ("pandas", "polars")), None)
+        for j, categories in labels.items():
+            codes = np.nan_to_num(X[:, j], nan=-1).astype(int)
+            columns[j] = categorical(codes, categories, library)
+        if library is None:
+            return np.array(columns, dtype=object).T
+        extra = (f"arm feature {j}" for j in range(len(self.names), X.shape[1]))
+        names = [*map(str, self.names), *extra]
+        return new_frame(dict(zip(names, columns, strict=True)), library)
+
+
+def schema_of(estimator: Any) -> Schema:
+    """Return an estimator's schema; for a foreign one, what sklearn has recorded."""
+    if (schema := vars(estimator).get("_schema")) is not None:
+        return schema
+    return Schema(list(getattr(estimator, "feature_names_in_", ())))
+
+
+def read_table(
+    estimator: Any, X: Data, accepts: Accepts, *, reset: bool = False
+) -> tuple[Array, Schema]:
+    """Return a table as a float matrix, and the schema by which it was read.
+
+    With `reset`, this sets `n_features_in_` and `feature_names_in_`; otherwise it
+    checks `X` against them. The caller stores the schema if it learns from the rows.
+    """
+    is_first = reset or not hasattr(estimator, "n_features_in_")
+    schema = Schema([]) if is_first else schema_of(estimator)
+    if is_dicts(X):
+        if not (is_first or schema.names):
+            raise ValueError(
+                "X holds dicts, but the columns passed during fit had no names. Give "
+                "an array, or fit on dicts or a data frame."
+            )
+        names, X = values_by_name(X, schema.names, allow_absent=accepts.missing)
+        schema = Schema(names) if is_first else schema
+        if reset:
+            estimator.n_features_in_ = len(names)
+            estimator.feature_names_in_ = np.array(names, dtype=object)
+    else:
+        if not is_frame(X):
+            table = as_table(X) if accepts.categories else None
+            if table is not None and table.ndim == 2 and table.dtype.kind in "OUS":
+                X = table
+            else:
+                X = check_matrix(X, allow_nan=accepts.missing)
+        elif is_first:
+            schema = _schema_of_frame(X)
+        if reset or not (is_first or column_names(X) == schema.names != []):
+            if not reset:
+                _check_names(schema, X)
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
+    X = _plain_numbers(X)
+    if accepts.categories:
+        if is_first:
+            schema = replace(schema, columns=(Column(),) * X.shape[1])
+        if schema.columns or is_frame(X) or X.dtype.kind in "OUS":
+            schema, X = schema.encode(X)
+    return check_matrix(X, allow_nan=accepts.missing), schema
+
+
+def read_numbers(estimator: Any, X: Data, *, reset: bool = False) -> Array:
+    """Do `read_table` for an estimator that takes numbers alone and is fitted once."""
+    X, schema = read_table(estimator, X, Accepts(), reset=reset)
+    if reset:
+        estimator._schema = schema
+    return X
+
+
+def read_large_table(estimator: Any, X: Data, *, reset: bool) -> Array:
+    """Do `read_numbers`, but leave an array of floats uncopied, float32 included."""
+    if is_frame(X) or is_dicts(X):
+        return read_numbers(estimator, X, reset=reset)
+    if reset:
+        estimator._schema = Schema([])
+    return validate_data(estimator, X, reset=reset, dtype=[np.float64, np.float32])
+
+
+def _plain_numbers(X: Data) -> Data:
+    """Convert a pandas frame of numpy dtypes at once; narwhals goes by the column."""
+    if type(X) is np.ndarray or not dependencies.is_pandas_dataframe(X):
+        return X
+    is_plain = all(isinstance(t, np.dtype) and t.kind in "biuf" for t in set(X.dtypes))
+    return X.to_numpy(float) if is_plain and X.size else X
+
+
+def _schema_of_frame(X: Data) -> Schema:
+    frame = frame_of(X)
+    return Schema(frame.columns, frame.implementation.value, None, _sklearn_checks(X))
+
+
+def _sklearn_checks(X: Data) -> bool:
+    """Tell whether sklearn would record the column names of a frame."""
+    validate_data(probe := BaseEstimator(), X, skip_check_array=True)
+    return hasattr(probe, "feature_names_in_")
+
+
+def _check_names(schema: Schema, X: Data) -> None:
+    """Raise for a frame whose names differ, if sklearn would take it by position."""
+    names, known = column_names(X) if is_frame(X) else [], schema.names
+    if len(names) != len(known) or list(map(str, names)) == list(map(str, known)):
+        return
+    if not (schema.is_checked_by_sklearn and _sklearn_checks(X)):
+        raise ValueError(
+            f"The columns of X are {reprlib.repr(names)}, but those passed during "
+            f"fit were {reprlib.repr(known)}. Feature names must be the same, and "
+            "in the same order."
+        )
+
+
+def values_by_name(
+    X: Data, names: list[Any], *, allow_absent: bool
+) -> tuple[list[Any], Array]:
+    """Return the column names of some dicts, and their values as an object matrix.
+
+    If `names` are given, the dicts may have no other fields.
+    """
+    rows = as_table(X).tolist()
+    fields, others = _match_fields(rows, names)
+    if names and others:
+        raise ValueError(
+            f"X has the field {others[0]!r}, but those passed during fit were "
+            f"{reprlib.repr(names)}. Leave it out, or call fit to start again."
+        )
+    fields = fields or others
+    for t, row in enumerate(() if allow_absent else rows):
+        if len(row) < len(fields):
+            missing = next(field for field in fields if field not in row)
+            raise ValueError(f"Row {t} of X lacks the field {missing!r}.")
+    values = [row.get(field) for row in rows for field in fields]
+    return names or fields, np.fromiter(values, object).reshape(len(rows), -1)
+
+
+def _match_fields(rows: Data, names: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Return the field that stands for each name, and the other fields.
+
+    A name may be spelt as a string, as in JSON and in the files of release 0.2.
+    """
+    given = dict.fromkeys(chain.from_iterable(rows))
+    if not given.keys() - names:
+        return names, []
+    spelt = {str(field): field for field in given}
+    fields = [name if name in given else spelt.get(str(name), name) for name in names]
+    others = given.keys() - fields
+    return fields, [field for field in given if field in others]
+
+
+def record_columns(estimator: Any, X: Data) -> None:
+    """Store the names and dtypes of a frame that an estimator passes on to others."""
+    vars(estimator).pop("_schema", None)
+    if is_frame(X):
+        estimator._schema = replace(_schema_of_frame(X), dtypes=frame_types(X)[1])
+
+
+def match_columns(estimator: Any, X: Data) -> Data:
+    """Check a table that is passed on. If the columns have names, make dicts a frame.
+
+    A field that some dict lacks is left out, and an unknown one is kept: the
+    transformers know whether that matters.
+    """
+    schema = schema_of(estimator)
+    if is_dicts(X) and (names := schema.names):
+        rows, library, columns = as_table(X), schema.library or "pandas", {}
+        fields, others = _match_fields(rows, names)
+        dtypes = schema.dtypes or [None] * len(names)
+        for name, field, dtype in zip(names, fields, dtypes, strict=True):
+            if all(field in row for row in rows):
+                column = typed([row[field] for row in rows], dtype, library)
+                columns[field if isinstance(name, str) else name] = column
+        for field in others:
+            columns[field] = typed([row.get(field) for row in rows], None, library)
+        if not columns:
+            raise ValueError(
+                f"X lacks the fields passed during fit, {reprlib.repr(names)}."
+            )
+        X = new_frame(columns, library)
+    _check_names(schema, X)
+    return X
+
+
+def pass_through(estimator: Any, X: Data, *, reset: bool, is_2d: bool) -> Data:
+    """Record or check the columns as sklearn does, and leave the values as they are."""
+    if reset:
+        record_columns(estimator, X)
+    X = as_table(X if reset else match_columns(estimator, X))
+    if is_dicts(X):
+        return X
+    if is_2d and (len(X.shape) != 2 or not X.shape[1]):
+        check_matrix(X)  # which says what is wrong
+    return validate_data(estimator, X, reset=reset, skip_check_array=True)
