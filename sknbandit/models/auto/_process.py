@@ -26,6 +26,7 @@ from scipy.linalg import blas, lapack
 from ..._utils.growing import append
 from ..._utils.linalg import (
     CholeskyFactor,
+    add_rows,
     batches,
     cholesky,
     inner,
@@ -65,8 +66,7 @@ def exact_factor(covariance: Array, roots: Array) -> Array:
     """Return the Cholesky factor of ``I + roots covariance roots``, in place."""
     covariance *= roots
     covariance *= roots[:, None]
-    covariance.flat[:: len(covariance) + 1] += 1.0
-    return cholesky(covariance)
+    return cholesky(covariance, 1.0)
 
 
 class StagedRows(NamedTuple):
@@ -227,8 +227,7 @@ class LatentPosterior:
             own[arm] = compressed(Q) if len(Q) > 1.25 * Q.shape[1] else Q
             handed.append(self.shared_design(arm, rows))
             gain += more
-        step = min(16, len(self.factor))
-        factor = lapack.dtpqrt(0, step, self.factor.T, np.concatenate(handed))[0].T
+        factor = add_rows(self.factor, np.concatenate(handed))
         return LatentPosterior(self.prior, self.directions, factor, own, gain, exact)
 
 
@@ -278,8 +277,7 @@ def _observed(design: Array, values: Array, roots: Array) -> Array:
 def _own_rows(own: Array, rows: Array, left: Array) -> tuple[Array, float]:
     """Return the rows that these add to an arm's `Q`, and their information gain."""
     schur = inner(rows * own, left)
-    schur.flat[:: len(schur) + 1] += 1.0 + 1e-12 * schur.diagonal()
-    corner = cholesky(schur)
+    corner = cholesky(schur, 1.0 + 1e-12 * schur.diagonal())
     return solve(corner, left), float(np.log(corner.diagonal()).sum())
 
 
