@@ -71,6 +71,7 @@ def spoiled(fault, seed):
     return X, means, rewards
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["outlier", "drift", "time", "gaps"])
 def test_spoiled_data_at_most_double_the_regret(fault, clean):
     assert np.mean([regret(*spoiled(fault, seed)) for seed in range(3)]) < 2 * clean
@@ -94,6 +95,7 @@ def test_it_does_not_chase_noise(seed):
     assert 0.015 < predicted.min() <= predicted.max() < 0.06
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_it_is_not_stuck_on_the_worse_of_two_close_arms(seed):
     rng = np.random.default_rng(seed)
@@ -102,6 +104,7 @@ def test_it_is_not_stuck_on_the_worse_of_two_close_arms(seed):
     assert regret(X, means, 1.0 * (rng.random(X.shape) < means), 200) < 0.8
 
 
+@pytest.mark.slow
 def test_an_arm_that_is_mostly_right_does_not_shut_out_the_others():
     X = np.random.default_rng(0).normal(size=(1500, 8))
     right = 1.0 * (np.digitize(X[:, 0], [-1.3, 1.3])[:, None] == np.arange(3))
@@ -214,6 +217,7 @@ def test_decay_follows_a_change_of_the_best_arm():
     assert errors[0] < 0.7 * errors[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["resent", "weighted"])
 def test_repeats_and_heavy_weights_are_not_taken_for_certainty(change):
     i = np.arange(600).repeat(1 + (np.arange(600) % 10 == 0) * (change == "resent"))
@@ -267,6 +271,7 @@ def test_a_large_model_opens_as_it_was(tmp_path):
     assert_allclose(*found, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_search_finds_that_too_much_exploration_costs():
     X, _, rewards = world(200)
     grid = {"beta": [1.0, 1e4], "sigma": ["auto", 0.7]}

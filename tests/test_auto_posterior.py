@@ -1,8 +1,9 @@
-"""What AutoPolicy believes: its means, and whether its doubt is honest."""
+"""AutoPolicy's posterior: its means, and whether its uncertainty is calibrated."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import slow
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.datasets import make_friedman1
@@ -55,7 +56,7 @@ def test_a_long_tail_keeps_its_mean(n, chance, sigma, seed):
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "amounts", "clicks"])
-@pytest.mark.parametrize("absurd", [1e4, 1e12, -1e9])
+@pytest.mark.parametrize("absurd", [slow(1e4), 1e12, slow(-1e9)])
 def test_one_absurd_reward_leaves_the_other_arms_alone(absurd, kind):
     rng, arms = np.random.default_rng(0), np.arange(3000) % 3
     X, clicks = rng.normal(size=(3000, 3)), rng.random(3000) < 0.1 + 0.05 * arms
@@ -96,7 +97,7 @@ def test_a_days_clicks_may_come_first():
 
 
 @pytest.mark.parametrize("budget", [2000, 15])
-@pytest.mark.parametrize("kind", ["gaussian", "clicks", "amounts"])
+@pytest.mark.parametrize("kind", [slow("gaussian"), slow("clicks"), "amounts"])
 def test_shuffling_the_rows_of_a_call_changes_nothing(kind, budget):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(630, 2)), columns=["a", "b"])
@@ -179,6 +180,7 @@ def coverage(kind, n, seed):
     return by_draws.mean(), np.mean(abs(mean - means[n:]) < 1.645 * std)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["clicks", "gaussian", "unequal", "revenue"])
 @pytest.mark.parametrize("n", [300, 20_000])
 def test_intervals_cover(n, kind):
@@ -187,6 +189,7 @@ def test_intervals_cover(n, kind):
     assert_allclose(found, 0.91, atol=0.06)
 
 
+@pytest.mark.slow
 def test_it_is_calibrated_on_friedman_1():
     X, means = make_friedman1(25_000, random_state=0)
     y = np.random.default_rng(0).normal(means)[:24_000]
@@ -197,6 +200,7 @@ def test_it_is_calibrated_on_friedman_1():
     assert np.std(mean - means[24_000:]) < 0.43
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [np.sin, np.sign, lambda x: 3 * x])
 def test_rewards_may_have_no_noise(shape):
     X, policy = np.random.default_rng(0).normal(size=(3000, 2)), AutoPolicy()
@@ -216,7 +220,7 @@ def test_a_category_that_comes_later_is_one_of_its_own():
     assert_allclose(found[:, 0], [*rates.values()], atol=0.035)
 
 
-@pytest.mark.parametrize(("n_shops", "n"), [(100, 4000), (1000, 12_000)])
+@pytest.mark.parametrize(("n_shops", "n"), [(100, 4000), slow(1000, 12_000)])
 def test_integer_categories_are_not_numbers(n_shops, n):
     rng = np.random.default_rng(0)
     best, shops, arms = (

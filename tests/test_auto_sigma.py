@@ -113,6 +113,7 @@ def test_the_unit_of_the_rewards_changes_no_choice():
     )
 
 
+@pytest.mark.slow
 def test_learns_that_4_percent_is_better_than_2():
     env = FunctionEnv(
         lambda X: np.tile([0.02, 0.04], (len(X), 1)),

@@ -31,6 +31,7 @@ def started(n_arms, seed):
     return ArmBandit(arms=range(n_arms), random_state=seed), np.random.default_rng(seed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_an_arm_that_becomes_the_best_gets_most_rounds(seed):
     bandit, rng = started(2, seed)
@@ -60,6 +61,7 @@ def test_a_new_arm_gets_a_share_that_fits_its_chance(seed):
             bandit.partial_fit(None, waiting.pop(0))
 
 
+@pytest.mark.slow
 def test_equal_arms_get_a_spread():
     days = [
         shares(b, [0.05] * 3, rng, 30) for b, rng in (started(3, k) for k in range(4))
@@ -88,6 +90,7 @@ def test_its_own_log_proves_the_lift(seed):
     assert 0 < lift.interval[0] < 0.04 < lift.interval[1] < 0.09
 
 
+@pytest.mark.slow
 def test_a_jackpot_arm_is_not_locked_out():
     found = []
     for seed in range(10):

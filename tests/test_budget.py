@@ -163,6 +163,7 @@ def test_an_arm_that_is_wholly_forgotten_stops_no_other(rng, kernel):
     assert_allclose(bandit.predict_rewards(X), never.predict_rewards(X), atol=0.05)
 
 
+@pytest.mark.slow
 def test_the_information_gain_fades_past_the_budget_too(rng):
     X = rng.standard_normal((2000, 3))
     exact, bounded = (

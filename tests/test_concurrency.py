@@ -137,11 +137,13 @@ for _ in range(5):
 """
 
 
+@pytest.mark.slow
 def test_threads_leave_the_limits_of_blas_and_torch_as_they_were():
     env = os.environ | {"OMP_NUM_THREADS": "2"}
     subprocess.run([sys.executable, "-c", LIMITS], env=env, check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_a_dask_cluster_gives_the_serial_results(data):
     from distributed import Client, LocalCluster

@@ -75,6 +75,7 @@ def test_the_interval_is_the_bayesian_bootstraps_with_the_extremes_added():
     assert_allclose(found.interval, expected, rtol=0.02)
 
 
+@pytest.mark.slow
 @may_doubt
 @pytest.mark.parametrize("method", ["ips", "snips", "dr"])
 def test_a_heavy_weight_that_has_met_no_click_is_allowed_for(method):
@@ -231,6 +232,7 @@ def cascade(n, seed):
     return make_log(slates, np.where(clicks.cumsum(axis=1) > clicks, np.nan, clicks), p)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ips", "snips", "dr"])
 def test_the_value_of_slates_is_that_of_a_simulated_truth(method):
     slates = [list(slate) for slate in itertools.permutations(range(4), 3)]

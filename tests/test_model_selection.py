@@ -115,6 +115,7 @@ def test_return_std_passes_through_a_pipeline(routing, wrapper):
     assert pipe.score(X, y) == online_scorer()(pipe, X, y)
 
 
+@pytest.mark.slow
 def test_the_cold_scorer_picks_a_beta_that_is_good_online():
     env = FunctionEnv(lambda X: np.sin(4 * X[:, 0]) + X[:, 1] * X[:, 2], n_features=4)
     betas = [0, 0.01, 0.1, 1, 10, 100]

@@ -158,6 +158,7 @@ def test_large_matrices_from_several_threads(rng, two_threads):
         assert threads_for(10**9) == 1
 
 
+@pytest.mark.slow
 def test_works_where_numba_cannot_cache():
     # The only place for a cache is then one that applies to notebooks alone.
     env = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
@@ -165,6 +166,7 @@ def test_works_where_numba_cannot_cache():
     subprocess.run([sys.executable, "-c", code], env=env, check=True)
 
 
+@pytest.mark.slow
 def test_a_second_process_does_not_compile_again():
     NTK()([[1]], [[2]])
     CNTK()([[1, 2]], [[2, 3]])

@@ -26,6 +26,7 @@ def value_in(folder):
     return float(subprocess.check_output(command, cwd=folder, env=env))
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing(compiled):
     folder, expected = compiled
     written = {path: path.stat().st_mtime_ns for path in folder.rglob("*.nb[ic]")}
@@ -34,6 +35,7 @@ def test_a_second_process_compiles_nothing(compiled):
     assert {p: p.stat().st_mtime_ns for p in folder.rglob("*.nb[ic]")} == written
 
 
+@pytest.mark.slow
 def test_a_change_to_the_recursion_is_compiled(compiled):
     folder, before = compiled
     source = folder / "sknbandit" / "kernels" / "_fused.py"

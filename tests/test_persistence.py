@@ -220,6 +220,7 @@ print(len(os.listdir(folder)) - 1, "interrupted")
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_process_killed_while_saving_leaves_a_file_that_loads(path):
     command = [sys.executable, "-W", "ignore", "-c", KILLER, path]

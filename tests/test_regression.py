@@ -143,6 +143,7 @@ def test_it_finds_a_kink_in_one_of_twelve_raw_columns(rng):
     assert np.sqrt(np.mean((model.predict(X[400:]) - truth[400:]) ** 2)) < 0.45
 
 
+@pytest.mark.slow
 def test_on_friedman_1_it_beats_boosting_and_its_intervals_cover():
     X, truth = make_friedman1(27_000, random_state=0)
     y, train, test = (
@@ -266,6 +267,7 @@ def test_the_cntk_needs_no_tuning():
     assert model.score(X[1::4], y[1::4]) > expected - 0.01 > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "budget"), [(800, 800), (5000, 400)])
 def test_probabilities_are_calibrated(n, budget, rng):
     X = rng.normal(size=(n + 2000, 3))

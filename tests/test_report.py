@@ -74,6 +74,7 @@ def test_it_finds_the_lift_and_the_winner_and_is_nearly_as_sharp_as_one_test(url
     assert "Is it working? Yes." in str(report)
 
 
+@pytest.mark.slow
 def test_a_context_that_predicts_the_reward_sharpens_it(rng):
     test, rewards, held = started(control="a", holdout=0.1), [], []
     for day in range(21):
@@ -86,6 +87,7 @@ def test_a_context_that_predicts_the_reward_sharpens_it(rng):
     assert width < 1.3 * welch_width(np.concatenate(rewards), np.concatenate(held))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", ["rare", "revenue", "visitors", "drift"])
 def test_equal_arms_show_nothing_however_often_one_looks(world):
     n_false = 0
@@ -108,6 +110,7 @@ def test_equal_arms_show_nothing_however_often_one_looks(world):
     assert n_false <= 1
 
 
+@pytest.mark.slow
 def test_the_estimates_hold_at_all_times_only_if_asked():
     only_a, only_b, n_false = ArmBandit(arms=["a"]), ArmBandit(arms=["b"]), np.zeros(2)
     for rng in map(np.random.default_rng, range(40)):

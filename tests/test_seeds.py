@@ -177,6 +177,7 @@ def test_load_starts_a_new_stream_unless_it_resumes(name, tmp_path):
     assert expected != choices(load(path)) != choices(load(path))
 
 
+@pytest.mark.slow
 @needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("name", SEEDED)
@@ -259,6 +260,7 @@ for _ in range(2):
 """
 
 
+@pytest.mark.slow
 @needs_fork
 def test_a_fork_runs_while_another_thread_draws_from_numpy():
     command = [sys.executable, "-W", "ignore", "-c", FORK_DURING_A_DRAW]
