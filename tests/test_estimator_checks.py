@@ -5,7 +5,7 @@ from helpers import ESTIMATORS, POLICIES, REPRESENTATIVES, WRAPPERS, small
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sknbandit import ArmBandit, AutoPolicy, Policy, make_log
+from sknbandit import ArmBandit, AutoPolicy, BanditClassifier, Policy, make_log
 
 
 class PackedArmBandit(ArmBandit):
@@ -54,8 +54,9 @@ def instance_of(kind):
     return small(PackedArmBandit if kind is ArmBandit else kind)
 
 
-OTHER_POLICIES = [k for k in POLICIES + WRAPPERS if k.__name__ not in REPRESENTATIVES]
-QUICK = [k for k in ESTIMATORS + WRAPPERS if k not in OTHER_POLICIES]
+SLOW = [k for k in POLICIES + WRAPPERS if k.__name__ not in REPRESENTATIVES]
+SLOW += [BanditClassifier]  # each fit plays the rows one at a time
+QUICK = [k for k in ESTIMATORS + WRAPPERS if k not in SLOW]
 
 
 def weighs_otherwise(estimator):
@@ -110,6 +111,6 @@ def test_sklearns_checks(estimator, check):
 
 
 @pytest.mark.slow
-@with_checks(OTHER_POLICIES)
-def test_sklearns_checks_on_the_other_policies(estimator, check):
+@with_checks(SLOW)
+def test_sklearns_checks_on_the_other_estimators(estimator, check):
     run(estimator, check)

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import skrub
+from helpers import slow
 from numpy.testing import assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -46,7 +47,7 @@ def customers(n=1200):
 
 @pytest.mark.filterwarnings("ignore:Found unknown categories")
 @pytest.mark.parametrize("library", ["pandas", "polars"])
-@pytest.mark.parametrize("encoder", ["skrub", "sklearn"])
+@pytest.mark.parametrize("encoder", [slow("skrub"), "sklearn"])
 def test_a_campaign_with_a_save_and_a_load_each_night(encoder, library, tmp_path):
     table, path = customers(), tmp_path / "campaign.skops"
     raw = table if library == "pandas" else pl.from_pandas(table)
