@@ -113,8 +113,8 @@ def test_other_forms():
     assert_array_equal(returned(sparse.eye(2).tocsr()), np.eye(2))
     texts = ["red wine", "white wine"]
     assert returned(texts, step=CountVectorizer().fit(texts)).tolist() == texts
-    with pytest.raises(TypeError, match="Interval cannot be stored"):
-        returned(pd.DataFrame({"age": pd.cut([1, 2], 2)}))
+    with pytest.raises(TypeError, match="Period cannot be stored"):
+        returned(pd.DataFrame({"month": pd.period_range("2030", periods=2, freq="M")}))
 
 
 @given(

@@ -225,7 +225,24 @@ def test_other_rows_were_dropped_from_each(index):
         bandit().fit(frame.drop(index[3]), log.drop(index[40]))
     frame, log = frame.drop([index[3], index[40]]), log.drop([index[3], index[40]])
     bandit().fit(frame, log.reset_index(drop=True))
-    bandit().fit(frame[:-1], log[1:])  # a reward that comes a row later
+    with refused("same labels in another order"):
+        bandit().fit(frame[:-1], log[1:])
+    bandit().fit(frame[:-1], log[1:].reset_index(drop=True))  # rewards a row later
+
+
+@pytest.mark.parametrize(
+    ("kept", "logged"),
+    [
+        (np.r_[1:N], np.r_[:40, 41:N]),
+        (np.r_[1 : N - 1], np.r_[2:N]),
+        (np.r_[0:N:2], np.r_[1:N:2]),
+        (np.r_[N - 1 : 0 : -1], np.r_[1:N]),
+    ],
+)
+def test_slices_of_one_frame_with_different_rows(kept, logged):
+    frame, log = pd.DataFrame(X).iloc[kept], pd.DataFrame(LOG).iloc[logged]
+    with refused("other labels"):
+        bandit().fit(frame, log)
 
 
 SHUFFLED = np.random.default_rng(1).permutation
@@ -235,7 +252,6 @@ SHUFFLED = np.random.default_rng(1).permutation
     ("ids", "rounds"),
     [
         (np.arange(N) + 1, None),
-        (SHUFFLED(N) + 1, None),
         (SHUFFLED(N + 10)[:N], None),
         (SHUFFLED(10 * N)[:N], None),
         (np.sort(SHUFFLED(N + 10)[:N]), None),
@@ -247,9 +263,12 @@ SHUFFLED = np.random.default_rng(1).permutation
     "cv",
     [KFold(), KFold(shuffle=True, random_state=0), ShuffleSplit(3, random_state=0)],
 )
-def test_unrelated_indexes_go_by_position(ids, rounds, cv):
+def test_a_default_index_goes_by_position(ids, rounds, cv):
     frame, log = pd.DataFrame(X, ids), pd.DataFrame(LOG, rounds)
     bandit().fit(frame, log)
+    with refused("reset_index"):  # a fold of a default index is not a default index
+        cross_validate(bandit(), frame, log, cv=cv, error_score="raise")
+    frame, log = frame.reset_index(drop=True), log.reset_index(drop=True)
     found, expected = (
         cross_validate(bandit(), *data, cv=cv, error_score="raise")["test_score"]
         for data in ((frame, log), (X, LOG))

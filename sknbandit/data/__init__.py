@@ -41,6 +41,7 @@ from ._tables import (
     column_values,
     find_column,
     has_no_context,
+    is_scalar,
     permute_column,
     row_labels,
     sparse_width,

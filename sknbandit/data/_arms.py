@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +21,8 @@ from ._labels import (
 )
 from ._numbers import check_matrix
 from ._tables import column_names, row_labels
+
+MAX_ARMS = 50_000
 
 
 @dataclass
@@ -79,6 +81,7 @@ class Arms:
     def _named(cls, arms: Data) -> Arms:
         if arms is None:
             return cls(None, [], [])
+        check_count(arms)
         labels = check_labels(arms, "arms")
         if not labels:
             raise ValueError("arms is empty: name at least one arm.")
@@ -90,6 +93,7 @@ class Arms:
     def with_found(self, actions: list[Any]) -> Arms:
         """Return the set with the other arms that occur in a log added."""
         found = [label for label in distinct(actions) if label not in self.numbers]
+        check_count(range(len(self.offered) + len(found)))
         check_distinct_arms(found, named=self.labels)
         new = range(len(self.labels), len(self.labels) + len(found))
         return Arms(None, self.labels + found, [*self.offered, *new])
@@ -147,6 +151,7 @@ class Arms:
         number = self.numbers.get(label, len(self.labels))
         if number in self.offered:
             raise ValueError(f"The arm {label!r} is already on offer.")
+        check_count(range(len(self.offered) + 1))
         is_new, features = number == len(self.labels), self.features
         if row is not None:
             if features is None:
@@ -169,6 +174,15 @@ class Arms:
         if number not in self.offered:
             raise ValueError(f"The arm {label!r} has been removed already.")
         return replace(self, offered=[n for n in self.offered if n != number])
+
+
+def check_count(arms: Data) -> None:
+    """Raise for more arms than can be on offer."""
+    if isinstance(arms, Sized) and len(arms) > MAX_ARMS:
+        raise ValueError(
+            f"There are {len(arms):,} arms, and the limit is {MAX_ARMS:,}. Give a "
+            "policy a shortlist of candidates in each round instead."
+        )
 
 
 def read_features(table: Data, labels: list[Any]) -> Array:

@@ -42,6 +42,8 @@ def type_of(column: Any) -> dict[str, Any]:
         labels = native.cat.categories.tolist()
         if {*map(type, labels)} <= {str, int, float, bool}:
             kind |= {"categories": labels, "ordered": bool(native.cat.ordered)}
+    elif is_categorical(column.dtype):  # an Arrow dictionary
+        kind["name"] = "category"
     elif kind["name"] == "string":
         kind["name"] = f"string[{native.dtype.storage}]"
     elif kind["name"] == "object":  # to sklearn, None and NaN are two categories

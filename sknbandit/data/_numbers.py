@@ -44,8 +44,9 @@ def other_kinds(values: Data, name: str) -> set[type]:
     kinds: set[Any] = set() if array.dtype.kind in "biufc" else {*map(type, array.flat)}
     if any(issubclass(kind, _TIMES) for kind in kinds):
         raise TypeError(
-            f"{name} holds dates or durations. Turn them into numbers first, "
-            "with .dt.total_seconds() for example."
+            f"{name} holds dates or durations, but numbers are needed. Subtract a "
+            "fixed date from dates, and divide durations by a unit such as "
+            "datetime.timedelta(days=1). AutoPolicy takes both as they are."
         )
     return kinds
 
@@ -82,6 +83,8 @@ def _as_floats(values: Data, name: str, *, ensure_2d: bool) -> Array:
             ensure_all_finite=False,
             input_name=name,
         )
+    except OverflowError:
+        raise ValueError(f"{name} holds a number too large for a float.") from None
     except (ValueError, TypeError) as error:
         if not has_others:
             raise
@@ -113,7 +116,7 @@ def _plain_floats(values: Data, ndim: int) -> Array | None:
     """Convert an array or a list of numbers without sklearn's slow checks."""
     if type(values) is list:
         try:
-            values = np.array(values)
+            values = as_array(values, "X")
         except (ValueError, TypeError):
             return None
     plain = type(values) is np.ndarray and values.dtype.kind in "biuf"

@@ -8,9 +8,10 @@ passes tables on to others, such as a pipeline, uses `record_columns` and
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +19,17 @@ from narwhals import dependencies
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from .._utils.parameters import check_option
 from .._utils.typing import Array, Data
-from ._columns import Column, columns_of
+from ._columns import Column, columns_of, encode_reading
 from ._dtypes import categorical, frame_types, new_frame, typed
+from ._encoding import KINDS, Encoding
 from ._numbers import check_matrix
 from ._tables import as_table, column_names, frame_of, is_dicts, is_frame
+from ._text import TEXT_WIDTH
+
+#: The most columns that a raw table may have.
+MAX_COLUMNS = 20_000
 
 
 class Accepts(NamedTuple):
@@ -30,6 +37,9 @@ class Accepts(NamedTuple):
 
     missing: bool = False
     categories: bool = False
+    #: Whether it takes times and text too, and categories as hashes.
+    raw: bool = False
+    column_types: Mapping[Any, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,9 @@ class Schema:
     is_checked_by_sklearn: bool = True
     #: The type of each column. It is empty if all hold numbers.
     columns: tuple[Column, ...] = ()
+    #: Pairs of a column's index and a further reading of it. They follow the columns in
+    #: the encoded matrix, in the order in which they arose.
+    readings: tuple[tuple[int, str], ...] = ()
 
     def is_ready(self, X: Data, n_columns: int) -> bool:
         """Tell whether `X` is already the matrix that `read_table` would return."""
@@ -56,20 +69,44 @@ class Schema:
             and 0 < X.size == np.count_nonzero(np.isfinite(X))
         )
 
-    def encode(self, X: Data) -> tuple[Schema, Array]:
+    @property
+    def encoding(self) -> Encoding:
+        """What a model is told about each position of the encoded matrix."""
+        kinds = [column.kind or "number" for column in self.columns]
+        sources = list(range(len(kinds)))
+        for j, reading in self.readings:
+            width = TEXT_WIDTH if reading == "text" else 1
+            kinds += [reading] * width
+            sources += [j] * width
+        return Encoding(tuple(kinds), tuple(sources))
+
+    def column_types(self, n_columns: int) -> dict[Any, str | None]:
+        """Return the type of each column, by its name or else its position."""
+        types = [c.shown_type for c in self.columns] or ["number"] * n_columns
+        return dict(zip(self.names or range(n_columns), types, strict=True))
+
+    def encode(self, X: Data, accepts: Accepts, learns: bool) -> tuple[Schema, Array]:
         """Return the schema after a frame or a 2-d array, and its values as floats."""
         values, categoricals = columns_of(X)
         known = self.columns or (Column("number"),) * len(values)
-        matrix, columns = np.empty(X.shape[::-1]), []
+        matrix, columns, readings = np.empty(X.shape[::-1]), [], self.readings
         for j, column in enumerate(known):
-            name = f"The column {self.names[j] if self.names else j!r} of X"
-            column, matrix[j] = column.read(values[j], j in categoricals, name)
+            name = describe_column(self.names, j)
+            if not accepts.raw:
+                column = column.enumerated(values[j], j in categoricals, name)
+            elif learns:
+                column = column.inferred(values[j], j in categoricals)
+            column, matrix[j] = column.encode(values[j], name)
             columns.append(column)
+            readings += tuple((j, r) for r in column.readings if (j, r) not in readings)
+        if readings:
+            more = [encode_reading(reading, values[j]) for j, reading in readings]
+            matrix = np.vstack([matrix, *more])
         if all(column.kind == "number" for column in columns):
             columns = []
-        elif all(new is old for new, old in zip(columns, known, strict=True)):
+        if readings == self.readings and tuple(columns) == self.columns:
             return self, matrix.T
-        return replace(self, columns=tuple(columns)), matrix.T
+        return replace(self, columns=tuple(columns), readings=readings), matrix.T
 
     def decode(self, X: Array) -> Data:
         """Undo `encode`, for an estimator that handles categories itself.
@@ -101,12 +138,18 @@ def schema_of(estimator: Any) -> Schema:
 
 
 def read_table(
-    estimator: Any, X: Data, accepts: Accepts, *, reset: bool = False
+    estimator: Any,
+    X: Data,
+    accepts: Accepts,
+    *,
+    reset: bool = False,
+    learns: bool = False,
 ) -> tuple[Array, Schema]:
     """Return a table as a float matrix, and the schema by which it was read.
 
     With `reset`, this sets `n_features_in_` and `feature_names_in_`; otherwise it
-    checks `X` against them. The caller stores the schema if it learns from the rows.
+    checks `X` against them. If the caller `learns` from the rows, they inform the types
+    of the columns, and it must store the new schema.
     """
     is_first = reset or not hasattr(estimator, "n_features_in_")
     schema = Schema([]) if is_first else schema_of(estimator)
@@ -124,7 +167,7 @@ def read_table(
     else:
         if not is_frame(X):
             table = as_table(X) if accepts.categories else None
-            if table is not None and table.ndim == 2 and table.dtype.kind in "OUS":
+            if table is not None and table.ndim == 2 and table.dtype.kind in "OUSmM":
                 X = table
             else:
                 X = check_matrix(X, allow_nan=accepts.missing)
@@ -132,15 +175,56 @@ def read_table(
             schema = _schema_of_frame(X)
         if reset or not (is_first or column_names(X) == schema.names != []):
             if not reset:
-                _check_names(schema, X)
+                _check_names(schema, X, any_width=True)
             validate_data(estimator, X, reset=reset, skip_check_array=True)
-    X = _plain_numbers(X)
+    if not (schema.columns or accepts.column_types):
+        X = _plain_numbers(X)  # which would round large integer ids
     if accepts.categories:
         if is_first:
-            schema = replace(schema, columns=(Column(),) * X.shape[1])
-        if schema.columns or is_frame(X) or X.dtype.kind in "OUS":
-            schema, X = schema.encode(X)
+            columns = declared_columns(accepts, schema.names, X.shape[1])
+            schema = replace(schema, columns=columns)
+        if schema.columns or is_frame(X) or X.dtype.kind in "OUSmM":
+            schema, X = schema.encode(X, accepts, learns or is_first)
     return check_matrix(X, allow_nan=accepts.missing), schema
+
+
+def declared_columns(
+    accepts: Accepts, names: list[Any], n_columns: int
+) -> tuple[Column, ...]:
+    """Return the columns of a first table, with the types that the user has given."""
+    if accepts.raw and n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Give text "
+            "and categories as they are, or reduce the columns, with TruncatedSVD say."
+        )
+    columns, given = [Column()] * n_columns, accepts.column_types
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f"column_types must map columns to types; got {given!r}.")
+    positions = dict(enumerate(range(n_columns))) | {n: j for j, n in enumerate(names)}
+    for name, kind in (given or {}).items():
+        if name not in positions:
+            raise ValueError(
+                f"column_types has {name!r}, which is not the name or the position "
+                f"of a column of X: it has {reprlib.repr(names or n_columns)}."
+            )
+        kind = check_option(kind, f"column_types[{name!r}]", KINDS)
+        columns[positions[name]] = Column.declared(kind)
+    return tuple(columns)
+
+
+def describe_column(names: list[Any], j: int) -> str:
+    return f"The column {names[j] if names else j!r} of X"
+
+
+def describe_difference(names: list[Any], known: list[Any]) -> str:
+    """Name a column in which two lists differ, however long they are."""
+    given, expected = set(names), set(known)
+    if extra := [name for name in names if name not in expected]:
+        return f"X has the new column {extra[0]!r}"
+    if absent := [name for name in known if name not in given]:
+        return f"X lacks the column {absent[0]!r}"
+    j = next(j for j, pair in enumerate(zip_longest(names, known)) if len({*pair}) > 1)
+    return f"X has {names[j]!r} as column {j}, in place of {known[j]!r}"
 
 
 def read_numbers(estimator: Any, X: Data, *, reset: bool = False) -> Array:
@@ -157,6 +241,7 @@ def read_large_table(estimator: Any, X: Data, *, reset: bool) -> Array:
         return read_numbers(estimator, X, reset=reset)
     if reset:
         estimator._schema = Schema([])
+    X = check_matrix(X) if isinstance(X, list | tuple) else X
     return validate_data(estimator, X, reset=reset, dtype=[np.float64, np.float32])
 
 
@@ -179,16 +264,16 @@ def _sklearn_checks(X: Data) -> bool:
     return hasattr(probe, "feature_names_in_")
 
 
-def _check_names(schema: Schema, X: Data) -> None:
-    """Raise for a frame whose names differ, if sklearn would take it by position."""
+def _check_names(schema: Schema, X: Data, *, any_width: bool = False) -> None:
+    """Raise for a frame whose column names differ, unless sklearn will notice that."""
     names, known = column_names(X) if is_frame(X) else [], schema.names
-    if len(names) != len(known) or list(map(str, names)) == list(map(str, known)):
+    is_comparable = names and known and (any_width or len(names) == len(known))
+    if not is_comparable or list(map(str, names)) == list(map(str, known)):
         return
     if not (schema.is_checked_by_sklearn and _sklearn_checks(X)):
         raise ValueError(
-            f"The columns of X are {reprlib.repr(names)}, but those passed during "
-            f"fit were {reprlib.repr(known)}. Feature names must be the same, and "
-            "in the same order."
+            f"{describe_difference(names, known)}. Feature names must be the same as "
+            "in fit, and in the same order."
         )
 
 

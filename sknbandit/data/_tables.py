@@ -111,6 +111,12 @@ def without_names(X: Data) -> Data:
 def as_array(values: Sequence[Any], name: str) -> Array:
     """Turn nested lists into an array, in which numbers stay numbers beside text."""
     try:
+        if isinstance(values, list | tuple) and _has_strings(values):
+            # numpy would give every cell the room of the longest string.
+            objects = np.array(values, dtype=object)
+            if objects.ndim == 1 and not all(map(is_scalar, objects)):
+                raise ValueError
+            return objects
         array = np.asarray(values)
     except ValueError:
         raise ValueError(
@@ -118,6 +124,18 @@ def as_array(values: Sequence[Any], name: str) -> Array:
             "(for rounds of different sizes, one long table and `rounds`)."
         ) from None
     return np.array(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _has_strings(values: Sequence[Any]) -> bool:
+    kinds = set(map(type, values))
+    if kinds & {list, tuple}:
+        return any(_has_strings(row) for row in values if type(row) in (list, tuple))
+    return not kinds.isdisjoint({str, bytes})
+
+
+def is_scalar(value: Any) -> bool:
+    """Do ``np.ndim(value) == 0``, without converting a list to an array."""
+    return not isinstance(value, list | tuple) and np.ndim(value) == 0
 
 
 def as_python(values: Data) -> list[Any]:
@@ -132,7 +150,7 @@ def as_python(values: Data) -> list[Any]:
 
 def _rows_of(fields: Mapping[Any, Any], name: str) -> list[Any]:
     """Return a dict for each row. It is one row, unless every field is a column."""
-    if not fields or any(np.ndim(value) == 0 for value in fields.values()):
+    if not fields or any(map(is_scalar, fields.values())):
         return [fields]
     if len({len(column) for column in fields.values()}) > 1:
         raise ValueError(f"The columns of {name} differ in length.")
@@ -194,7 +212,7 @@ def check_length(values: Data, name: str, n_rows: int) -> None:
 
 
 def check_aligned(**tables: Data) -> None:
-    """Raise if rows would be paired otherwise by their labels than by position."""
+    """Raise if pandas objects, whose rows are paired by position, differ in index."""
     if _UNLABELLED.issuperset(map(type, tables.values())):
         return
     for name, table in list(tables.items()):
@@ -203,11 +221,9 @@ def check_aligned(**tables: Data) -> None:
     indexes = [(k, i) for k, t in tables.items() if (i := row_labels(t)) is not None]
     for n, (name, index) in enumerate(indexes):
         for other_name, other in indexes[:n]:
-            if len(index) != len(other) or index.equals(other):
-                continue
-            if _are_reordered(other, index):
+            if len(index) == len(other) and not _are_aligned(index, other):
                 raise ValueError(
-                    f"The indexes of {other_name} and {name} hold some or all of the "
+                    f"The indexes of {other_name} and {name} hold other labels, or the "
                     "same labels in another order, so their rows may be paired by "
                     f"position or by label. By label, take the rows of {name} with "
                     f".loc[{other_name}.index]; by position, call "
@@ -215,34 +231,12 @@ def check_aligned(**tables: Data) -> None:
                 )
 
 
-def _are_reordered(first: Any, second: Any) -> bool:
-    """Tell two orders of one table's rows from indexes that overlap by chance.
-
-    One may be a default index, or a fold of one, beside ids or a sample of a table.
-    """
-    labels, others, n = first.tolist(), second.tolist(), len(first)
-    if set(labels) == (known := set(others)):
-        return labels != others
-    moved = sum(a != b and a in known for a, b in zip(labels, others, strict=True)) / n
-    if n < 5 or not (moved and first.is_unique and second.is_unique):
-        return False
-    try:
-        ranks = second.argsort().argsort()[first.argsort()]
-    except TypeError:
-        return False
-    disorder = np.mean(np.diff(ranks) < 0)  # none if the labels are only renumbered
-    integers = [i for i in (first, second) if i.inferred_type == "integer"]
-    # Labels that agree in part have lost different rows. Only integers may have been
-    # renumbered instead, and then they agree in one stretch at most.
-    agree = np.array([a == b for a, b in zip(labels, others, strict=True)], dtype=int)
-    n_stretches = np.sum(np.diff(agree[first.argsort()], prepend=0) > 0)
-    if (not disorder and n_stretches > 1) if integers else n_stretches:
+def _are_aligned(first: Any, second: Any) -> bool:
+    """Accept equal indexes, and the default index beside any but a shuffle of it."""
+    if first.equals(second) or first.tolist() == second.tolist():
         return True
-    if disorder and len(integers) == 2 and first.is_monotonic_increasing:
-        # If the second were a sample of a larger table, it would reach further.
-        low, high = min(*labels, *others), max(*labels, *others)
-        if -0.1 <= (max(others) - max(labels)) / (high - low) <= 0.01:
-            return True
-    # A fold of a default index has any label with this chance at most.
-    chance = max((n / max(n, int(i.max()) + 1) for i in integers), default=0.0)
-    return disorder > 0.1 and moved > chance + 0.1 + 2 / n**0.5
+    for index, other in ((first, second), (second, first)):
+        if index.tolist() == list(range(len(index))):
+            has_its_labels = index.isin(other).mean() >= 0.99
+            return other.is_monotonic_increasing or not has_its_labels
+    return False

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._utils.parameters import check_flag, check_integer
+from .._utils.parameters import check_flag, check_n_rounds
 from .._utils.random import as_seed
 from .._utils.typing import Array, Data, Seed
 from ..data import (
@@ -115,7 +115,7 @@ class ClassificationEnv:
         self.shuffle = check_flag(shuffle, "shuffle")
 
     def sample(self, n_rounds: int, *, random_state: Seed = None) -> Rounds:
-        n_rounds, n_rows = check_integer(n_rounds, "n_rounds"), len(self.y)
+        n_rounds, n_rows = check_n_rounds(n_rounds), len(self.y)
         order = np.arange(n_rounds) % n_rows
         if self.shuffle:
             rng = np.random.default_rng(as_seed(random_state))

@@ -15,11 +15,12 @@ from .._utils.atomic import atomic
 from .._utils.default_part import DefaultPart
 from .._utils.linalg import batches
 from .._utils.memory import check_dense_size
-from .._utils.parameters import check_integer
+from .._utils.parameters import check_integer, check_n_rounds
 from .._utils.pipelines import Steps, allows_nan, unwrap
 from .._utils.random import as_seed, substream, wrapper_seed
 from .._utils.typing import Array, Data, Seed
 from ..data import (
+    Accepts,
     Arms,
     NoContext,
     RoundBatch,
@@ -84,6 +85,8 @@ class ArmBandit(BaseBandit, DefaultPart):
         With `LinUCB`, the weights of each of `arms_`.
     intercept_ : ndarray of shape (n_arms,)
         With `LinUCB`, their expected rewards at a context of zeros.
+    column_types_ : dict
+        How each column of `X` is read; see `AutoPolicy`.
     sigma_ : float
         The noise level in use.
     information_gain_ : float
@@ -174,7 +177,8 @@ class ArmBandit(BaseBandit, DefaultPart):
     def _on_offer(self) -> Arms:
         return arms_of(self, need_offer=True)
 
-    def _rows(self, X: Data, *, reset: bool = False) -> tuple[Array, Schema | None]:
+    def _rows(self, X: Data, *, learns: bool = False) -> tuple[Array, Schema | None]:
+        reset = learns and not self.__sklearn_is_fitted__()
         X = NoContext.of(1) if X is None else X
         n_features = None if reset else vars(self).get("n_features_in_")
         is_empty = getattr(X, "shape", ())[1:] == (0,)
@@ -193,18 +197,23 @@ class ArmBandit(BaseBandit, DefaultPart):
         if steps is None and isinstance(self.policy, Pipeline):
             steps = unwrap(self.policy)[0]
         if not steps:
-            return super()._rows(X, reset=reset)
+            return super()._rows(X, learns=learns)
         X = transform(steps, match_columns(self, X))
-        return check_matrix(X, allow_nan=self._policy()._accepts().missing), None
+        return check_matrix(X, allow_nan=accepted_input(self).missing), None
 
     def _training_rows(self, X: Data, *, is_batch: bool = True) -> Array:
         if "_steps" in vars(self):
             return self._rows(X)[0]
         if type(X) is NoContext or not (steps := unwrap(self.policy)[0]):
             return super()._training_rows(X)
+        if accepted_input(self).column_types:
+            raise ValueError(
+                "column_types has no effect behind transformers inside an ArmBandit. "
+                "Put them in front of it: make_pipeline(transformers, ArmBandit(...))."
+            )
         pass_through(self, X, reset=True, is_2d=False)
         self._steps, X = fit_missing(copy.deepcopy(steps), X, None, is_batch=is_batch)
-        return check_matrix(X, allow_nan=self._policy()._accepts().missing)
+        return check_matrix(X, allow_nan=accepted_input(self).missing)
 
     @property
     def arms_(self) -> Array:
@@ -229,6 +238,11 @@ class ArmBandit(BaseBandit, DefaultPart):
     def intercept_(self) -> Array:
         """With `LinUCB`, the expected reward of each of `arms_` at a row of zeros."""
         return self._weights()[:, -1]
+
+    @property
+    def column_types_(self) -> dict[Any, str | None]:
+        """How each column of `X` is read; see `AutoPolicy`."""
+        return self._column_types()
 
     @property
     def variances_(self) -> dict[str, float]:
@@ -616,17 +630,24 @@ def read_rounds(
 ) -> tuple[Arms, Learner, RoundBatch]:
     """Return a bandit's arms, its learner, and some contexts as rounds for that."""
     if X is None:
-        X = NoContext.of(check_integer(n_rounds, "n_rounds"))
+        X = NoContext.of(check_n_rounds(n_rounds))
     elif n_rounds != 1:
         raise ValueError("n_rounds is for X=None; each row of X is a round.")
     arms, (rows, learner) = bandit._on_offer(), read_rows(bandit, X)
     shape = len(rows), len(arms.offered)
+    if shape[0] * shape[1] > 1_000_000:
+        check_dense_size((8 * shape[0], shape[1]), "the rounds and arms")
     index = np.arange(shape[0] * shape[1]).reshape(shape)
     mask = None if available is None else read_available(arms, available, shape[0], X)
     if type(X) is NoContext:  # all rounds share one row
         rows, index = rows[:1], index % shape[1]
     groups = [Group(slice(None), index, mask)]
     return arms, learner, RoundBatch(rows, arms.offered, groups, shape[0], shape)
+
+
+def accepted_input(bandit: ArmBandit) -> Accepts:
+    """Return what the bandit's policy can take in a table."""
+    return bandit._policy()._accepts()
 
 
 def reward_check(bandit: ArmBandit) -> Callable[[Array], None]:
@@ -637,9 +658,9 @@ def reward_check(bandit: ArmBandit) -> Callable[[Array], None]:
 def arms_of(bandit: ArmBandit, *, need_offer: bool = False) -> Arms:
     """Return the arms of a bandit's parameters or first log, with all changes since."""
     arms, given, table = vars(bandit).get("_arms"), bandit.arms, bandit.arm_features
-    if isinstance(given, list | tuple | range):  # this runs in every round
-        given = list(given)
-    elif given is not None:
+    if arms is not None and isinstance(given, list | tuple | range):
+        given = list(given)  # this runs in every round
+    elif arms is not None and given is not None:
         given = check_labels(given, "arms")
     is_same = arms is not None and arms.given == given
     if not (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,9 @@ class AutoPolicy(BatchPolicy):
     noise of each arm are fitted as data come. So it plays as an A/B test where the
     context does not matter, and as a linear bandit or NTK-UCB where it does.
 
-    Columns may have any unit, gaps, and categories. Time comes from the log's `times`
-    or from the order of the calls; the order of the rows in a call does not matter.
+    It takes raw tables: numbers in any unit, gaps, categories, dates and free text.
+    Drift follows the log's `times` or the order of the calls; the order of the rows in
+    a call does not matter.
 
     It chooses by `rules.BatchUCB`, at random and with exact propensities.
 
@@ -55,11 +57,17 @@ class AutoPolicy(BatchPolicy):
     epsilon : float, default=0.0
         The share of uniformly random choices, beyond the rule's own floor. Set it if
         the log is to judge policies that are unlike this one.
+    column_types : dict, default=None
+        Maps a column's name or position to "number", "category", "text", "time" or
+        "ignore". The types of the other columns are inferred.
     random_state : int, RandomState instance or None, default=None
         Seeds the choices. What it learns from given rows is not random.
 
     Attributes
     ----------
+    column_types_ : dict
+        The type of each column, by name or else position; None while it has had only
+        gaps. A column of strings counts as categories too, whatever is shown.
     variances_ : dict
         The fitted variance of each part, over that of the rewards. The keys are
         "common linear", "common ntk", "own constant", "own linear", "own ntk", "own
@@ -98,6 +106,7 @@ class AutoPolicy(BatchPolicy):
         budget: int | None = 2000,
         decay: float = 1.0,
         epsilon: float = 0.0,
+        column_types: Mapping[Any, str] | None = None,
         random_state: Seed = None,
     ) -> None:
         self.depth = depth
@@ -107,6 +116,7 @@ class AutoPolicy(BatchPolicy):
         self.budget = budget
         self.decay = decay
         self.epsilon = epsilon
+        self.column_types = column_types
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -118,7 +128,7 @@ class AutoPolicy(BatchPolicy):
         check_admitted(self.likelihood, y, np.ones(len(y)))
 
     def _accepts(self) -> Accepts:
-        return Accepts(missing=True, categories=True)
+        return Accepts(True, True, raw=True, column_types=self.column_types)
 
     def _needs_scaling(self) -> bool:
         return False
@@ -138,6 +148,11 @@ class AutoPolicy(BatchPolicy):
 
     def _make_rule(self) -> Rule:
         return BatchUCB(check_beta(self.beta))
+
+    @property
+    def column_types_(self) -> dict[Any, str | None]:
+        """The type of each column, as given or inferred."""
+        return self._column_types()
 
     @property
     def variances_(self) -> dict[str, float]:

@@ -29,6 +29,7 @@ from ..data import (
     check_scaled,
     check_weights,
     read_table,
+    schema_of,
     sparse_width,
 )
 from ..evaluation._episode import Episode
@@ -110,6 +111,14 @@ class BaseBandit(Stored, BaseEstimator):
             raise AttributeError(f"Only a bandit with AutoPolicy has {name}_.")
         return getattr(model, name)
 
+    def _column_types(self) -> dict[Any, str | None]:
+        self._fitted()
+        if "_steps" in vars(self):
+            raise AttributeError(
+                "Its transformers read the columns, and not the bandit."
+            )
+        return schema_of(self).column_types(self.n_features_in_)
+
     # From the parameters to a learner
 
     def _policy(self) -> Any:
@@ -123,12 +132,15 @@ class BaseBandit(Stored, BaseEstimator):
         """Return the settings of the model that may change between calls."""
         return {}
 
-    def _rows(self, X: Data, *, reset: bool = False) -> tuple[Array, Schema | None]:
+    def _rows(self, X: Data, *, learns: bool = False) -> tuple[Array, Schema | None]:
         """Return a table as the model's rows, and the schema by which it was read."""
         schema = vars(self).get("_schema")
+        reset = learns and not self.__sklearn_is_fitted__()
         if schema and not reset and schema.is_ready(X, self.n_features_in_):
             return X, schema
-        return read_table(self, X, self._policy()._accepts(), reset=reset)
+        return read_table(
+            self, X, self._policy()._accepts(), reset=reset, learns=learns
+        )
 
     def _learner(
         self, n_features: int, model: Model | None, schema: Schema | None
@@ -144,7 +156,7 @@ class BaseBandit(Stored, BaseEstimator):
             return learner
         policy, settings = self._policy(), self._adjustments()
         if schema is not None and schema.columns:
-            settings = settings | {"table": schema}
+            settings = settings | {"table": schema, "encoding": schema.encoding}
         current = policy._prior(self._problem(n_features)) if model is None else model
         learner = policy._make_learner(self, current.adjusted(settings))
         if model is not None:
@@ -163,7 +175,7 @@ class BaseBandit(Stored, BaseEstimator):
         if width := sparse_width(X):  # refuse it before it is made dense
             learner = self._learner(width, vars(self).get("_model"), None)
             learner.model.check_room({0: 1}, width)
-        rows, schema = self._rows(X, reset=not self.__sklearn_is_fitted__())
+        rows, schema = self._rows(X, learns=True)
         if schema is not None:
             self._schema = schema
         return rows

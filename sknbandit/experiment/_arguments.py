@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Data
-from ..data import check_aligned, check_labels, check_vector
+from ..data import as_array, check_aligned, check_labels, check_vector, is_scalar
 from ..data._keys import read_keys
 from ._times import read_timestamps
+
+# PostgreSQL refuses an index entry of more than about 2,700 bytes.
+MAX_LENGTH = 2000
 
 
 def read_rewards(
@@ -19,6 +22,8 @@ def read_rewards(
     """Return the arguments of `Experiment.reward` as columns of the rewards table."""
     ids = list(ids) if isinstance(ids, Set) else ids
     check_aligned(ids=ids, rewards=rewards, event_ids=event_ids, now=now)
+    if isinstance(event_ids, list | tuple):  # before numpy pads its strings
+        event_ids = as_array(event_ids, "event_ids")
     shape = np.shape(ids)
     given = {"rewards": rewards, "event_ids": event_ids, "now": now}
     for name, values in given.items():
@@ -56,14 +61,19 @@ def _id(value: Any) -> int:
     return int(value)
 
 
-def read_texts(values: Data, name: str) -> list[str]:
+def read_texts(values: Data, name: str, longest: float = MAX_LENGTH) -> list[str]:
     """Return one or several names, keys or event ids as a list of strings."""
     values = list(values) if isinstance(values, Set) else values
-    values = check_labels(values if np.ndim(values) else [values], name)
+    values = check_labels([values] if is_scalar(values) else values, name)
     try:
         texts = read_keys(values, len(values)).tolist()
     except TypeError:
         raise TypeError(f"{name} must be integers, strings or UUIDs.") from None
+    if (length := max(map(len, texts), default=0)) > longest:
+        raise ValueError(
+            f"{name} has an entry of {length:,} characters, and the limit is "
+            f"{longest:,}. Give a shorter id, such as a hash of it."
+        )
     if "\0" in (joined := "".join(texts)):
         raise ValueError(f"{name} must not hold the character NUL.")
     joined.encode()  # which refuses half a surrogate pair

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import importlib
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 
-from .._utils.parameters import check_integer, check_number
+from .._utils.parameters import check_integer, check_n_rounds, check_number
 from .._utils.typing import Array, Data
 from ..data import (
     RequestFormat,
@@ -27,7 +28,7 @@ from ._arguments import read_rewards, read_texts
 from ._choices import Decisions, Request, decide
 from ._learning import as_log, forget, learn
 from ._model_store import ModelStore
-from ._settings import Settings, last_step
+from ._settings import Settings, accepts_of, last_step, with_column_types
 from ._times import in_words, read_timestamp
 from .report import Report, build_report
 from .store import retry_on_conflict
@@ -61,6 +62,8 @@ class Experiment:
         The arm that the bandit is compared with.
     holdout : float, default=0.0
         The share of the keys, or else of the rounds, that always get `control`.
+    column_types : dict, default=None
+        Sets that parameter of the bandit's `AutoPolicy`, in the experiment's copy.
     trusted : list, default=()
         As in `load`. What `bandit` is made of is trusted without it.
 
@@ -87,6 +90,7 @@ class Experiment:
         default_reward: float = 0.0,
         control: Any = None,
         holdout: float = 0.0,
+        column_types: Mapping[Any, str] | None = None,
         trusted: Iterable[Any] = (),
     ) -> None:
         from .store._record import Record  # SQLAlchemy is slow to import
@@ -96,6 +100,8 @@ class Experiment:
         self.name = read_texts(name, "name")[0]
         options = window, default_reward, control, holdout
         bandit = getattr(bandit, "best_estimator_", bandit)
+        if bandit is not None and column_types is not None:
+            bandit = with_column_types(bandit, column_types)
         given = None if bandit is None else Settings.of(bandit, *options)
         self._record = record = Record(url)
         self._models = models = ModelStore(record, trusted)
@@ -111,6 +117,12 @@ class Experiment:
         if given is not None:
             models.check_agrees(bandit, self._settings)
         current = models.newest().bandit
+        old = accepts_of(current).column_types
+        if column_types is not None and column_types != old:
+            raise ValueError(
+                f"This experiment was started with column_types={old!r}, and not "
+                f"{column_types!r}. Give that, or start one with another name."
+            )
         labels, strict = arms_of(last_step(current)).labels, given is not None
         self._settings.check_agrees(
             Settings.of(current, *options), labels, strict=strict
@@ -135,6 +147,11 @@ class Experiment:
     def bandit(self) -> Any:
         """A copy of the newest model."""
         return copy.deepcopy(self._models.newest().bandit)
+
+    @property
+    def column_types_(self) -> dict[Any, str | None]:
+        """How the newest model reads each column, once it has learned."""
+        return last_step(self._models.newest().bandit).column_types_
 
     def decide(
         self,
@@ -175,7 +192,7 @@ class Experiment:
         decisions : Decisions
             Their `id`, `action` and `propensity`. They have been stored.
         """
-        time, n_rounds = read_timestamp(now), check_integer(n_rounds, "n_rounds")
+        time, n_rounds = read_timestamp(now), check_n_rounds(n_rounds)
         top_k = None if top_k is None else check_integer(top_k, "top_k")
         if X is not None and n_rounds != 1:
             raise ValueError("n_rounds is for X=None; each row of X is a round.")
@@ -187,7 +204,9 @@ class Experiment:
 
         def attempt() -> Decisions:
             version, _, old, bandit = self._models.newest()
-            form = old or RequestFormat.of(X, schema_of(bandit).names, top_k)
+            form = old or RequestFormat.of(
+                X, schema_of(bandit), accepts_of(bandit), top_k
+            )
             if top_k != form.top_k:
                 raise ValueError(
                     f"This experiment's decisions have top_k={form.top_k}."
@@ -358,4 +377,4 @@ class Experiment:
         count : int
             The number of decisions that were erased.
         """
-        return forget(self._models, read_texts(keys, "keys"))
+        return forget(self._models, read_texts(keys, "keys", longest=math.inf))

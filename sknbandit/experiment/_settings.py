@@ -13,8 +13,9 @@ import numpy as np
 from .._utils.parameters import check_number
 from .._utils.pipelines import unwrap
 from .._utils.random import as_seed, wrapper_seed
-from ..data import check_labels
-from ..estimators._arm_bandit import ArmBandit, arms_of, reward_check
+from ..data import Accepts, check_labels
+from ..estimators import AutoPolicy
+from ..estimators._arm_bandit import ArmBandit, accepted_input, arms_of, reward_check
 from ._times import in_words, read_window
 
 
@@ -84,3 +85,28 @@ def last_step(bandit: Any) -> ArmBandit:
             f"{type(last).__name__}. Wrap a policy as ArmBandit(policy, arms=...)."
         )
     return last
+
+
+def accepts_of(bandit: Any) -> Accepts:
+    """Return how the policy reads requests, unless transformers come before it."""
+    last = last_step(bandit)
+    has_transformers = unwrap(bandit)[0] or unwrap(last.policy)[0]
+    return Accepts() if has_transformers else accepted_input(last)
+
+
+def with_column_types(bandit: Any, column_types: Any) -> ArmBandit:
+    """Return a copy of a bandit whose `AutoPolicy` has these column types."""
+    policy = last_step(bandit).policy
+    if unwrap(bandit)[0] or not isinstance(policy, AutoPolicy | None):
+        raise ValueError(
+            "column_types is for an ArmBandit with AutoPolicy and no transformers. "
+            "Otherwise the transformers or the policy decide how a column is read."
+        )
+    if (own := accepts_of(bandit).column_types) == column_types:
+        return bandit
+    if bandit.__sklearn_is_fitted__() or own is not None:
+        raise ValueError(
+            "The bandit has learned already, or has column types of its own. Give "
+            "column_types to its AutoPolicy, before it is fitted."
+        )
+    return copy.deepcopy(bandit).set_params(policy__column_types=dict(column_types))

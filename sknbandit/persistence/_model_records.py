@@ -78,7 +78,7 @@ declare_plain("decisions", PendingChoices, "waiting size")
 
 def _write_column(column: Column) -> Record:
     labels = None if column.codes is None else list(column.codes)
-    return {"kind": column.kind, "labels": labels}
+    return fields_of(column, "kind zone readings sample n_values") | {"labels": labels}
 
 
 def _read_column(record: Record) -> Column:
@@ -88,7 +88,9 @@ def _read_column(record: Record) -> Column:
 
 
 declare("column", Column, _write_column, _read_column)
-declare_plain("schema", Schema, "names library dtypes is_checked_by_sklearn columns")
+declare_plain(
+    "schema", Schema, "names library dtypes is_checked_by_sklearn columns readings"
+)
 
 
 def _write_stream(stream: Stream) -> Record:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.optional import require
-from .._utils.parameters import check_integer
+from .._utils.parameters import check_integer, check_n_rounds
 from .._utils.pipelines import has_arms, unwrap
 from .._utils.random import as_seed, seeded_copy
 from .._utils.typing import Array, Seed
@@ -130,7 +130,7 @@ def simulate(
     >>> simulate(NTKUCB(), ClassificationEnv(X / 16, y), 1000, random_state=0)
     <SimulationResult: regret ... in 1000 rounds>
     """
-    n_rounds = check_integer(n_rounds, "n_rounds")
+    n_rounds = check_n_rounds(n_rounds)
     batch_size = check_integer(batch_size, "batch_size")
     delay = check_integer(delay, "delay", low=0)
     if not hasattr(env, "sample") or hasattr(env, "shape"):  # a table has both

@@ -109,7 +109,9 @@ class AutoModel(Model):
         model, features = self, settings.get("arm_features")
         if "table" in settings:
             columns = enumerate(settings["table"].columns)
-            model = replace(model, categorical=[j for j, c in columns if c.codes])
+            model = replace(
+                model, categorical=[j for j, c in columns if c.kind == "category"]
+            )
         if features is self.arm_features:
             return model
         processes = tuple(p.with_arms(features) for p in self.processes)
