@@ -21,6 +21,7 @@ def returning_users(seed, visits):
     return make_log(arms, clicks, p, keys=users)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("visits", [[20] * 300, [1, 4, 15, 60] * 75])
 def test_equal_arms_seldom_differ_and_the_standard_error_is_true(visits):
     logs = [returning_users(seed, visits) for seed in range(60)]

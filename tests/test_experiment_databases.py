@@ -52,6 +52,7 @@ def learn(url, seed, folder):
         test.learn(now=time.time() + 0.99)  # so it races with the rewards
 
 
+@pytest.mark.slow
 def test_killed_writers_and_learners_lose_nothing_and_repeat_nothing(
     url, tmp_path, rng
 ):
@@ -102,6 +103,7 @@ def test_killed_writers_and_learners_lose_nothing_and_repeat_nothing(
     assert test.bandit.information_gain_ == pytest.approx(once.information_gain_, 1e-9)
 
 
+@pytest.mark.slow
 def test_two_learners_at_once_give_what_one_gives(url, tmp_path):
     found = []
     for n_learners, where in (1, f"sqlite:///{tmp_path}/alone.db"), (2, url):

@@ -80,6 +80,7 @@ def test_limits_hold_and_are_refused_only_if_nothing_meets_them(problem, bandit)
             bandit.select(X, available=mask, limits=limits)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(problems(3000), st.sampled_from([GREEDY, SOFT]))
 def test_limits_hold_in_large_batches(problem, bandit):

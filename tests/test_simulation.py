@@ -134,6 +134,7 @@ def test_noise_and_pools():
         FunctionEnv(np.sum, n_features=2).sample(3)
 
 
+@pytest.mark.slow
 def test_compare_gives_every_policy_the_same_rounds():
     policies = [NTKUCB(), NTKUCB(), LinUCB()]
     serial = compare(policies, SADDLE, 60, n_repeats=2, random_state=5)

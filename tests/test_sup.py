@@ -101,6 +101,7 @@ def test_makes_the_choices_of_the_pseudo_code(rng, policy, model, finest, lag):
     assert {1, 2, 3, None} <= levels
 
 
+@pytest.mark.slow
 def test_the_best_arm_survives_elimination(rng):
     env = RKHSEnv(NTK(), 1.0, pool=on_sphere(5, 3, rng))
     rounds = env.sample(2000, random_state=0)
@@ -122,6 +123,7 @@ class Level:
         return np.array(self.posterior.predict(Z, [0]))[..., 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "beta"), [(5, "theory"), (20, 1)])
 def test_regret_is_sublinear_on_a_small_pool(rng, size, beta):
     env = RKHSEnv(NTK(), 2.0, pool=on_sphere(size, 3, rng))

@@ -91,6 +91,7 @@ def test_kernels_without_such_a_spectrum(kernel):
         theory.spectrum(kernel, 3)
 
 
+@pytest.mark.slow
 def test_lemma_c1_and_theorem_3_2_hold_as_often_as_promised():
     env, t = GPEnv(NTK(), n_features=3, n_arms=5, noise=0.1), np.arange(1, 31)
     prior = NTKUCB(beta="theory", delta=0.2, sigma=0.1, normalize_y=False)
@@ -120,6 +121,7 @@ def test_lemma_c1_and_theorem_3_2_hold_as_often_as_promised():
     )  # the intervals are not just wide
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("joint", [5000, 3])
 def test_gp_env_has_the_kernels_covariance(rng, monkeypatch, joint):
     monkeypatch.setattr(_synthetic, "_JOINT", joint)
