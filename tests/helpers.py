@@ -73,6 +73,7 @@ REPRESENTATIVES = {
     "SupNTKUCB",
     "Policy-BayesianRidge",
 }
+SLOW_POLICIES = {kind.__name__ for kind in POLICIES + WRAPPERS} - REPRESENTATIVES
 
 
 def slow(*values, **options):
@@ -82,7 +83,7 @@ def slow(*values, **options):
 
 def policy_cases(kinds):
     """Return cases for `parametrize`, all slow but the representatives."""
-    return [k if k.__name__ in REPRESENTATIVES else slow(k) for k in kinds]
+    return [slow(k) if k.__name__ in SLOW_POLICIES else k for k in kinds]
 
 
 every_policy = pytest.mark.parametrize("kind", policy_cases(POLICIES))

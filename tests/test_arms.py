@@ -175,6 +175,7 @@ def test_a_plain_regressor_tries_each_arm_first(logged):
     assert set(bandit.select(logged[0])) == {"new"}
 
 
+@pytest.mark.slow
 def test_classifier_is_told_only_whether_it_was_right():
     X, y = load_iris(return_X_y=True)
     order = np.random.default_rng(0).permutation(150)

@@ -194,6 +194,7 @@ def test_simulate_is_the_plain_loop(params):
     assert_array_equal(simulate(fast, env, 150, batch_size=3).actions, actions)
 
 
+@pytest.mark.slow
 def test_rows_beyond_the_budget_count_and_take_no_room(monkeypatch):
     monkeypatch.setattr(_refit, "MIN_RESIDUAL", 0.0)  # or the size has two levels
     X, means, rewards = world(8000)
@@ -262,6 +263,7 @@ def test_it_tries_the_other_arms_alike_until_the_rewards_vary():
     assert (proba[:, 0] < proba[:, 1]).all()
 
 
+@pytest.mark.slow
 def test_a_large_model_opens_as_it_was(tmp_path):
     X = world(600)[0]
     policy = AutoPolicy().fit(X[:500], np.sin(3 * X[:500, 0]) * X[:500, 1])

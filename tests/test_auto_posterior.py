@@ -55,8 +55,9 @@ def test_a_long_tail_keeps_its_mean(n, chance, sigma, seed):
     assert_allclose(np.log(std / error), 0, atol=0.55)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["gaussian", "amounts", "clicks"])
-@pytest.mark.parametrize("absurd", [slow(1e4), 1e12, slow(-1e9)])
+@pytest.mark.parametrize("absurd", [1e4, 1e12, -1e9])
 def test_one_absurd_reward_leaves_the_other_arms_alone(absurd, kind):
     rng, arms = np.random.default_rng(0), np.arange(3000) % 3
     X, clicks = rng.normal(size=(3000, 3)), rng.random(3000) < 0.1 + 0.05 * arms
@@ -116,6 +117,7 @@ def test_shuffling_the_rows_of_a_call_changes_nothing(kind, budget):
     assert_array_equal(*found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clicks", [False, True])
 def test_a_weight_is_a_count_and_acts_smoothly(clicks):
     arms, moves = np.arange(400) % 2, []

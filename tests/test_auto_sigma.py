@@ -69,6 +69,7 @@ def test_is_the_gp_of_its_estimates(rng, policy, kernel, noise):
     )
 
 
+@pytest.mark.slow
 @given(cuts=st.sets(st.integers(1, 199), min_size=1))
 def test_depends_on_the_sequence_alone(cuts):
     rng = np.random.default_rng(0)

@@ -39,6 +39,7 @@ def test_an_arm_that_becomes_the_best_gets_most_rounds(seed):
     assert shares(bandit, [0.2, 0.1], rng, 20)[:, 0].mean() > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_better_arm_that_comes_late_gets_most_rounds(seed):
     (bandit, rng), rates = started(10, seed), [0.3] + [0.03] * 9 + [0.6]
@@ -79,6 +80,7 @@ def test_close_totals_leave_every_arm_a_real_share(clicks, n):
     assert (np.diff(bandit.select_proba(None)[0]) > 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_its_own_log_proves_the_lift(seed):
     (bandit, rng), logs = started(3, seed), []

@@ -71,6 +71,7 @@ def test_keeps_learning_admits_new_regions_and_stays_unsure_elsewhere(rng):
     assert std.max() < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "policy",
     [NTKUCB(budget=16), NNUCB(width=16, budget=16, max_iter=0), NTKUCB(decay=0.9)],
@@ -91,6 +92,7 @@ POLICIES = [
 ]
 
 
+@pytest.mark.slow
 @given(policy=st.sampled_from(POLICIES), cuts=st.sets(st.integers(1, 149), min_size=1))
 def test_the_model_depends_on_the_sequence_alone(policy, cuts):
     rng = np.random.default_rng(0)
@@ -136,6 +138,7 @@ def test_decay_follows_a_change(rng, kind):
     assert 1 - forgets.mean() < (1 - keeps.mean()) / 2
 
 
+@pytest.mark.slow
 def test_an_arm_that_is_left_alone_returns_to_the_prior(rng):
     X = rng.standard_normal((1500, 2))
     policy = KernelUCB(RBF(), budget=4, decay=0.5, normalize_y=False)

@@ -54,6 +54,7 @@ def test_readers_see_whole_models_while_one_thread_learns(data):
     assert_allclose(policy.predict(X), stages[-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_pipeline", [False, True])
 def test_eight_writers_lose_no_row_and_no_arm(in_pipeline):
     def new():

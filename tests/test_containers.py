@@ -50,6 +50,7 @@ def results(X, log):
     return bandit.select(X), np.hstack([np.ravel(part) for part in numbers])
 
 
+@pytest.mark.slow
 @given(logs())
 def test_every_container_gives_one_model(drawn):
     X, log = drawn

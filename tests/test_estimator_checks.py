@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import sklearn
-from helpers import ESTIMATORS, POLICIES, REPRESENTATIVES, WRAPPERS, small
+from helpers import ESTIMATORS, SLOW_POLICIES, WRAPPERS, small
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -54,7 +54,7 @@ def instance_of(kind):
     return small(PackedArmBandit if kind is ArmBandit else kind)
 
 
-SLOW = [k for k in POLICIES + WRAPPERS if k.__name__ not in REPRESENTATIVES]
+SLOW = [k for k in ESTIMATORS + WRAPPERS if k.__name__ in SLOW_POLICIES]
 SLOW += [BanditClassifier]  # each fit plays the rows one at a time
 QUICK = [k for k in ESTIMATORS + WRAPPERS if k not in SLOW]
 

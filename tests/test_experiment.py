@@ -179,6 +179,7 @@ def test_a_sup_policys_rewards_reach_the_level_that_chose(rng):
     assert test.bandit.information_gain_ == pytest.approx(twin.information_gain_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make", [make_pipeline, lambda *s: Pipeline([*zip("tb", s, strict=True)])]
 )

@@ -117,6 +117,7 @@ def test_other_forms():
         returned(pd.DataFrame({"month": pd.period_range("2030", periods=2, freq="M")}))
 
 
+@pytest.mark.slow
 @given(
     st.dictionaries(
         st.text(),

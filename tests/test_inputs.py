@@ -436,6 +436,7 @@ assert tracemalloc.get_traced_memory()[1] < 20e6
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
 def test_oversized_input_is_refused_before_memory_is_taken():
     subprocess.run([sys.executable, "-c", OVERSIZED], check=True)

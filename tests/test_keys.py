@@ -49,6 +49,7 @@ print(*("".join(found[k]) for k in range(300)))
 """
 
 
+@pytest.mark.slow
 def test_four_processes_agree_in_any_order_and_batch(tmp_path):
     X = np.sin(np.arange(600.0)).reshape(300, 2)
     bandit = ArmBandit(AutoPolicy(epsilon=0.5), random_state=3)

@@ -37,6 +37,7 @@ def test_a_weight_common_to_all_rows_changes_little(kind, weight):
     np.testing.assert_allclose(heavy, plain, atol=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [NTKUCB, KernelTS, LinUCB, AutoPolicy])
 def test_a_late_arm_is_tried_beside_one_that_always_pays_the_same(kind):
     bandit = ArmBandit(kind(), arms=["same", "poor"], random_state=0)

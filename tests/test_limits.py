@@ -66,6 +66,7 @@ def problems(draw, most):
     return rng.normal(size=(n, 3)) * draw(st.sampled_from([0, 1])), mask, limits
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(problems(7), st.sampled_from([GREEDY, SOFT]))
 def test_limits_hold_and_are_refused_only_if_nothing_meets_them(problem, bandit):
@@ -97,6 +98,7 @@ def test_limits_hold_in_large_batches(problem, bandit):
         assert 0 < p.min() <= p.max() <= 1
 
 
+@pytest.mark.slow
 def test_frequencies_match_the_propensities(rng):
     X, mask = rng.normal(size=(12, 3)), rng.random((12, 3)) < [2, 0.7, 0.7]
     limits = Limits(cost={1: 0.7, 2: 2}, budget=7, share={1: (0.2, 0.5)})
@@ -122,6 +124,7 @@ def test_limits_that_do_not_bind_leave_the_rule_alone(rng):
     assert_allclose(p, SOFT.select_proba(X)[range(500), actions], atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [300, 5000])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_greedy_rule_nearly_earns_the_linear_programmes_optimum(n, seed):
@@ -158,6 +161,7 @@ def test_losing_arms_get_their_least_share_and_no_more(policy):
     assert_allclose(p, np.where(actions == "c", 0.8, 0.1), atol=0.002)
 
 
+@pytest.mark.slow
 def test_estimates_are_unbiased_on_a_limited_log_with_a_holdout(rng):
     test = Experiment("test", SOFT, url="sqlite://", control=0, holdout=0.2)
     limits, truth = Limits(cost={0: 0.1, 1: 1, 2: 2}, budget=250, capacity={2: 50}), []

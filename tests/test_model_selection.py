@@ -90,6 +90,7 @@ def test_beta_and_sigma_move_the_score(routing, shape, wrapper, scorer):
     assert (scores[:, 0] != scores[:, 1]).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scorer", ["own", "cold"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_sklearns_other_tools(routing, shape, scorer):

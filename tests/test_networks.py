@@ -167,6 +167,7 @@ def test_gd_is_algorithm_4(data, rng):
     assert_allclose(bandit.predict_rewards(X)[range(10), arms], expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("finite", "infinite"),
     [
@@ -244,6 +245,7 @@ class Casts(nn.Linear):
         return super().forward(x.float())
 
 
+@pytest.mark.slow
 def test_a_users_module_learns_and_is_left_alone(data):
     X, y, net = data[0], data[0] @ [1, -1, 0, 2], module()
     weights, generator = copy.deepcopy(net.state_dict()), torch.get_rng_state()

@@ -18,6 +18,7 @@ def assert_sound(policy, X):
     return mean
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jiggle", [0, 1e-12, 1e-8, 1e-5])
 @pytest.mark.parametrize(
     "policy",
@@ -47,6 +48,7 @@ def test_a_network_on_equal_rows_with_almost_no_noise():
     assert_sound(policy, np.ones((2, 3)))
 
 
+@pytest.mark.slow
 @every_policy
 @settings(max_examples=25)
 @given(

@@ -20,6 +20,7 @@ import pytest
 import scipy.special
 import sklearn
 import skops.io
+from helpers import SLOW_POLICIES, slow
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -59,7 +60,9 @@ class PublicOnly(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name", [slow(name) if name in SLOW_POLICIES else name for name in MODELS]
+)
 def test_a_reloaded_model_goes_on_exactly(name, path):
     model = MODELS[name]
     save(model, path)
@@ -80,7 +83,11 @@ def test_a_reloaded_model_goes_on_exactly(name, path):
 
 @pytest.mark.parametrize(
     "file",
-    sorted(p for p in STORED.glob("format*/*") if p.suffix != ".json"),
+    [
+        slow(p) if p.stem in SLOW_POLICIES else p
+        for p in sorted(STORED.glob("format*/*"))
+        if p.suffix != ".json"
+    ],
     ids=lambda p: f"{p.parent.name}/{p.name}",
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

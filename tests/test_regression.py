@@ -231,6 +231,7 @@ def test_targets_that_are_not_normalised_may_have_any_unit(data):
     assert_allclose(large.predict(-data[0]), 1e6 * small.predict(-data[0]), 1e-3)
 
 
+@pytest.mark.slow
 def test_a_classifiers_weights_may_be_counts_or_balance_the_classes(rng):
     model = NTKClassifier(random_state=0).fit(
         [[0], [0], [1], [1]], [0, 1, 0, 1], [450, 50, 50, 450]

@@ -9,7 +9,6 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import slow
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
@@ -47,10 +46,11 @@ def forked(bandit):
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize(
     ("way", "n_requests"),
-    [("pickle", 2000), ("copy", 300), ("load", 150), slow("fork", 150)],
+    [("pickle", 2000), ("copy", 300), ("load", 150), ("fork", 150)],
 )
 def test_an_unseeded_model_draws_afresh_for_each_request(way, n_requests, tmp_path):
     if way == "fork" and not hasattr(os, "fork"):

@@ -26,6 +26,7 @@ DIGITS = ClassificationEnv(X / 16, y)
 SADDLE = FunctionEnv(lambda X: X[:, 0] * X[:, 1], n_features=3, n_arms=4)
 
 
+@pytest.mark.slow
 @given(
     policy=st.sampled_from(
         [

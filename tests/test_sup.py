@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+from helpers import slow
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -72,9 +73,9 @@ def net(kind):
     ("policy", "model", "finest"),
     [
         (SupNTKUCB(horizon=200), gp(NTK(), 0.5), 0.5 / 200**0.5),
-        (SupCNTKUCB(horizon=200), gp(CNTK(), 0.5), 0.5 / 200**0.5),
-        (SupNNUCB(horizon=4, **GD), net(NNUCB), 0.5 / 4**2),
-        (SupCNNUCB(horizon=4, **GD), net(CNNUCB), 0.5 / 4**2),
+        slow(SupCNTKUCB(horizon=200), gp(CNTK(), 0.5), 0.5 / 200**0.5),
+        slow(SupNNUCB(horizon=4, **GD), net(NNUCB), 0.5 / 4**2),
+        slow(SupCNNUCB(horizon=4, **GD), net(CNNUCB), 0.5 / 4**2),
     ],
 )
 @pytest.mark.parametrize("lag", [0, 7])

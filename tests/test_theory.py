@@ -72,6 +72,7 @@ def test_eigenvalues_sum_back_to_the_kernel(rng):
     assert mu @ counts == pytest.approx(1, abs=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("image_shape", [(4,), (2, 2), (2, 1, 2)])
 def test_lemma_5_1_gives_the_eigenvalues_of_a_large_gram_matrix(rng, image_shape):
     kernel, X = (

@@ -88,6 +88,7 @@ def test_the_estimated_noise_is_that_of_one_reward(kind, counts):
     assert found == pytest.approx(2, rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [slice(None), slice(0, None, 2)], ids=["all", "half"])
 @pytest.mark.parametrize("policy", [*OURS[:7], FOREST], ids=repr)
 def test_a_small_change_of_weights_changes_little(policy, rows):
