@@ -15,7 +15,12 @@ from scipy import linalg
 from sklearn.gaussian_process.kernels import Kernel
 
 from .._utils.linalg import batches
-from .._utils.parameters import check_integer, check_number, check_option
+from .._utils.parameters import (
+    check_integer,
+    check_n_rounds,
+    check_number,
+    check_option,
+)
 from .._utils.random import as_seed, substream
 from .._utils.typing import Array, Data, Seed
 from ..data import check_labels, check_matrix, label_array
@@ -67,7 +72,7 @@ class SyntheticEnv(ABC):
         """Return the expected reward of each row or, with arms, of each arm at it."""
 
     def sample(self, n_rounds: int, *, random_state: Seed = None) -> Rounds:
-        n_rounds, seed = check_integer(n_rounds, "n_rounds"), as_seed(random_state)
+        n_rounds, seed = check_n_rounds(n_rounds), as_seed(random_state)
         rng = substream(seed, "contexts")
         size = self.n_arms if self.arms is None else 1
         if self.pool is None:
