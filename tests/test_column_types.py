@@ -144,7 +144,7 @@ def test_a_stored_model_reads_and_learns_on(fitted, tmp_path):
         assert_allclose(twin.predict_rewards(TABLE), expected.predict_rewards(TABLE))
 
 
-@pytest.mark.parametrize("first", ["31", "", " ", None])
+@pytest.mark.parametrize("first", ["31", "", "inf", " ", None])
 @pytest.mark.parametrize("in_experiment", [False, True])
 def test_a_first_request_does_not_turn_numbers_into_categories(first, in_experiment):
     rng = np.random.default_rng(1)
@@ -303,6 +303,8 @@ def after_eight(X):
             lambda: experiment(bandit().fit(WIDE, ONE), column_types={0: "time"}),
             "has learned already",
         ),
+        (lambda: bandit().fit({"x": None}, ONE).select({"x": np.inf}), "infinity"),
+        (lambda: bandit().fit({"x": 1}, ONE).select({"x": "inf"}), "holds 'inf'"),
         (lambda: after_eight(NINTH), "new column 'ninth'"),
         (lambda: after_eight(NINTH.to_dict("records")), "field 'ninth'"),
         (lambda: after_eight(NINTH.iloc[:, :7]), "lacks the column 'feature_7'"),
@@ -337,12 +339,15 @@ VALUES = (
     | st.integers(-(10**6), 10**6)
     | st.floats(-1e6, 1e6)
     | st.text(max_size=8)
-    | st.sampled_from(["31", "", "2030-01-01", "two words", decimal.Decimal("0.5")])
+    | st.sampled_from(
+        ["31", "", "inf", "2030-01-01", "two words", decimal.Decimal("0.5")]
+    )
     | st.dates()
     | st.timedeltas(datetime.timedelta(0), datetime.timedelta(1))
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=25, deadline=None)
 @given(st.lists(VALUES, min_size=1, max_size=4))
 def test_an_experiment_can_learn_every_value_that_it_accepted(values):

@@ -14,7 +14,13 @@ from ._labels import (
     number_labels,
 )
 from ._log import Log, check_log, make_log
-from ._numbers import check_matrix, check_scaled, check_vector, check_weights
+from ._numbers import (
+    check_matrix,
+    check_scaled,
+    check_targets,
+    check_vector,
+    check_weights,
+)
 from ._raw import raw_numbers
 from ._requests import RequestFormat
 from ._rounds import RoundBatch, read_candidates

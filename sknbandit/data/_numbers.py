@@ -161,6 +161,11 @@ def check_vector(values: Data, name: str, n_rows: int | None = None) -> Array:
     return _check_finite(values, name)
 
 
+def check_targets(y: Data) -> Array:
+    """Return the finite targets of a regression, which may have several outputs."""
+    return _check_finite(_as_floats(y, "y", ensure_2d=False), "y")
+
+
 def check_weights(
     sample_weight: Data, n_rows: int, *, allow_all_zero: bool = False
 ) -> Array:

@@ -96,6 +96,10 @@ class Schema:
                 column = column.enumerated(values[j], j in categoricals, name)
             elif learns:
                 column = column.inferred(values[j], j in categoricals)
+            elif column.kind is None:  # refuse now what `partial_fit` would refuse
+                probe = column.inferred(values[j], j in categoricals)
+                floats = np.atleast_1d(probe.encode(values[j], name)[1])
+                check_matrix(floats[:, None], allow_nan=True)
             column, matrix[j] = column.encode(values[j], name)
             columns.append(column)
             readings += tuple((j, r) for r in column.readings if (j, r) not in readings)

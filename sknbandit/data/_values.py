@@ -84,7 +84,9 @@ def as_number(value: Any) -> float:
         return 3600.0 * value.hour + 60 * value.minute + value.second
     if isinstance(value, _TIMES):
         raise ValueError(value)
-    return float(value)
+    if math.isinf(number := float(value)) and isinstance(value, str):
+        raise ValueError(value)
+    return number
 
 
 def as_datetime(value: Any) -> datetime.datetime:

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils import check_array
 
 from ..._utils.atomic import atomic
 from ..._utils.linalg import square_root
@@ -14,7 +13,7 @@ from ..._utils.memory import check_dense_size
 from ..._utils.parameters import check_flag, check_integer
 from ..._utils.random import as_seed, substream
 from ..._utils.typing import Array, Data, Seed
-from ...data import check_length
+from ...data import check_length, check_targets
 from ._base import BaseProcess
 
 
@@ -113,7 +112,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
             The fitted estimator.
         """
         X, weights = self._training(X, y, sample_weight)
-        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        y = check_targets(y)
         check_length(y, "y", len(X))
         Y = y.reshape(len(y), -1)
         Y = np.where(weights[:, None] > 0, Y, Y[weights.argmax()])
