@@ -47,6 +47,7 @@ def bandit():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "model"),
     [

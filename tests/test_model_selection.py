@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from helpers import slow
 from numpy.testing import assert_allclose
 from sklearn import pipeline
 from sklearn.compose import make_column_transformer
@@ -62,7 +63,8 @@ def problem(shape, wrapper=None):
 
 
 SHAPES = ["policy", "bandit", "classifier"]
-CASES = [(shape, w) for shape in SHAPES for w in (None, Pipeline, pipeline.Pipeline)]
+CASES = [(shape, w) for shape in SHAPES for w in (None, Pipeline)]
+CASES += [slow(shape, pipeline.Pipeline) for shape in SHAPES]
 CASES += [("candidates", None), ("candidates", Pipeline)]
 SCORERS = {
     "own": None,
