@@ -165,7 +165,11 @@ class ArmBandit(BaseBandit, DefaultPart):
         return settings | {"arm_features": arms_of(self).features}
 
     def _given_seed(self) -> Seed:
-        return wrapper_seed(self.random_state, self.policy)
+        if self.random_state is not None or self.policy is None:
+            return self.random_state
+        if isinstance(self.policy, BaseBandit):  # this runs in every round
+            return self.policy._given_seed()
+        return wrapper_seed(None, self.policy)
 
     def _forget(self) -> None:
         super()._forget()

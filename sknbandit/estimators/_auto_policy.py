@@ -16,7 +16,7 @@ from ..rules._belief import Rule
 from ..rules._ucb import check_beta
 from ._base import Problem
 from ._base_policy import BatchPolicy
-from ._priors import kernel_block, sigma_or_none
+from ._priors import exact_solver, sigma_or_none
 
 
 class AutoPolicy(BatchPolicy):
@@ -141,7 +141,7 @@ class AutoPolicy(BatchPolicy):
             check_integer(self.depth, "depth"),
             sigma_or_none(self.sigma),
             check_option(self.likelihood, "likelihood", likelihoods),
-            kernel_block(self.budget).budget,
+            exact_solver(self.budget).budget,
             check_number(self.decay, "decay", low=0.5, high=1.0),
         )
         return AutoModel(settings, problem.arm_features)

@@ -390,10 +390,10 @@ def read_rows(bandit: BaseBandit, X: Data) -> tuple[Array, Learner]:
 
 
 def _attribute_values(estimator: Any) -> list[Any]:
-    """Return the attributes of an estimator, and those of the policy that it wraps."""
+    """Return what a learner may depend on, in an estimator and the policy inside it."""
     while isinstance(estimator, Pipeline):
         estimator = estimator.steps[-1][1]
     attributes = getattr(estimator, "__dict__", {})
     inner = attributes.get("policy", attributes.get("estimator"))
-    values = [estimator.__class__, *attributes.values()]
+    values = [type(estimator), *(v for k, v in attributes.items() if k != "_random")]
     return values if inner is None else values + _attribute_values(inner)

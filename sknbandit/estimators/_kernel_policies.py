@@ -24,7 +24,7 @@ from ..rules._belief import Rule
 from ..rules._ucb import check_beta
 from ._base import Problem
 from ._base_policy import BasePolicy, BatchPolicy
-from ._priors import gaussian_process, kernel_block, set_parameters, tangent_kernel
+from ._priors import gaussian_process, exact_solver, set_parameters, tangent_kernel
 
 
 class KernelPolicy(BatchPolicy):
@@ -43,7 +43,7 @@ class KernelPolicy(BatchPolicy):
     def _make_model(self, problem: Problem) -> Model:
         kernel = self._seeded_kernel(problem)
         prepared = prepare(kernel, problem.n_features, arms=problem.has_arms)
-        return gaussian_process(self, prepared, kernel_block(self.budget))
+        return gaussian_process(self, prepared, exact_solver(self.budget))
 
     @property
     def kernel_(self) -> Kernel:

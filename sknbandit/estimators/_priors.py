@@ -51,7 +51,7 @@ def tangent_kernel(policy: Any) -> Kernel:
 
 
 def gaussian_process(
-    policy: Any, kernel: PreparedKernel, block: IncrementalGP
+    policy: Any, kernel: PreparedKernel, solver: IncrementalGP
 ) -> GaussianProcess:
     """Read `sigma`, `normalize_y` and `decay`.
 
@@ -60,18 +60,18 @@ def gaussian_process(
     """
     if not hasattr(policy, "normalize_y"):
         return GaussianProcess(
-            kernel, block, check_sigma(policy.sigma), RewardScale(False)
+            kernel, solver, check_sigma(policy.sigma), RewardScale(False)
         )
     scale = RewardScale(check_flag(policy.normalize_y, "normalize_y"))
     rate = check_number(getattr(policy, "decay", 1.0), "decay", low=0.5, high=1.0)
     decay = None if rate == 1 else Decay(rate)
-    is_linear = isinstance(block, LinearGP)
+    is_linear = isinstance(solver, LinearGP)
     kind = LinearProcess if is_linear else GaussianProcess
     if (sigma := sigma_or_none(policy.sigma)) is not None:
-        return kind(kernel, block, sigma, scale, decay)
+        return kind(kernel, solver, sigma, scale, decay)
     memory = None if rate == 1 else max(64, round(2 / (1 - rate)))
     estimator = NoiseEstimator(None if is_linear else kernel, memory)
-    return kind(kernel, block, FIRST_SIGMA, scale, decay, estimator)
+    return kind(kernel, solver, FIRST_SIGMA, scale, decay, estimator)
 
 
 def sigma_or_none(sigma: Any) -> float | None:
@@ -83,7 +83,7 @@ def sigma_or_none(sigma: Any) -> float | None:
     return None
 
 
-def kernel_block(budget: Any) -> ExactGP:
+def exact_solver(budget: Any) -> ExactGP:
     return ExactGP(None if budget is None else check_integer(budget, "budget"))
 
 
@@ -94,8 +94,8 @@ def network_model(policy: Any, problem: Problem) -> NetworkModel:
     network = build_network(
         policy, problem.n_features, problem.seed(), convolves=convolves
     )
-    block = kernel_block(policy.budget)
-    process = gaussian_process(policy, GradientProduct(network.layout), block)
+    solver = exact_solver(policy.budget)
+    process = gaussian_process(policy, GradientProduct(network.layout), solver)
     estimator = None
     if process.estimator is not None:
         # Gradients can be too long to keep. The limit of wide networks stands in.
@@ -109,7 +109,7 @@ def network_model(policy: Any, problem: Problem) -> NetworkModel:
         else DiagonalCovariance(process.sigma),
         process.scale,
         policy._moving_gradients,
-        ReplayMemory(block.budget and 10 * block.budget),
+        ReplayMemory(solver.budget and 10 * solver.budget),
         estimator,
     )
 
