@@ -10,6 +10,7 @@ import numpy as np
 from .._utils.parameters import check_integer, check_number, check_option
 from .._utils.typing import Array, Seed
 from ..data import Accepts
+from ..data._encoding import Encoding
 from ..models import AutoModel, AutoSettings, Model, check_admitted
 from ..rules import BatchUCB
 from ..rules._belief import Rule
@@ -75,8 +76,9 @@ class AutoPolicy(BatchPolicy):
         and "features ntk". Outside an `ArmBandit` there is one arm, and so there are
         just "own linear", "own ntk" and "drift".
     length_scale_ : ndarray of shape (`n_features_in_`,)
-        What the NTK divides each column by, in the column's unit. It is infinite for a
-        column that has not varied.
+        What the NTK divides each column by, in the column's unit: seconds for the trend
+        of a time, and no unit for categories and text. It is infinite for a column that
+        has not varied, is ignored, or holds ids.
     sigma_ : float
         The noise level in use.
     information_gain_ : float
@@ -144,7 +146,9 @@ class AutoPolicy(BatchPolicy):
             exact_solver(self.budget).budget,
             check_number(self.decay, "decay", low=0.5, high=1.0),
         )
-        return AutoModel(settings, problem.arm_features)
+        return AutoModel(
+            settings, Encoding.of_numbers(problem.n_features), problem.arm_features
+        )
 
     def _make_rule(self) -> Rule:
         return BatchUCB(check_beta(self.beta))

@@ -21,6 +21,7 @@ from .._utils.forks import no_fork
 from .._utils.linalg import batches, distinct_rows, squared_norms
 from .._utils.samples import without_duplicates
 from .._utils.typing import Array
+from ..data._constant import constant_columns
 from ..kernels._prepared import PreparedKernel, Rows
 from ._backend import CPU, Backend, factorise
 
@@ -81,8 +82,10 @@ class TrainingSet:
         sample = self.X[:: 1 + len(self) // BLOCK]
         first, third = np.quantile(sample, [0.25, 0.75], axis=0)
         reach = np.where(third > first, _FENCE * (third - first), np.inf)
+        inliers = np.vstack([sample, low, high])
         low, high = np.maximum(low, first - reach), np.minimum(high, third + reach)
-        varies = high - low > 1e-13 * np.abs(low)
+        inliers[(inliers < low) | (inliers > high)] = np.nan
+        varies = ~constant_columns(inliers)
         width = np.where(varies, high - low, 1.0)
         shares = self.weights / self.weights.sum()
 

@@ -6,10 +6,17 @@ import numpy as np
 
 from .._utils.linalg import CholeskyFactor
 from .._utils.typing import Array
+from ..data._encoding import Encoding
 from ..kernels._prepared import Rows
 from ..models.auto import AutoModel, AutoSettings
-from ..models.auto._features import EmbeddedRows, FeatureMap, InputMap
-from ..models.auto._history import REWARD, STAMP, TIME, Clock
+from ..models.auto._features import (
+    EmbeddedRows,
+    FeatureMap,
+    InputMap,
+    TextComponents,
+    TimeCycles,
+)
+from ..models.auto._history import CONTEXT, REWARD, STAMP, TIME, Clock
 from ..models.auto._likelihoods import Bernoulli, Gamma, Gaussian
 from ..models.auto._prior import LatentPrior
 from ..models.auto._process import (
@@ -24,16 +31,21 @@ from ._records import Record, declare, declare_plain, fields_of
 
 SETTINGS = "n_features has_arms depth sigma likelihood budget decay"
 _COLUMNS = "numbers low width knots heights gaps categorical owners codes spread"
-_COLUMNS += " still values"
+_COLUMNS += " still values tolerances trends identifiers expansions"
+_CYCLES = "position periods steps phases amplitudes means groups"
+_TEXT = "position words idf loadings means groups"
 _BASIS = "columns depth blur linear scales landmarks mixing knots n_slots"
 _PRIOR = "theta basis arm_basis has_arms played unit signal unexplained least_noises"
 _CLOCK = "n_rows weight now last origin batch refitted_rows refitted_weight"
 _PROCESS = "likelihood posterior is_exact n_parameters past_effects effects"
-_MODEL = "settings arm_features categorical clock family processes units least"
+_MODEL = "settings arm_features clock family processes units least"
+_NO_ID = -2  # a missing value among integer codes
 
 declare_plain("auto settings", AutoSettings, SETTINGS)
 declare_plain("clock", Clock, _CLOCK)
 declare_plain("inputs", InputMap, _COLUMNS)
+declare_plain("time cycles", TimeCycles, _CYCLES)
+declare_plain("text components", TextComponents, _TEXT)
 declare_plain("features", FeatureMap, _BASIS)
 declare_plain("effects", CategoryEffects, "keys sums")
 declare_plain("auto prior", LatentPrior, _PRIOR)
@@ -99,16 +111,42 @@ declare("latent process", LatentProcess, _write_process, _read_process)
 def _write_model(model: AutoModel) -> Record:
     limits = {arm: np.array(ends) for arm, ends in model.limits.items()}
     has_many_times = 100 * len(np.unique(model.table[:, :1])) > len(model.table)
-    table = without_repeats(
-        model.table, [REWARD, TIME, STAMP][: 1 + 2 * has_many_times]
-    )
-    return fields_of(model, _MODEL) | {"table": table, "limits": _by_arm(limits)}
+    table, identifiers = _without_identifiers(model.table, model.encoding)
+    table = without_repeats(table, [REWARD, TIME, STAMP][: 1 + 2 * has_many_times])
+    record = fields_of(model, _MODEL) | fields_of(model.encoding, "kinds sources")
+    return record | {"table": table, "limits": _by_arm(limits)} | identifiers
+
+
+def _without_identifiers(table: Array, encoding: Encoding) -> tuple[Array, Record]:
+    """Take out the category columns with few repeats, to store them as 32-bit integers.
+
+    Left in, they would keep `without_repeats` from merging the rest of the rows.
+    """
+    columns = [
+        int(j)
+        for j in CONTEXT + encoding.positions("category")
+        if j < table.shape[1] and 2 * len(np.unique(table[:, j])) > len(table)
+    ]
+    ids = np.nan_to_num(table[:, columns], nan=_NO_ID).astype(np.int32)
+    return np.delete(table, columns, axis=1), {"id_columns": columns, "ids": ids}
 
 
 def _read_model(record: Record) -> AutoModel:
     limits = {a: tuple(ends.tolist()) for a, ends in of_arms(record["limits"]).items()}
     record["limits"] = limits
-    return AutoModel(**record)
+    if "categorical" in record:  # from format 3, where all other columns are numbers
+        sources, categorical = (
+            range(record["settings"].n_features),
+            record.pop("categorical"),
+        )
+        kinds = ["category" if j in categorical else "number" for j in sources]
+    else:
+        kinds, sources = record.pop("kinds"), record.pop("sources")
+        for j, ids in zip(record.pop("id_columns"), record.pop("ids").T, strict=True):
+            codes = np.where(ids == _NO_ID, np.nan, ids)
+            record["table"] = np.insert(record["table"], j, codes, axis=1)
+    record["table"] = np.ascontiguousarray(record["table"])
+    return AutoModel(encoding=Encoding(tuple(kinds), tuple(sources)), **record)
 
 
 declare("auto model", AutoModel, _write_model, _read_model)

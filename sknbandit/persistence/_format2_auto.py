@@ -13,6 +13,7 @@ from scipy import linalg
 from scipy.special import expit, logit
 
 from .._utils.typing import Array
+from ..data._encoding import Encoding
 from ..kernels._ntk import PreparedNTK
 from ..kernels._prepared import Rows
 from ..models.auto import AutoModel, AutoSettings
@@ -27,7 +28,9 @@ _N_CALLS, _STEADY = 32, 1.0
 
 def _model(old: Record) -> AutoModel:
     settings = AutoSettings(**{name: old[name] for name in SETTINGS.split()})
-    model = AutoModel(settings, old["arm_features"])
+    model = AutoModel(
+        settings, Encoding.of_numbers(settings.n_features), old["arm_features"]
+    )
     if old["posterior"] is None:
         return model
     prior, rows, n_rows = old["posterior"]["prior"], old["table"], old["n_rows"]

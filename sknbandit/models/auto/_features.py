@@ -1,20 +1,25 @@
 """From a context's raw columns to the features of the latent function.
 
-There are two steps. `InputMap` turns columns of any unit, with missing values and
-categories, into *inputs* of one scale. `FeatureMap` turns inputs, with the row's time
-and its slot in a slate, into the *features* that the model has weights for.
+There are two steps. `InputMap` turns numbers of any unit, categories, times and text,
+with missing values, into *inputs* of one scale; `TimeCycles` and `TextComponents` are
+its parts. `FeatureMap` turns inputs, with the time of the round and its slot in a
+slate, into the *features* that the model has weights for.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from scipy import linalg, sparse
 from scipy.special import ndtri
 
-from ..._utils.linalg import cholesky, inner, product, squared_norms, whiten
+from ..._utils.linalg import batches, cholesky, inner, product, squared_norms, whiten
 from ..._utils.typing import Array
+from ...data._constant import constant_columns
+from ...data._encoding import Encoding
+from ...data._text import TEXT_WIDTH, word_hashes
 from ...kernels._ntk import PreparedNTK
 from ...kernels._prepared import Rows
 
@@ -24,6 +29,24 @@ N_INDICATORS = 128
 # are its range.
 _LEVELS = np.linspace(0.002, 0.998, 17)
 _GAP = -2.0  # the category of a missing value
+# A category is frequent if it has this share of the rows, and this many.
+FREQUENT_SHARE, FREQUENT_ROWS = 0.05, 5
+# A column holds identifiers if its other values fill `ID_ROWS` rows, and in a share of
+# those occur once. That share estimates the chance that the next is new (Good 1953).
+# It may be lower if the column has a second reading, from which new values gain.
+ID_ROWS, ID_SHARES = 20, {"category": 0.9, "number": 0.5, "text": 0.5, "time": 0.0}
+
+_DAY = 86400.0
+# The hour, the weekday and the season: the period and the resolution of each in
+# seconds, and its number of harmonics. Three harmonics can tell all weekdays apart.
+_CYCLES = (_DAY, 1.0, 2), (7 * _DAY, _DAY, 3), (365.2425 * _DAY, 1.0, 2)
+
+# The most rows that a text's components are fitted to, words, and components.
+TEXT_ROWS, N_WORDS, N_COMPONENTS = 8000, 4096, 64
+# Components of fewer rows than this each would describe those rows alone.
+ROWS_PER_COMPONENT = 4
+# The mean variance of a text's inputs, where a number's is 1.
+COMPONENT_VARIANCE = 1 / 8
 
 #: The kinds of feature.
 CONSTANT, LINEAR, NTK, DRIFT, SLOT_STEP = range(5)
@@ -38,12 +61,138 @@ _SLOTS = np.array([1, 2, 3, 5, 8])
 
 
 @dataclass(slots=True)
-class InputMap:
-    """A fitted map from raw columns to standardised inputs.
+class TimeCycles:
+    """Inputs for the hour, the weekday and the season of a time: sines and cosines.
 
-    The inputs are, in this order: the numeric columns that vary, a flag for each
-    numeric column with missing values, and indicators of the most frequent categories.
-    Rarer categories are left to `CategoryEffects`.
+    A cycle is used only if the training rows span its whole period, and differ in
+    their phase. Until then it could not be told from a trend, and would extrapolate
+    wildly. The trend itself is an input like any number's.
+    """
+
+    position: int
+    periods: Array  # of each input, in seconds
+    steps: Array  # to which the time is first rounded down, in seconds
+    phases: Array  # 0 for a sine, and a quarter turn for a cosine
+    amplitudes: Array
+    means: Array
+    groups: Array  # the relevance group of each input: one for each cycle
+
+    @classmethod
+    def of(cls, X: Array, position: int, first_group: int) -> TimeCycles | None:
+        """Fit the inputs of the time at a position, or return None if it has none."""
+        times, waves = X[~np.isnan(X[:, position]), position], []
+        for k, (period, step, n_harmonics) in enumerate(_CYCLES if len(times) else ()):
+            phases = np.exp(2j * np.pi * (times // step * step % period / period))
+            if np.ptp(times) >= 0.9 * period and phases.std() > 0.1:
+                waves += [
+                    (period / harmonic, step, phase, harmonic**-0.5, first_group + k)
+                    for harmonic in range(1, n_harmonics + 1)
+                    for phase in (0.0, np.pi / 2)
+                ]
+        if not waves:
+            return None
+        *parts, groups = np.array(waves).T.copy()
+        cycles = cls(position, *parts, np.zeros(len(waves)), groups.astype(np.intp))
+        return replace(cycles, means=cycles.inputs(X).sum(axis=0) / len(times))
+
+    def inputs(self, X: Array) -> Array:
+        times = X[:, self.position, None] // self.steps * self.steps
+        turns = times % self.periods / self.periods
+        Z = self.amplitudes * np.sin(2 * np.pi * turns + self.phases) - self.means
+        Z[np.isnan(Z)] = 0.0
+        return Z
+
+
+@dataclass(slots=True)
+class TextComponents:
+    """Inputs for a text: the leading principal components of its TF-IDF vector.
+
+    That is latent semantic analysis (Deerwester et al. 1990). The vocabulary and the
+    components are fitted anew at each refit, so they improve as rows come.
+    """
+
+    position: int  # the first of the text's positions
+    words: Array  # the vocabulary's hashes, in ascending order, after the padding 0
+    idf: Array  # each word's inverse document frequency
+    loadings: Array  # (n_words, n_components), in float32
+    means: Array
+    groups: Array  # the relevance group of each input
+
+    @classmethod
+    def of(cls, X: Array, position: int) -> TextComponents | None:
+        """Fit the inputs of the text at a position, or return None if it has none."""
+        X = X[~np.isnan(X[:, position])]
+        X = X[:: 1 + len(X) // TEXT_ROWS]
+        hashes = word_hashes(X[:, position : position + TEXT_WIDTH])
+        words, counts = np.unique(hashes[hashes > 0], return_counts=True)
+        (usable,) = np.nonzero((counts > 1) & (counts < len(X)))
+        kept = np.sort(usable[np.argsort(-counts[usable], kind="stable")[:N_WORDS]])
+        n_components = min(N_COMPONENTS, len(kept), len(X) // ROWS_PER_COMPONENT)
+        if not n_components:
+            return None
+        idf = 1 + np.log((1 + len(X)) / (1 + counts[kept]))
+        empty = np.zeros(0)
+        text = cls(position, np.r_[0, words[kept]], np.r_[0.0, idf], *[empty] * 3)
+        places, weights = text._tf_idf(X)
+        rows, columns = weights.nonzero()
+        entries = weights[rows, columns], (rows, places[rows, columns])
+        matrix = sparse.csr_matrix(entries, (len(X), len(text.words)))
+        axes, stds = _principal_axes(matrix, n_components)
+        if not len(stds):
+            return None
+        # Whiten halfway: weak components may matter, but more often they are noise.
+        scales = np.sqrt(COMPONENT_VARIANCE / (stds * stds.mean()))
+        loadings = (axes * scales).astype(np.float32, order="C")
+        means = (matrix @ loadings).mean(axis=0)
+        # Components change between refits, so they share relevances: 1, 2, 4, ... each.
+        groups = position + np.log2(1 + np.arange(len(stds))).astype(np.intp)
+        return replace(text, loadings=loadings, means=means, groups=groups)
+
+    def _tf_idf(self, X: Array) -> tuple[Array, Array]:
+        """Return each word's index in `words`, and its weight: 0 if it is unknown."""
+        hashes = word_hashes(X[:, self.position : self.position + TEXT_WIDTH])
+        places = self.words.searchsorted(hashes, "right") - 1
+        weights = self.idf[places] * (self.words[places] == hashes)
+        return places, weights / np.sqrt(squared_norms(weights) + 1e-300)[:, None]
+
+    def inputs(self, X: Array) -> Array:
+        Z = np.empty((len(X), len(self.means)))
+        for i in batches(len(X), 256):
+            places, weights = self._tf_idf(X[i])
+            Z[i] = np.einsum("ij,ijk->ik", weights, self.loadings[places])
+        Z -= self.means
+        Z[np.isnan(X[:, self.position])] = 0.0
+        return Z
+
+
+def _principal_axes(matrix: Any, n_axes: int) -> tuple[Array, Array]:
+    """Return a sparse matrix's leading principal axes, and the std along each.
+
+    They are found by randomised subspace iteration (Halko et al. 2011), from a fixed
+    seed. The matrix is centred implicitly, so that it stays sparse. Axes along which
+    the rows do not vary are left out.
+    """
+    n_rows, n_columns = matrix.shape
+    shape = n_columns, min(n_axes + 16, n_columns)
+    axes = np.random.RandomState(0).standard_normal(shape)
+    for _ in range(3):
+        scores = matrix @ axes
+        axes = linalg.qr(matrix.T @ (scores - scores.mean(axis=0)), mode="economic")[0]
+    scores = matrix @ axes
+    scores -= scores.mean(axis=0)
+    variances, rotation = linalg.eigh(product(scores.T, scores) / n_rows)
+    top = np.flatnonzero(variances > 1e-8)[::-1][:n_axes]
+    return product(axes, rotation[:, top]), np.sqrt(variances[top])
+
+
+@dataclass(slots=True)
+class InputMap:
+    """A fitted map from an encoded matrix to standardised inputs.
+
+    The inputs are, in this order: the numbers and times that vary, a flag for each
+    column with missing values, the cycles of times and the components of texts, and
+    indicators of the most frequent categories. Rarer categories are left to
+    `CategoryEffects`.
 
     A number is standardised, and a missing one is set to the mean. The less Gaussian a
     column is, the more its values are blended with their normal scores. Either way the
@@ -60,32 +209,57 @@ class InputMap:
     owners: Array  # for each indicator, its column's index in `categorical`
     codes: Array  # and its category
     spread: Array  # the std of each input
-    still: Array  # the numeric columns that have been constant, or all missing
+    still: Array  # the columns that have been one number, or all missing
     values: Array  # and the value of each
+    #: How far each may be from that value by rounding error.
+    tolerances: Array | float = 0.0
+    #: The indices in `numbers` of the times, whose trends are not extrapolated.
+    trends: Array = field(default_factory=lambda: np.zeros(0, np.intp))
+    #: The indices in `categorical` of the columns whose rare values are ignored.
+    identifiers: Array = field(default_factory=lambda: np.zeros(0, np.intp))
+    expansions: tuple[TimeCycles | TextComponents, ...] = ()
 
     @classmethod
-    def of(cls, X: Array, categorical: Sequence[int] = ()) -> InputMap:
-        """Fit the map to a matrix, given the positions of its categorical columns."""
-        is_number = ~np.isin(np.arange(X.shape[1]), categorical)
+    def of(cls, X: Array, encoding: Encoding) -> InputMap:
+        """Fit the map to a matrix."""
+        times = encoding.positions("time")
+        texts = encoding.positions("text")[::TEXT_WIDTH]  # the first position of each
+        numeric = np.union1d(encoding.positions("number"), times)
         low, high = np.fmin.reduce(X), np.fmax.reduce(X)
-        numbers = np.flatnonzero(is_number & (high - low > 1e-13 * np.abs(low)))
-        gaps = np.flatnonzero(is_number & np.isnan(X).any(axis=0) & ~np.isnan(low))
+        is_constant = constant_columns(X)[numeric]
+        numbers = numeric[~is_constant]
+        still = np.union1d(numeric[is_constant], texts[np.isnan(low[texts])])
+        flagged = np.union1d(numeric, texts)
+        has_gaps = np.isnan(X).any(axis=0) & ~np.isnan(low)
+        categorical, owners, codes, identifiers = _indicators(X, encoding)
+        expansions = [
+            *(
+                TimeCycles.of(X, int(j), len(encoding) + len(_CYCLES) * k)
+                for k, j in enumerate(times)
+            ),
+            *(TextComponents.of(X, int(j)) for j in texts),
+        ]
         columns = cls(
             numbers,
             *_quantile_maps(X[:, numbers], low[numbers], high[numbers]),
-            gaps,
-            np.array(categorical, dtype=np.intp),
-            *_most_frequent(np.nan_to_num(X[:, categorical], nan=_GAP)),
-            np.zeros(0),
-            still := np.setdiff1d(np.flatnonzero(is_number), numbers),
-            low[still],
+            gaps=flagged[has_gaps[flagged]],
+            categorical=categorical,
+            owners=owners,
+            codes=codes,
+            spread=np.zeros(0),
+            still=still,
+            values=low[still],
+            tolerances=2 * (high - low)[still],
+            trends=np.flatnonzero(np.isin(numbers, times)),
+            identifiers=identifiers,
+            expansions=tuple(e for e in expansions if e is not None),
         )
         return replace(columns, spread=columns.inputs(X).std(axis=0))
 
-    def sources(self, n_features: int) -> Array:
-        """Return each input's column; for a missing flag, that plus `n_features`."""
-        flags = n_features + self.gaps
-        return np.r_[self.numbers, flags, self.categorical[self.owners]]
+    def sources(self, n_groups: int) -> Array:
+        """Return each input's relevance group, or for a flag that plus `n_groups`."""
+        parts = self.numbers, n_groups + self.gaps, *(e.groups for e in self.expansions)
+        return np.concatenate([*parts, self.categorical[self.owners]])
 
     def inputs(self, X: Array) -> Array:
         """Return the inputs. Numbers are clipped at one range beyond the fitted one."""
@@ -93,32 +267,51 @@ class InputMap:
         if len(self.numbers):
             with np.errstate(over="ignore"):
                 places = np.minimum(np.maximum((Z - self.low) / self.width, -1.0), 2.0)
+            if len(self.trends):
+                places[:, self.trends] = places[:, self.trends].clip(0.0, 1.0)
             places += np.arange(0.0, 4 * len(self.low), 4)
             Z = np.interp(places.T, self.knots, self.heights).T
             Z[np.isnan(Z)] = 0.0
-        if len(self.gaps) or len(self.codes):
+        if len(self.gaps) or len(self.codes) or self.expansions:
+            expanded = (expansion.inputs(X) for expansion in self.expansions)
             indicators = self._codes(X)[:, self.owners] == self.codes
-            Z = np.concatenate([Z, np.isnan(X[:, self.gaps]), indicators], axis=1)
+            parts = [Z, np.isnan(X[:, self.gaps]), *expanded, indicators]
+            Z = np.concatenate(parts, axis=1)
         return Z
 
     def news(self, X: Array) -> Array:
         """Count, for each column that had been constant, the rows with a new value."""
         X = X[:, self.still]
-        return np.add.reduce((self.values != X) & (X == X), 0)
+        is_same = np.abs(X - self.values) <= self.tolerances
+        return np.add.reduce(~is_same & (X == X), 0)
 
     def _codes(self, X: Array) -> Array:
         codes = X[:, self.categorical]
         codes[np.isnan(codes)] = _GAP
         return codes
 
+    @property
+    def has_effects(self) -> bool:
+        """Whether any column's rare categories get `CategoryEffects`."""
+        return len(self.categorical) > len(self.identifiers)
+
     def rare(self, X: Array) -> tuple[Array, Array, Array]:
-        """Return the row, column and code of each category that has no indicator."""
+        """Return the row, column and code of each category that gets an effect."""
         codes = self._codes(X)
         rows, found = (codes[:, self.owners] == self.codes).nonzero()
         is_rare = np.ones(codes.shape, dtype=bool)
-        is_rare[rows, self.owners[found]] = False
+        is_rare[rows, self.owners[found]] = is_rare[:, self.identifiers] = False
         rows, places = is_rare.nonzero()
-        return rows, self.categorical[places], (codes[is_rare] - _GAP).astype(np.int64)
+        codes = (codes[is_rare] - _GAP).astype(np.int64) % 2**28
+        return rows, self.categorical[places], codes
+
+
+def n_relevance_groups(encoding: Encoding) -> int:
+    """Return the number of groups of inputs that have a relevance of their own.
+
+    Each position of the matrix is one, and after those each cycle of each time.
+    """
+    return len(encoding) + len(_CYCLES) * encoding.kinds.count("time")
 
 
 def _quantile_maps(
@@ -129,7 +322,7 @@ def _quantile_maps(
     last = np.maximum((~np.isnan(ordered)).sum(axis=0) - 1, 0)
     places = (_LEVELS[:, None] * last).round().astype(int)
     knots = np.take_along_axis(ordered, places, axis=0)
-    has_range = knots[-1] - knots[0] > 1e-13 * np.abs(low)
+    has_range = ~constant_columns(knots)
     low = np.where(has_range, knots[0], low)
     width = np.where(has_range, knots[-1], high) - low
     knots = np.nan_to_num((knots - low) / width).clip(0, 1)
@@ -158,13 +351,32 @@ def _quantile_maps(
     return low, width, axis, heights.T.ravel()[first]
 
 
-def _most_frequent(codes: Array) -> tuple[Array, Array]:
-    """Return the column and the code of the categories that get an indicator."""
-    n_columns = max(codes.shape[1], 1)
-    keys = (codes - _GAP).astype(np.int64) * n_columns + np.arange(codes.shape[1])
-    keys, counts = np.unique(keys, return_counts=True)
-    found, owners = np.divmod(keys[np.argsort(-counts, kind="stable")], n_columns)
-    return owners[:N_INDICATORS], found[:N_INDICATORS] + _GAP
+def _indicators(X: Array, encoding: Encoding) -> tuple[Array, Array, Array, Array]:
+    """Return the `categorical`, `owners`, `codes` and `identifiers` of an `InputMap`.
+
+    A column holds identifiers if nearly all its values occur once, apart from a few
+    frequent ones such as "unknown". Only those are used; if there are none, it costs
+    nothing. Each refit decides anew, so ids that begin to recur become categories.
+    """
+    second = dict(zip(encoding.sources, encoding.kinds, strict=True))
+    categorical: list[int] = []
+    identifiers, found = [], [np.zeros((0, 3))]
+    for j in encoding.positions("category"):
+        codes, counts = np.unique(np.nan_to_num(X[:, j], nan=_GAP), return_counts=True)
+        is_frequent = counts >= max(FREQUENT_SHARE * len(X), FREQUENT_ROWS)
+        n_others = counts[~is_frequent].sum()
+        share = ID_SHARES[second[encoding.sources[j]]]
+        if n_others >= ID_ROWS and (counts == 1).sum() >= share * n_others:
+            codes, counts = codes[is_frequent], counts[is_frequent]
+            if not len(codes):
+                continue
+            identifiers.append(len(categorical))
+        found.append(np.c_[np.full(len(codes), len(categorical)), codes, -counts])
+        categorical.append(j)
+    table = np.concatenate(found)
+    owners, codes, _ = table[np.lexsort(table.T)[:N_INDICATORS]].T.copy()
+    positions, ids = np.array(categorical, np.intp), np.array(identifiers, np.intp)
+    return positions, owners.astype(np.intp), codes, ids
 
 
 def knots_for(times: Array, now: float) -> Array:

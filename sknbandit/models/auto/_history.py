@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -47,6 +47,13 @@ def table_of(feedback: Feedback, times: Array | float, n_before: int) -> Array:
     table = table[order[table[order, TIME].argsort(kind="stable")]]
     table[:, STAMP] = n_before + table[:, TIME].searchsorted(table[:, TIME], "right")
     return table
+
+
+def widened(table: Array, width: int) -> Array:
+    """Return a table with missing values in the columns that it lacks of `width`."""
+    if table.shape[1] == width:
+        return table
+    return np.c_[table, np.full((len(table), width - table.shape[1]), np.nan)]
 
 
 def winsorised(table: Array) -> tuple[Array, dict[int, tuple[float, float]]]:
@@ -133,6 +140,10 @@ class Clock:
         totals = self.n_rows + n_rows, self.weight + weight
         refitted, now = (self.refitted_rows, self.refitted_weight), max(last, self.last)
         return Clock(*totals, now, last, origin, batch, *refitted), times
+
+    def overdue(self) -> Clock:
+        """Return a clock by which the next row calls for a refit."""
+        return replace(self, refitted_weight=0.0)
 
     def is_due(self, settings: AutoSettings, is_surprised: bool) -> bool:
         """Tell whether the data have grown enough since the last refit for another."""

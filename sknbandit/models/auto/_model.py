@@ -13,8 +13,9 @@ import numpy as np
 from ..._utils.growing import append
 from ..._utils.memory import check_memory
 from ..._utils.typing import Array
+from ...data._encoding import Encoding
 from .._base import Feedback, Model, rows_by_arm
-from ._features import CONSTANT, DRIFT, LINEAR, NTK, FeatureMap
+from ._features import CONSTANT, DRIFT, LINEAR, NTK, FeatureMap, TextComponents
 from ._history import (
     ARM,
     CONTEXT,
@@ -25,6 +26,7 @@ from ._history import (
     AutoSettings,
     Clock,
     table_of,
+    widened,
     winsorised,
 )
 from ._likelihoods import (
@@ -67,8 +69,8 @@ class AutoModel(Model):
     """
 
     settings: AutoSettings
+    encoding: Encoding
     arm_features: Array | None = None
-    categorical: list[int] = field(default_factory=list)
     table: Array = field(default_factory=lambda: np.zeros((0, 0)))
     clock: Clock = field(default_factory=Clock)
     family: str = BERNOULLI
@@ -103,15 +105,14 @@ class AutoModel(Model):
 
     @property
     def length_scale(self) -> Array:
-        return _length_scales(self.processes[0].prior.basis, self.settings.n_features)
+        return _length_scales(self.processes[0].prior.basis, self.encoding)
 
     def adjusted(self, settings: dict[str, Any]) -> Self:
         model, features = self, settings.get("arm_features")
-        if "table" in settings:
-            columns = enumerate(settings["table"].columns)
-            model = replace(
-                model, categorical=[j for j, c in columns if c.kind == "category"]
-            )
+        encoding = settings.get("encoding") or self.encoding
+        if encoding != self.encoding:
+            # The fitted features still read their positions; a refit adds the others.
+            model = replace(self, encoding=encoding, clock=self.clock.overdue())
         if features is self.arm_features:
             return model
         processes = tuple(p.with_arms(features) for p in self.processes)
@@ -234,7 +235,6 @@ class AutoModel(Model):
             admits(self.family, y, table[:, WEIGHT]).all()
             and basis.knots[len(basis.knots) // 2] <= clock.now <= basis.knots[-1]
             and table[:, SLOT].max() < basis.n_slots
-            and len(self.categorical) == len(basis.columns.categorical)
             and (self.family != HURDLE or len(self.processes) == 2 or not y.any())
         )
 
@@ -246,7 +246,7 @@ class AutoModel(Model):
         Unless `tune`, the hyperparameters stay. `is_last` is False if another refit
         follows before any prediction.
         """
-        settings, table = self.settings, append(self.table, new)
+        settings, table = self.settings, append(widened(self.table, new.shape[1]), new)
         clipped = table.copy()
         clipped[:, REWARD], limits = winsorised(table)
         has_coreset = any(len(process.coreset) for process in self.processes)
@@ -258,7 +258,7 @@ class AutoModel(Model):
         last_stamp = clipped[int(n_old) - 1, STAMP] if is_full else -1.0
         processes = []
         for k, (rows, kind) in enumerate(parts_of(family, clipped)):
-            old, about = olds[k], (self.categorical, self.arm_features)
+            old, about = olds[k], (self.encoding, self.arm_features)
             known = rows if len(rows) or old is None else old.coreset
             if not len(known):
                 continue
@@ -329,13 +329,27 @@ def _part_variances(posterior: LatentPosterior, X: Array) -> dict[str, float]:
     return found
 
 
-def _length_scales(basis: FeatureMap, n_features: int) -> Array:
-    """Return, for each column, the change that moves the NTK's input by about 1."""
-    columns, lengths = basis.columns, np.full(n_features, np.inf)
+def _length_scales(basis: FeatureMap, encoding: Encoding) -> Array:
+    """Return, for each of the user's columns, its length scale in the NTK.
+
+    That is the change of a number, or of a time in seconds, that moves the NTK's input
+    by about 1. For categories and text, which have no unit, it is the inverse of their
+    inputs' scale. A column that is read in two ways reports its second reading.
+    """
+    columns, lengths = basis.columns, np.full(len(encoding), np.inf)
     ends = 4.0 * np.arange(len(columns.numbers)) + [[0], [1]]
     if ends.size:
         rise = np.diff(np.interp(ends, columns.knots, columns.heights), axis=0)[0]
         lengths[columns.numbers] = columns.width / rise / basis.scales[: len(rise)]
-    scales = basis.scales[len(basis.scales) - len(columns.owners) :]
-    lengths[columns.categorical[columns.owners]] = 1 / scales
-    return lengths
+    start = len(columns.numbers) + len(columns.gaps)
+    for expansion in columns.expansions:
+        i = slice(start, start := start + len(expansion.groups))
+        if isinstance(expansion, TextComponents):
+            moved = np.linalg.norm(basis.scales[i] * columns.spread[i])
+            lengths[expansion.position] = np.linalg.norm(columns.spread[i]) / moved
+    lengths[columns.categorical[columns.owners]] = 1 / basis.scales[start:]
+    by_column = np.full(encoding.n_columns, np.inf)
+    for source, length in zip(encoding.sources, lengths, strict=True):
+        if length < np.inf:
+            by_column[source] = length
+    return by_column

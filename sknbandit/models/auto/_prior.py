@@ -5,7 +5,8 @@ The latent function is a sum of independent *parts*: one for each kind of featur
 `FEATURES`, `OWN`). The hyperparameters, `theta`, are arrays by name:
 
 - parts: the variance of each part, by way of sharing and kind of feature.
-- relevance: of each column, and then of each column's missing flag.
+- relevance: of each group of inputs, which is mostly a column, and then of each
+  column's missing flag.
 - radius: the length of a typical input of the NTK.
 - roughness: shifts the NTK's variance towards its finer eigenfunctions.
 - directions: the variance through each feature of the arms.
@@ -22,6 +23,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..._utils.typing import Array
+from ...data._encoding import Encoding
 from ._features import (
     CONSTANT,
     DRIFT,
@@ -82,9 +84,9 @@ BESIDE_FEATURES = 0.05
 NEWCOMER = 3.0
 
 
-def initial_theta(n_features: int) -> Theta:
+def initial_theta(n_groups: int) -> Theta:
     """Return the hyperparameters before any fit, with no entries for arms yet."""
-    shapes = {"parts": _PARTS.shape, "relevance": (5, 2 * n_features)}
+    shapes = {"parts": _PARTS.shape, "relevance": (5, 2 * n_groups)}
     sizes = {"directions": 0, "arms": 0, "drifts": 0, "sizes": 0}
     theta = {name: np.zeros(shapes.get(name, sizes.get(name, 1))) for name in STDS}
     theta["parts"][COMMON, DRIFT] = ABSENT["parts"][0]
@@ -99,6 +101,13 @@ def resized(theta: Theta, n_arms: int, n_directions: int) -> Theta:
         name: np.r_[theta[name], np.full(n, ABSENT.get(name, [0])[0])][:n]
         for name, n in sizes.items()
     }
+
+
+def regrouped(theta: Theta, n_kept: int, n_groups: int) -> Theta:
+    """Return `theta` for `n_groups` relevance groups, of which the first are kept."""
+    old = theta["relevance"].reshape(5, 2, -1)[..., :n_kept]
+    relevance = np.pad(old, ((0, 0), (0, 0), (0, n_groups - n_kept)))
+    return theta | {"relevance": relevance.reshape(5, -1)}
 
 
 def hyperprior(theta: Theta, rarity: float) -> tuple[float, Theta]:
@@ -159,7 +168,7 @@ def arm_basis_of(features: Array | None, depth: int) -> FeatureMap | None:
     """Return the feature map of the arms' features, or None if they do not vary."""
     if features is None:
         return None
-    columns = InputMap.of(features)
+    columns = InputMap.of(features, Encoding.of_numbers(features.shape[1]))
     inputs, size = columns.inputs(features), np.linalg.norm(columns.spread) or 1.0
     scales = np.full(inputs.shape[1], MEDIAN_RADIUS / size)
     linear = np.argsort(-columns.spread.round(6), kind="stable")[:N_LINEAR]

@@ -424,7 +424,7 @@ class LatentProcess:
                     left = np.ascontiguousarray(at.left[:, :c])
                     variance += np.einsum("ij,ij->i", product(left, crossed[k]), left)
                 moments[:, i, k] = inner(weights[[k]], at.left)[0], variance.clip(0)
-        if len(prior.basis.columns.categorical):
+        if prior.basis.columns.has_effects:
             self.effects.add_to(moments, prior, X, np.asarray(arms))
         return moments
 
@@ -465,7 +465,7 @@ class LatentProcess:
             for k, centres, alpha, by_leading in expansions:
                 whole = inner(alpha, prior.basis.kernel.gram(rows.rows, centres))
                 moments[0, i, k] += (whole - inner(by_leading, rows.leading))[0]
-        if len(prior.basis.columns.categorical):
+        if prior.basis.columns.has_effects:
             self.effects.add_to(moments, prior, X, np.asarray(arms))
         return moments[0]
 
@@ -525,7 +525,7 @@ class LatentProcess:
             recent[arm] = recent.get(arm, 0.0) + np.array(sums)
             is_surprised = is_surprised or self._is_surprise(recent[arm])
         posterior, effects = posterior.extended(new), self.effects
-        if len(prior.basis.columns.categorical) and len(prior.basis.columns.rare(X)[0]):
+        if prior.basis.columns.has_effects and len(prior.basis.columns.rare(X)[0]):
             residuals, precisions = np.empty((2, len(X)))
             for arm, i in groups:
                 residuals[i], precisions[i] = new[arm][1:3]

@@ -14,9 +14,10 @@ from scipy import linalg
 
 from ..._utils.linalg import product, squared_norms
 from ..._utils.typing import Array
+from ...data._encoding import Encoding
 from .._base import rows_by_arm
 from ._evidence import LIMIT, Bounds, MarginalLikelihood, blocks_first, optimise, within
-from ._features import LINEAR, NTK, FeatureMap, InputMap, knots_for
+from ._features import LINEAR, NTK, FeatureMap, InputMap, knots_for, n_relevance_groups
 from ._history import (
     ARM,
     CONTEXT,
@@ -28,6 +29,7 @@ from ._history import (
     WEIGHT,
     AutoSettings,
     Clock,
+    widened,
 )
 from ._likelihoods import Bernoulli, Gaussian, sites
 from ._prior import (
@@ -41,6 +43,7 @@ from ._prior import (
     Theta,
     arm_basis_of,
     initial_theta,
+    regrouped,
     resized,
     scales_of,
 )
@@ -82,14 +85,18 @@ class Refit:
         table: Array,
         likelihood: Gaussian,
         old: LatentProcess | None,
-        categorical: list[int],
+        encoding: Encoding,
         arm_features: Array | None,
     ) -> None:
         self.settings, self.likelihood, self.old = settings, likelihood, old
         n_old = 0 if old is None else len(old.coreset)
-        table = np.vstack([old.coreset, table]) if old and n_old else table
-        theta = initial_theta(settings.n_features) if old is None else old.prior.theta
-        columns = InputMap.of(table[:, CONTEXT:], categorical)
+        if old and n_old:
+            table = np.vstack([widened(old.coreset, table.shape[1]), table])
+        n_groups = n_relevance_groups(encoding)
+        theta = initial_theta(n_groups) if old is None else old.prior.theta
+        if old and theta["relevance"].shape[1] != 2 * n_groups:  # the encoding grew
+            theta = regrouped(theta, old.coreset.shape[1] - CONTEXT, n_groups)
+        columns = InputMap.of(table[:, CONTEXT:], encoding)
         inputs, scales = columns.inputs(table[:, CONTEXT:]), scales_of(theta, columns)
         order, self.blocks = blocks_first(table, inputs * scales)
         self.table = table = table[order]
@@ -147,7 +154,7 @@ class Refit:
         scores = np.sum(np.square(moments), axis=0) + np.sum(moments, axis=0) ** 2
         # Damp chance correlations: inputs chosen by them would later look significant.
         scores += 8 * len(y) * columns.spread**2
-        sources = columns.sources(self.settings.n_features)
+        sources = columns.sources(theta["relevance"].shape[1] // 2)
         scores *= np.exp(theta["relevance"][EVERYWHERE, sources])
         order = np.argsort(-scores.astype(np.float32), kind="stable")
         is_indicator = order >= len(order) - len(columns.codes)
@@ -265,7 +272,7 @@ class Refit:
         past = effects = (
             CategoryEffects() if self.old is None else self.old.past_effects
         )
-        if len(prior.basis.columns.categorical):
+        if prior.basis.columns.has_effects:
             past = with_effects(past, is_old & ~self.in_coreset)
             effects = with_effects(past, ~is_old & ~self.in_coreset)
         coreset = self.table[self.in_coreset]
