@@ -24,7 +24,7 @@ from ..rules._belief import Rule
 from ..rules._ucb import check_beta
 from ._base import Problem
 from ._base_policy import BasePolicy, BatchPolicy
-from ._priors import gaussian_process, exact_solver, set_parameters, tangent_kernel
+from ._priors import exact_solver, gaussian_process, set_parameters, tangent_kernel
 
 
 class KernelPolicy(BatchPolicy):
