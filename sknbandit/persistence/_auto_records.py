@@ -111,8 +111,8 @@ declare("latent process", LatentProcess, _write_process, _read_process)
 def _write_model(model: AutoModel) -> Record:
     limits = {arm: np.array(ends) for arm, ends in model.limits.items()}
     has_many_times = 100 * len(np.unique(model.table[:, :1])) > len(model.table)
-    table, identifiers = _without_identifiers(model.table, model.encoding)
-    table = without_repeats(table, [REWARD, TIME, STAMP][: 1 + 2 * has_many_times])
+    rest, identifiers = _without_identifiers(model.table, model.encoding)
+    table = without_repeats(rest, [REWARD, TIME, STAMP][: 1 + 2 * has_many_times])
     record = fields_of(model, _MODEL) | fields_of(model.encoding, "kinds sources")
     return record | {"table": table, "limits": _by_arm(limits)} | identifiers
 

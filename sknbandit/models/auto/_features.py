@@ -82,8 +82,8 @@ class TimeCycles:
         """Fit the inputs of the time at a position, or return None if it has none."""
         times, waves = X[~np.isnan(X[:, position]), position], []
         for k, (period, step, n_harmonics) in enumerate(_CYCLES if len(times) else ()):
-            phases = np.exp(2j * np.pi * (times // step * step % period / period))
-            if np.ptp(times) >= 0.9 * period and phases.std() > 0.1:
+            on_circle = np.exp(2j * np.pi * (times // step * step % period / period))
+            if np.ptp(times) >= 0.9 * period and on_circle.std() > 0.1:
                 waves += [
                     (period / harmonic, step, phase, harmonic**-0.5, first_group + k)
                     for harmonic in range(1, n_harmonics + 1)
@@ -91,8 +91,9 @@ class TimeCycles:
                 ]
         if not waves:
             return None
-        *parts, groups = np.array(waves).T.copy()
-        cycles = cls(position, *parts, np.zeros(len(waves)), groups.astype(np.intp))
+        periods, steps, phases, amplitudes, groups = np.array(waves).T.copy()
+        means, groups = np.zeros(len(waves)), groups.astype(np.intp)
+        cycles = cls(position, periods, steps, phases, amplitudes, means, groups)
         return replace(cycles, means=cycles.inputs(X).sum(axis=0) / len(times))
 
     def inputs(self, X: Array) -> Array:
