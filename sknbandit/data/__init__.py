@@ -46,7 +46,6 @@ from ._tables import (
     column_names,
     column_values,
     find_column,
-    has_no_context,
     is_scalar,
     permute_column,
     row_labels,

@@ -12,9 +12,9 @@ from sklearn.pipeline import Pipeline
 
 from .._learner import Learner
 from .._utils.atomic import atomic
-from .._utils.default_part import DefaultPart
 from .._utils.linalg import batches
 from .._utils.memory import check_dense_size
+from .._utils.mixins import DefaultPart
 from .._utils.parameters import check_integer, check_n_rounds
 from .._utils.pipelines import Steps, allows_nan, unwrap
 from .._utils.random import as_seed, substream, wrapper_seed
@@ -39,8 +39,8 @@ from ..data._masks import read_available
 from ..data._rounds import Group
 from ..data._slates import NOTHING_SEEN
 from ..data._transformers import fit_missing, transform
-from ..evaluation._episode import Episode, Player
 from ..evaluation._off_policy import OffPolicyScorer
+from ..evaluation._play import Episode, Player
 from ..limits import Bounds, Limits
 from ..models import Feedback, Model, has_std
 from ._auto_policy import AutoPolicy

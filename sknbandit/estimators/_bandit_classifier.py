@@ -12,11 +12,10 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._utils.atomic import atomic
-from .._utils.default_part import DefaultPart
+from .._utils.mixins import DefaultPart, Stored
 from .._utils.parameters import check_flag
 from .._utils.pipelines import allows_nan, unwrap
 from .._utils.random import as_seed, substream, wrapper_seed
-from .._utils.stored import Stored
 from .._utils.typing import Array, Data, Seed
 from ..data import (
     as_array,
@@ -27,8 +26,7 @@ from ..data import (
     check_weights,
     pass_through,
 )
-from ..evaluation._episode import Episode
-from ..evaluation._play import play
+from ..evaluation._play import Episode, play
 from ._arm_bandit import ArmBandit
 from ._auto_policy import AutoPolicy
 

@@ -16,10 +16,8 @@ from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 
 from .._learner import Choices, Learner
-from .._utils.random import integer_or_none
-from .._utils.stored import Stored
-from .._utils.streams import Stream, Unstarted
-from .._utils.subclasses import check_overrides
+from .._utils.mixins import CheckedSubclasses, Stored
+from .._utils.random import Stream, Unstarted, integer_or_none
 from .._utils.typing import Array, Data, Seed
 from ..data import (
     Keys,
@@ -32,9 +30,9 @@ from ..data import (
     schema_of,
     sparse_width,
 )
-from ..evaluation._episode import Episode
 from ..evaluation._fingerprint import Fingerprint, update_fingerprint
 from ..evaluation._lookahead import LookAhead
+from ..evaluation._play import Episode
 from ..models import Feedback, Model
 from ..rules._ucb import bonus_of
 from ._snapshot import check_unchanged
@@ -52,7 +50,7 @@ class Problem(NamedTuple):
     arm_features: Array | None = None
 
 
-class BaseBandit(Stored, BaseEstimator):
+class BaseBandit(CheckedSubclasses, Stored, BaseEstimator):
     """An estimator that reads tables, learns from rewards, and makes random choices.
 
     Its state is the schema of its input, an immutable model, and a random stream.
@@ -71,12 +69,6 @@ class BaseBandit(Stored, BaseEstimator):
     _fitted_with: dict[str, Any]
     _seen: Fingerprint
     _surplus = 0.0  # see `Learner`
-    #: False for a user's subclass that overrides `partial_fit` or `predict`.
-    _is_plain = True
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        cls._is_plain = check_overrides(cls)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -14,9 +14,9 @@ from .._utils.typing import Array, Data
 from ..data import Accepts, check_aligned, check_vector, read_candidates
 from ..data._rounds import round_keys
 from ..data._slates import NOTHING_SEEN, SlotRewards
-from ..evaluation._episode import Episode, Player
 from ..evaluation._logged import chosen_rows
 from ..evaluation._online import OnlineScorer
+from ..evaluation._play import Episode, Player
 from ..models import ArmFeatureModel, Feedback, Model, check_rewards, paired_width
 from ..rules import UCB
 from ..rules._belief import Rule

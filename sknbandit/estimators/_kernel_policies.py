@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import ConstantKernel, Kernel
 
-from .._utils.default_part import DefaultPart
+from .._utils.mixins import DefaultPart
 from .._utils.parameters import check_number
 from .._utils.random import seeded_copy, unseeded
 from .._utils.typing import Array, Seed

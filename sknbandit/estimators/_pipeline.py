@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from .._utils.atomic import atomic
+from .._utils.mixins import CheckedSubclasses
 from .._utils.pipelines import is_active, is_fitted
-from .._utils.subclasses import check_overrides
 from .._utils.typing import Array, Data, Seed
 from ..data import as_table, check_aligned, record_columns
 from ..data._transformers import (
@@ -25,10 +25,9 @@ from ..data._transformers import (
     transform_candidates,
     transformed,
 )
-from ..evaluation._episode import Episode, Player
 from ..evaluation._logged import chosen_rows, is_stack
 from ..evaluation._online import OnlineScorer
-from ..evaluation._play import player_of
+from ..evaluation._play import Episode, Player, player_of
 from ._snapshot import check_unchanged, snapshot
 
 
@@ -36,7 +35,7 @@ def _last_has(name: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(self.steps[-1][1], name)
 
 
-class Pipeline(pipeline.Pipeline):
+class Pipeline(CheckedSubclasses, pipeline.Pipeline):
     """Transformers and a policy, which together are a policy.
 
     This is :class:`sklearn.pipeline.Pipeline`, plus `partial_fit`, `select` and
@@ -66,11 +65,6 @@ class Pipeline(pipeline.Pipeline):
     """
 
     steps: list[tuple[str, Any]]
-    _is_plain = True  # as in `BaseBandit`
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        cls._is_plain = check_overrides(cls)
 
     @property
     def _last(self) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
 
-from .._utils.default_part import DefaultPart
+from .._utils.mixins import DefaultPart
 from .._utils.pipelines import allows_nan, unwrap
 from .._utils.random import seeded_copy, wrapper_seed
 from .._utils.typing import Array, Seed

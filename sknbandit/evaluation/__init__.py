@@ -1,6 +1,6 @@
 """Evaluation of policies: off-policy from a log, or online by playing episodes."""
 
-from ..data._log import make_log
+from ..data import make_log
 from ._estimates import OffPolicyEstimate
 from ._importance import choice_importance
 from ._off_policy import (

@@ -16,8 +16,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .._utils.typing import Array, Data
-from ..data import as_table
-from ..data._transformers import split_pipeline, transform
+from ..data import as_table, split_pipeline, transform
 from ._fingerprint import check_leakage
 from ._intervals import Clusters, anytime_interval, reward_range, upper_bound
 from ._logged import LoggedRounds, read_slots

@@ -29,7 +29,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from .._utils.typing import Array, Data
-from ..data._log import Log
+from ..data import Log
 from ..models import Feedback
 from ._logged import LoggedRounds
 

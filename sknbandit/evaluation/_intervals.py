@@ -123,10 +123,8 @@ def anytime_interval(
     show it. So the skew is also estimated from the slopes and the residuals apart.
     """
     z, centre = anytime_boundary(len(terms), confidence), float(terms.mean())
-    gaps, noise = (
-        clusters.sums(terms - centre),
-        clusters.sums(residuals - residuals.mean()),
-    )
+    gaps = clusters.sums(terms - centre)
+    noise = clusters.sums(residuals - residuals.mean())
     slopes = clusters.sums(slopes) / clusters.sizes
     if not (slopes.any() or gaps.any()):
         return centre, centre

@@ -23,8 +23,8 @@ from ..data._log import Log, check_log
 from ..data._masks import candidates_mask, check_log_entries, read_logged_masks
 from ..data._rounds import read_candidates
 from ..data._slates import SlotRewards
-from ._episode import Episode, arms_on_offer
 from ._intervals import Clusters
+from ._play import Episode, arms_on_offer
 
 
 @dataclass(frozen=True)

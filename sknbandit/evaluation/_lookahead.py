@@ -13,7 +13,7 @@ import numpy as np
 from .._learner import Learner, pick
 from .._utils.typing import Array
 from ..models import Feedback, Model, Window
-from ._episode import Episode
+from ._play import Episode
 
 # The rows in a window. More of them make the products faster, the updates slower.
 _WINDOW_ROWS = 256
@@ -103,8 +103,6 @@ class LookAhead:
         if held:
             episode, (rounds, actions) = self.episode, np.array(held).T
             arms = np.take(self.arms, 0 * actions if episode.arms is None else actions)
-            X, y = (
-                self.X[episode.rows_of(rounds, actions)],
-                episode.rewards[rounds, actions],
-            )
+            X = self.X[episode.rows_of(rounds, actions)]
+            y = episode.rewards[rounds, actions]
             self.learner.model = self.commit(Feedback(X, arms, y, np.ones(len(y))))

@@ -12,8 +12,7 @@ from .._utils.parameters import check_flag, check_number, check_option
 from .._utils.random import as_seed
 from .._utils.typing import Data, Seed
 from .._utils.warnings import warn
-from ..data import check_aligned, check_weights
-from ..data._transformers import split_pipeline, transform
+from ..data import check_aligned, check_weights, split_pipeline, transform
 from ._diagnostics import check_sample_ratio, poor_overlap
 from ._estimates import OffPolicyEstimate, Terms, WeightedLog, snips_score
 

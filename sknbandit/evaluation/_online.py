@@ -24,11 +24,10 @@ from ..data import (
 )
 from ..data._rounds import number_rounds
 from ..data._transformers import split_pipeline, transform
-from ._episode import Episode
 from ._estimates import snips_score
 from ._logged import read_logged
 from ._off_policy import WeightedScorer
-from ._play import play
+from ._play import Episode, play
 from ._rejection import check_replay, replayed_rows
 
 

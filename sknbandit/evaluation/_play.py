@@ -1,19 +1,66 @@
-"""The one loop in which every simulation, score and replay is played."""
+"""Rounds that are known in advance, who can play them, and the loop in which they do.
+
+Every simulation, score and replay is an `Episode`, and is played by `play`.
+"""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._utils.typing import Array
-from ..data import check_labels, number_labels, take_rows
-from ..data._log import make_log
+from .._utils.typing import Array, Data
+from ..data import check_labels, make_log, number_labels, take_rows
 from ..data._slates import SlotRewards
-from ._episode import Episode, Player
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Rounds whose contexts and rewards are all fixed before play starts.
+
+    Each round offers ``n_actions`` actions, which are known by their column.
+    """
+
+    #: Every row that a round refers to, in whatever form the player takes.
+    table: Data
+    #: Positions in `table`: a candidate for each action, or with arms one context.
+    index: Array
+    #: (n_rounds, n_actions). NaN means that the action would get no feedback.
+    rewards: Array
+    #: The label of each action, if the actions are arms.
+    arms: Array | None = None
+    #: (n_rounds, n_actions), if some actions are not on offer.
+    available: Array | None = None
+    #: If each round fills a slate, its length. Actions then have a last axis for it.
+    top_k: int | None = None
+
+    def rows_of(self, rounds: Any, actions: Any) -> Any:
+        """Return where the rows that describe these actions are in the table."""
+        return self.index[rounds, actions if self.arms is None else 0]
+
+
+def arms_on_offer(bandit: Any) -> list[Any]:
+    """Return those of any estimator with `arms`, whether it is fitted or not."""
+    return check_labels(getattr(bandit, "arms_", bandit.arms), "arms")
+
+
+class Player(Protocol):
+    """An estimator in the course of one episode."""
+
+    def choose(self, start: int, stop: int) -> Array:
+        """Return an action for each of these rounds, which follow the last ones."""
+
+    def learn(self, rounds: Array, actions: Array) -> None:
+        """Take the rewards of some actions that were chosen."""
+
+    def information_gain(self) -> float:
+        """Return that of the rewards taken so far; NaN if it is not known."""
+
+    def finish(self) -> None:
+        """Bring the estimator up to date with all the rewards taken."""
 
 
 @dataclass(frozen=True)
@@ -69,10 +116,8 @@ class PublicPlayer:
 
     def learn(self, rounds: Array, actions: Array) -> None:
         episode = self.episode
-        y, rows = (
-            episode.rewards[rounds, actions.T].T,
-            episode.rows_of(rounds, actions.T).T,
-        )
+        y = episode.rewards[rounds, actions.T].T
+        rows = episode.rows_of(rounds, actions.T).T
         if episode.arms is not None:
             y = make_log(episode.arms[actions], y)
         elif episode.top_k is not None:

@@ -201,13 +201,9 @@ class BatchSolver:
         def left_out() -> tuple[TrainingSet, Array]:
             return table, dual / squared_norms(lapack.dtrtri(factor.T)[0])[:, None]
 
-        posterior, logs = (
-            BatchPosterior(centres, dual, factor),
-            np.log(factor.diagonal()),
-        )
-        return Solution(
-            posterior, misfit, 2 * logs.sum(), left_out, lambda a: a * noise
-        )
+        posterior = BatchPosterior(centres, dual, factor)
+        log_det = 2 * np.log(factor.diagonal()).sum()
+        return Solution(posterior, misfit, log_det, left_out, lambda a: a * noise)
 
     def sparse(self, budget: int, rng: np.random.Generator) -> Solution:
         """Double the inducing rows, by badly predicted ones, while that helps."""

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
 
 from .._utils.linalg import batches
-from .._utils.stored import Stored
+from .._utils.mixins import Stored
 from .._utils.typing import Array, Data
 from ..data import check_matrix
 from ._prepared import PreparedKernel, Rows

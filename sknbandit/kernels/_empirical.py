@@ -19,9 +19,9 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils.atomic import atomic
+from .._utils.mixins import Stored
 from .._utils.parameters import check_flag
 from .._utils.random import as_seed, integer_or_none
-from .._utils.stored import Stored
 from .._utils.typing import Array, Data, Seed
 from ..data import read_numbers
 from ..networks import Gradients, Layout, build_network, n_factors

@@ -157,9 +157,14 @@ class Objective:
             )
         return misfit
 
-    def has_diverged(self, misfit: float) -> bool:
-        """Tell whether a misfit is far worse than that of predicting 0."""
-        return not math.isfinite(misfit) or misfit > 1e4 * max(1.0, self.initial_misfit)
+    def check(self, misfit: float, rate: float) -> float:
+        """Return `misfit`; raise if it is far worse than that of predicting 0."""
+        if not math.isfinite(misfit) or misfit > 1e4 * max(1.0, self.initial_misfit):
+            raise ValueError(
+                f"Training diverged with learning_rate={rate:g}. The policy is as it "
+                "was before this call: lower learning_rate, and repeat the call."
+            )
+        return misfit
 
     def result(self) -> Training:
         """Return the trained state. It shares memory, so take no more steps."""
@@ -213,18 +218,8 @@ def solve(
         rate = _stochastic_descent(objective, solver, rng)
     else:  # after round 1000, Appendix A.1 trains in every hundredth
         return training
-    _check(objective, objective.misfit(examples[-64:]), rate)
+    objective.check(objective.misfit(examples[-64:]), rate)
     return objective.result()
-
-
-def _check(objective: Objective, misfit: float, rate: float) -> float:
-    """Return `misfit`; raise if it shows that training has diverged."""
-    if objective.has_diverged(misfit):
-        raise ValueError(
-            f"Training diverged with learning_rate={rate:g}. The policy is as it was "
-            "before this call: lower learning_rate, and repeat the call."
-        )
-    return misfit
 
 
 def _batches(
@@ -246,7 +241,7 @@ def _gradient_descent(objective: Objective, solver: Solver, sigma: float) -> flo
     theorem = 0.5 / (network.m * (network.n_layers * total + sigma**2))
     rate = solver.learning_rate or theorem
     for _ in range(solver.max_iter or 1000):
-        _check(objective, objective.descend(objective.examples, rate * total), rate)
+        objective.check(objective.descend(objective.examples, rate * total), rate)
     return rate
 
 
@@ -263,7 +258,7 @@ def _stochastic_descent(
     examples, total, n_seen = objective.examples, 0.0, 0
     batches = _batches(examples, solver.batch_size or 1, rng)
     for batch in itertools.islice(batches, solver.max_iter or 1000):
-        total += len(batch) * _check(objective, objective.descend(batch, rate), rate)
+        total += len(batch) * objective.check(objective.descend(batch, rate), rate)
         n_seen += len(batch)
         if n_seen == len(examples):
             if total / n_seen + objective.penalty() <= solver.tol:
@@ -287,7 +282,7 @@ def _adam_online(
         rows = rng.choice(n, min(n, size), replace=False)
         if size > 1 and row not in rows:
             rows[0] = row
-        _check(objective, objective.adam(examples[rows], rate / slower), rate)
+        objective.check(objective.adam(examples[rows], rate / slower), rate)
 
 
 def _adam_to_convergence(
@@ -300,7 +295,7 @@ def _adam_to_convergence(
     for slower in (1, 4, 16):
         while True:
             for batch in itertools.islice(batches, n_steps):
-                _check(objective, objective.adam(batch, rate / slower), rate)
+                objective.check(objective.adam(batch, rate / slower), rate)
             loss = objective.misfit(examples) + objective.penalty()
             gain, best = best - loss, min(best, loss)
             if not gain > solver.tol * objective.initial_misfit:

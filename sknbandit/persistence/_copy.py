@@ -17,7 +17,7 @@ from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._utils.stored import Stored
+from .._utils.mixins import Stored
 from . import _pandas
 
 

@@ -12,7 +12,7 @@ from .._utils.linalg import product
 from ..gp import Admission, SparseGP, WeightPosterior, inducing_factor
 from ..kernels._prepared import Rows
 from ..models import GaussianProcess
-from ._process_records import OverfullSparseGP
+from ._model_records import OverfullSparseGP
 from ._records import KIND, READERS, Record, rewritten
 
 _ATTRIBUTES = {"_posterior": "_model", "_geometry": "_kernel"}

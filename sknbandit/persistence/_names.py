@@ -37,7 +37,7 @@ _RELEASED_MODULES = {
 _CURRENT_PATHS = {
     "History": "sknbandit.experiment.report._text:History",
     "Story": "sknbandit.experiment.report._text:Story",
-    "labelled": "sknbandit.data._labelled_log:labelled",
+    "labelled": "sknbandit.data._log:labelled",
 }
 
 #: Maps the defining module and the name of a class to the module that exports it.

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline as SklearnPipeline
 
-from .._utils.stored import State, Stored
-from .._utils.streams import Unstarted
+from .._utils.mixins import State, Stored
+from .._utils.random import Unstarted
 from ..estimators import Pipeline
 from . import (  # noqa: F401 (they declare records)
     _auto_records,
@@ -26,7 +26,6 @@ from . import (  # noqa: F401 (they declare records)
     _format3,
     _model_records,
     _pandas,
-    _process_records,
 )
 from ._records import KIND, READERS, rewritten, writer_for
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from .._utils.pipelines import has_arms
 from .._utils.typing import Data
-from ..data import check_length, check_vector
-from ..data._transformers import split_pipeline, transform
+from ..data import check_length, check_vector, split_pipeline, transform
 from ._axes import axes_for, draw_legend, literal_text
 
 

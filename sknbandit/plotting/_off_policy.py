@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._utils.typing import Data
-from ..data._log import check_log
+from ..data import check_log
 from ..evaluation import OffPolicyEstimate, off_policy_value
 from ..simulation._compare import by_name
 from ._axes import axes_for, draw_legend, literal_text

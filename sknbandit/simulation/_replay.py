@@ -8,8 +8,7 @@ from typing import Any
 from .._utils.pipelines import unwrap
 from .._utils.random import as_seed, substream
 from .._utils.typing import Array, Data, Seed
-from ..data import as_table, check_aligned, check_distinct_arms, distinct
-from ..data._log import check_log
+from ..data import as_table, check_aligned, check_distinct_arms, check_log, distinct
 from ..evaluation._logged import read_logged
 from ..evaluation._rejection import check_replay, replayed_rows
 from ._simulate import player_for

@@ -16,8 +16,7 @@ from ..data import as_table, check_labels, check_matrix, label_array
 from ..data._rounds import check_choice
 from ..environments._base import Environment, Rounds
 from ..estimators import ArmBandit
-from ..evaluation._episode import Episode, arms_on_offer
-from ..evaluation._play import play
+from ..evaluation._play import Episode, arms_on_offer, play
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

@@ -47,8 +47,7 @@ def information_gain(
     prepared = prepare(kernel, X.shape[1], arms=False)
     K = prepared.gram(prepared.embed(X))
     noise = np.maximum(sigma**2, JITTER * K.diagonal())
-    K.flat[:: len(K) + 1] += noise
-    gains = np.log(cholesky(K).diagonal() / np.sqrt(noise)).cumsum()
+    gains = np.log(cholesky(K, noise).diagonal() / np.sqrt(noise)).cumsum()
     return gains if cumulative else float(gains[-1])
 
 

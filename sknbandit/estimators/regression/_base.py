@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from ..._utils.memory import check_memory
+from ..._utils.mixins import Stored
 from ..._utils.parameters import check_integer, check_number
 from ..._utils.random import as_seed, substream
-from ..._utils.stored import Stored
 from ..._utils.typing import Array, Data, Seed
 from ...data import check_aligned, check_weights, read_large_table
 from ...gp._batch import (
