@@ -2,10 +2,12 @@
 
 import datetime
 import decimal
+import enum
 import pickle
 import uuid
 from zoneinfo import ZoneInfo
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -20,15 +22,19 @@ from sklearn.preprocessing import FunctionTransformer
 
 from sknbandit import (
     ArmBandit,
+    ArmEffectsDisplay,
     AutoPolicy,
     Experiment,
     LinUCB,
     Policy,
+    choice_importance,
     load,
     make_log,
     make_pipeline,
     save,
+    simulate,
 )
+from sknbandit.environments import ClassificationEnv
 
 N = 120
 RNG = np.random.default_rng(0)
@@ -360,3 +366,85 @@ def test_an_experiment_can_learn_every_value_that_it_accepted(values):
             assert "so far" in str(error)  # noqa: PT017
         n_learned += test.learn(now=t + 0.5)
     assert n_learned + test.learn(now=100) == n_accepted
+
+
+def test_a_declared_time_takes_the_zone_of_its_first_value():
+    zone = ZoneInfo("Asia/Tokyo")
+    times = [datetime.datetime(2030, 1, 9, k % 24, tzinfo=zone) for k in range(N)]
+    y = [time.hour < 12 for time in times]
+    policy = AutoPolicy(column_types={"t": "time"}).fit({"t": None}, [0])
+    policy.partial_fit({"t": times}, y)
+    in_utc = [time.astimezone(datetime.UTC) for time in times]
+    assert_allclose(policy.predict({"t": in_utc}), policy.predict({"t": times}))
+
+
+@pytest.mark.parametrize("form", [np.array, lambda X: [[x, 0.5] for (x,) in X]])
+def test_large_integer_ids_stay_apart_in_arrays_and_lists(form):
+    X, y = form([[2**60 + k % 2] for k in range(N)]), np.arange(N) % 2
+    policy = AutoPolicy(column_types={0: "category"}).fit(X, y)
+    assert_allclose(policy.predict(X), y, atol=0.1)
+
+
+def test_an_ignored_column_of_an_array_may_hold_anything():
+    X = np.array([[np.inf, 0], [1, 1]])
+    policy = AutoPolicy(column_types={0: "ignore"}).fit(X, [0, 1])
+    assert np.isfinite(policy.predict(X)).all()
+
+
+class Plan(str, enum.Enum):  # noqa: UP042  # unlike a StrEnum, it prints its name
+    PRO = "pro"
+
+
+MONTHS = pd.period_range("2030-01", periods=2, freq="M")
+
+
+@pytest.mark.parametrize(
+    ("rare", "plain"),
+    [
+        ({"x": [Plan.PRO, "free"]}, {"x": ["pro", "free"]}),
+        ({"x": [decimal.Decimal("7.0"), "free"]}, {"x": [7, "free"]}),
+        (pd.DataFrame({"x": MONTHS}), pd.DataFrame({"x": MONTHS.to_timestamp()})),
+        (pl.DataFrame({"x": [1, 2]}, {"x": pl.Int128}), pl.DataFrame({"x": [1, 2]})),
+        ([[1, np.timedelta64(1, "h")], [2, np.timedelta64(0)]], [[1, 3600], [2, 0]]),
+    ],
+)
+def test_rarer_types_mean_what_their_plain_forms_do(rare, plain):
+    policy = AutoPolicy().fit(plain, [0, 1]).partial_fit(plain, [0, 1])
+    assert_allclose(policy.predict(rare), policy.predict(plain))
+    assert AutoPolicy().fit(rare, [0, 1]).column_types_ == policy.column_types_
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (["a prompt", "another one"], r"one row or one column.*\{'prompt'"),
+        (TABLE["prompt"].to_numpy(), "one row or one column"),
+        (TABLE["prompt"], "one row or one column"),
+        ("a prompt", "must be a table; got a str"),
+        (pl.LazyFrame({"x": [1]}), r"collect\(\)"),
+        ([{"x": 1}, None], "Some rows of X are dicts"),
+        ({"x": 1, "y": np.inf}, "'y' of X holds infinity"),
+        ({"x": 10**400}, "'x' of X.*too large for a float"),
+    ],
+)
+def test_what_is_no_table_gets_advice_that_applies(X, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        bandit().select(X)
+
+
+def test_dicts_can_be_inspected_and_simulated(fitted):
+    rows = TABLE.to_dict("records")
+    assert_allclose(
+        choice_importance(fitted, rows, n_repeats=1, random_state=0).importances,
+        choice_importance(fitted, TABLE, n_repeats=1, random_state=0).importances,
+    )
+    sparse = [{k: v for k, v in row.items() if pd.notna(v)} for row in rows]
+    means = [
+        ArmEffectsDisplay.from_estimator(fitted, X, "age", random_state=0).mean
+        for X in (sparse, TABLE)
+    ]
+    plt.close("all")
+    assert_allclose(*means)
+    envs = (ClassificationEnv(X, ACTIONS) for X in (rows, TABLE))
+    played = [simulate(bandit(), env, 15, random_state=0).actions for env in envs]
+    assert played[0].tolist() == played[1].tolist()

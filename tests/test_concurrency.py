@@ -84,6 +84,20 @@ def test_eight_writers_lose_no_row_and_no_arm(in_pipeline):
     assert_allclose(np.take(found, shared.arms_.argsort(), axis=2), expected, atol=1e-9)
 
 
+def test_a_reader_is_served_while_a_first_table_is_being_read():
+    bandit, log = ArmBandit(arms=["a", "b"]), make_log(["a"], [1])
+    chosen = []
+
+    class Slow(float):
+        def __float__(self):
+            with ThreadPoolExecutor(1) as pool:
+                chosen.append(pool.submit(bandit.select, {"x": 1, "c": "u"}).result())
+            return 1.0
+
+    bandit.partial_fit({"x": Slow(), "c": "u"}, log)
+    assert chosen
+
+
 def test_readers_do_not_wait_for_a_writer(data):
     started, done = threading.Event(), threading.Event()
 

@@ -50,6 +50,7 @@ from ._tables import (
     permute_column,
     row_labels,
     sparse_width,
+    table_shape,
     take_rows,
     without_names,
 )

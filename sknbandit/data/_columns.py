@@ -22,6 +22,8 @@ from ._values import category_hash, form_of, infer_kind, is_gap, read_as, zone_o
 _SAMPLE_SIZE = 100
 # With fewer distinct phrases than this, a column is not yet taken for text.
 _FEWEST_TEXTS = 10
+# Stands for the zone of a declared column of times, until its first value has come.
+_FIRST_ZONE = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +50,9 @@ class Column:
     @classmethod
     def declared(cls, kind: str) -> Column:
         """Return a column whose type the user has given in `column_types`."""
-        return cls("category", readings=("text",)) if kind == "text" else cls(kind)
+        if kind == "text":
+            return cls("category", readings=("text",))
+        return cls(kind, zone=_FIRST_ZONE if kind == "time" else None)
 
     @property
     def shown_type(self) -> str | None:
@@ -61,6 +65,8 @@ class Column:
         `categorical` tells whether they came with a categorical dtype.
         """
         column = self
+        if self.zone == _FIRST_ZONE and infer_kind(values):
+            return Column("time", zone=zone_of(values))
         if self.kind is None and (kind := infer_kind(values)):
             if categorical:
                 return Column("category")
@@ -136,7 +142,8 @@ def columns_of(X: Data) -> tuple[list[Any], set[int]]:
 
 def _is_numeric(series: Any) -> bool:
     dtype = series.dtype
-    return (dtype.is_float() or dtype.is_integer()) and not series.null_count()
+    fits_numpy = dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype))
+    return fits_numpy and not series.null_count()
 
 
 def _enumerate(codes: dict[Any, int], values: Data) -> tuple[dict[Any, int], Data]:

@@ -11,11 +11,12 @@ import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 from narwhals import dependencies
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
@@ -25,11 +26,13 @@ from ._columns import Column, columns_of, encode_reading
 from ._dtypes import categorical, frame_types, new_frame, typed
 from ._encoding import KINDS, Encoding
 from ._numbers import check_matrix
-from ._tables import as_table, column_names, frame_of, is_dicts, is_frame
+from ._tables import as_table, column_names, field_names, frame_of, is_dicts, is_frame
 from ._text import TEXT_WIDTH
 
 #: The most columns that a raw table may have.
 MAX_COLUMNS = 20_000
+# The kinds of numpy dtype for objects, strings, durations and dates.
+_NOT_NUMBERS = "OUSTmM"
 
 
 class Accepts(NamedTuple):
@@ -98,8 +101,7 @@ class Schema:
                 column = column.inferred(values[j], j in categoricals)
             elif column.kind is None:  # refuse now what `partial_fit` would refuse
                 probe = column.inferred(values[j], j in categoricals)
-                floats = np.atleast_1d(probe.encode(values[j], name)[1])
-                check_matrix(floats[:, None], allow_nan=True)
+                probe.encode(values[j], name)
             column, matrix[j] = column.encode(values[j], name)
             columns.append(column)
             readings += tuple((j, r) for r in column.readings if (j, r) not in readings)
@@ -157,6 +159,7 @@ def read_table(
     """
     is_first = reset or not hasattr(estimator, "n_features_in_")
     schema = Schema([]) if is_first else schema_of(estimator)
+    is_typed = bool(schema.columns or accepts.column_types)
     if is_dicts(X):
         if not (is_first or schema.names):
             raise ValueError(
@@ -170,26 +173,47 @@ def read_table(
             estimator.feature_names_in_ = np.array(names, dtype=object)
     else:
         if not is_frame(X):
-            table = as_table(X) if accepts.categories else None
-            if table is not None and table.ndim == 2 and table.dtype.kind in "OUSmM":
-                X = table
-            else:
-                X = check_matrix(X, allow_nan=accepts.missing)
+            X = _read_array(X, accepts, is_typed)
         elif is_first:
             schema = _schema_of_frame(X)
         if reset or not (is_first or column_names(X) == schema.names != []):
             if not reset:
                 _check_names(schema, X, any_width=True)
             validate_data(estimator, X, reset=reset, skip_check_array=True)
-    if not (schema.columns or accepts.column_types):
+    if not is_typed:
         X = _plain_numbers(X)  # which would round large integer ids
     if accepts.categories:
         if is_first:
             columns = declared_columns(accepts, schema.names, X.shape[1])
             schema = replace(schema, columns=columns)
-        if schema.columns or is_frame(X) or X.dtype.kind in "OUSmM":
+        if schema.columns or is_frame(X) or X.dtype.kind in _NOT_NUMBERS:
             schema, X = schema.encode(X, accepts, learns or is_first)
     return check_matrix(X, allow_nan=accepts.missing), schema
+
+
+def _read_array(X: Data, accepts: Accepts, is_typed: bool) -> Array:
+    """Return a table that is not a frame or dicts as floats, or with its raw values.
+
+    `is_typed` says that some columns may not be numbers, even if they look so. Floats
+    would round large integer ids.
+    """
+    if accepts.categories and not sparse.issparse(X):
+        table = np.asanyarray(as_table(X))
+        is_raw = table.dtype.kind in _NOT_NUMBERS
+        if table.ndim == 2 and is_raw:
+            return table
+        if table.ndim == 2 and table.size and is_typed:
+            if isinstance(X, list | tuple):
+                return np.array(X, dtype=object)
+            if type(X) is np.ndarray and X.dtype.kind in "biuf":
+                return X
+        if table.ndim == 1 and is_raw:
+            raise ValueError(
+                "X has one dimension, so it may be one row or one column. Give a data "
+                "frame, or a dict such as {'prompt': values}. Reshape your data to "
+                "(1, -1) for a row of an array, or to (-1, 1) for a column."
+            )
+    return check_matrix(X, allow_nan=accepts.missing)
 
 
 def declared_columns(
@@ -309,7 +333,7 @@ def _match_fields(rows: Data, names: list[Any]) -> tuple[list[Any], list[Any]]:
 
     A name may be spelt as a string, as in JSON and in the files of release 0.2.
     """
-    given = dict.fromkeys(chain.from_iterable(rows))
+    given = dict.fromkeys(field_names(rows))
     if not given.keys() - names:
         return names, []
     spelt = {str(field): field for field in given}

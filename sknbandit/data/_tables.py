@@ -7,6 +7,7 @@ supports, or dicts. Nothing here converts its values; `Schema` does that.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -60,6 +61,19 @@ def column_names(table: Data) -> list[Any]:
     return frame_of(table).columns if is_frame(table) else []
 
 
+def field_names(rows: Data) -> list[Any]:
+    """Return the fields of a dict for each row, in order of first appearance."""
+    try:
+        return list(dict.fromkeys(chain.from_iterable(row.keys() for row in rows)))
+    except AttributeError:
+        raise TypeError("Some rows of X are dicts, and others are not.") from None
+
+
+def table_shape(table: Data) -> tuple[int, ...]:
+    """Return the shape of a result of `as_table`. Fields of dicts count as columns."""
+    return (len(table), len(field_names(table))) if is_dicts(table) else table.shape
+
+
 def row_labels(X: Data) -> Any:
     """Return the pandas index of a frame or series, or that which a log was made on."""
     if type(X) in _PLAIN:
@@ -80,6 +94,12 @@ def as_table(X: Data, name: str = "X") -> Data:
         X = np.array(_rows_of(X, name))
     elif type(X) is np.ndarray or not (is_frame(X) or dependencies.is_into_series(X)):
         X = np.asanyarray(X)
+    if not X.shape and X.item() is not None:
+        is_lazy = hasattr(X.item(), "collect")
+        raise ValueError(
+            f"{name} must be a table; got a {type(X.item()).__name__}. "
+            + ("Call its collect()." if is_lazy else "Give one row as a dict.")
+        )
     if not X.shape or not X.shape[0]:
         raise ValueError(f"{name} is empty: give at least one row.")
     return X
@@ -94,12 +114,18 @@ def sparse_width(X: Data) -> int:
 
 
 def as_dense(X: Data) -> Data:
-    """Return a data frame as it is, and any other table as a dense array."""
+    """Return a data frame as it is, and any other table as a dense array.
+
+    Dicts become an array with a dict for each row, all with the same fields.
+    """
     if X is None:
         raise ValueError("X is None, so it has no column. Give the contexts.")
     table = as_table(X)
     if sparse_width(table):
         return table.toarray()
+    if is_dicts(table):
+        gaps = dict.fromkeys(field_names(table))
+        return np.array([{**gaps, **row} for row in table])
     return table if is_frame(table) else np.asanyarray(table)
 
 
@@ -123,7 +149,7 @@ def as_array(values: Sequence[Any], name: str) -> Array:
             f"The rows of {name} differ in length. Give every row the same length "
             "(for rounds of different sizes, one long table and `rounds`)."
         ) from None
-    return np.array(values, dtype=object) if array.dtype.kind in "US" else array
+    return np.array(values, dtype=object) if array.dtype.kind in "USm" else array
 
 
 def _has_strings(values: Sequence[Any]) -> bool:
@@ -170,11 +196,9 @@ def take_rows(X: Data, positions: Array) -> Data:
 
 def find_column(X: Data, feature: Any, argument: str) -> tuple[int, str]:
     """Return the position and the name of a column that is given by either."""
-    if len(X.shape) != 2:
-        raise ValueError(
-            f"X must be a table, with a row for each round; got {X.shape}."
-        )
-    names, width = column_names(X), X.shape[1]
+    if len(shape := table_shape(X)) != 2:
+        raise ValueError(f"X must be a table, with a row for each round; got {shape}.")
+    names, width = field_names(X) if is_dicts(X) else column_names(X), shape[1]
     if feature in names:
         return names.index(feature), str(feature)
     if isinstance(feature, int | np.integer) and -width <= feature < width:
@@ -189,6 +213,9 @@ def find_column(X: Data, feature: Any, argument: str) -> tuple[int, str]:
 def column_values(X: Data, j: int) -> list[Any]:
     if is_frame(X):
         return frame_of(X)[:, j].to_list()
+    if is_dicts(X):
+        name = field_names(X)[j]
+        return [row.get(name) for row in X]
     return (X[:, [j]].toarray().ravel() if sparse.issparse(X) else X[:, j]).tolist()
 
 
@@ -197,6 +224,9 @@ def permute_column(X: Data, j: int, rows: Array) -> Data:
     if is_frame(X):
         frame = frame_of(X)
         return frame.with_columns(frame[:, j][rows]).to_native()
+    if is_dicts(X):
+        name, pairs = field_names(X)[j], zip(X, X[rows], strict=True)
+        return np.array([{**row, name: other.get(name)} for row, other in pairs])
     X = X.copy()
     X[:, j] = X[rows, j]
     return X

@@ -50,7 +50,7 @@ def infer_kind(values: Data) -> str | None:
         return None
     if all(isinstance(value, _NUMBERS) for value in examples):
         return "number"
-    if all(isinstance(value, _TIMES) for value in examples):
+    if all(isinstance(value, _TIMES) or is_period(value) for value in examples):
         return "time"
     labels = str | bytes | uuid.UUID | enum.Enum
     is_label = (isinstance(v, labels) or is_interval(v) for v in examples)
@@ -60,6 +60,11 @@ def infer_kind(values: Data) -> str | None:
 def is_interval(value: Any) -> bool:
     """Tell a bin of ``pandas.cut``, without importing pandas."""
     return type(value).__name__ == "Interval" and hasattr(value, "closed")
+
+
+def is_period(value: Any) -> bool:
+    """Tell a ``pandas.Period``, such as a month. It is read as the time it starts."""
+    return type(value).__name__ == "Period" and hasattr(value, "start_time")
 
 
 def form_of(value: Any) -> str:
@@ -84,7 +89,7 @@ def as_number(value: Any) -> float:
         return 3600.0 * value.hour + 60 * value.minute + value.second
     if isinstance(value, _TIMES):
         raise ValueError(value)
-    if math.isinf(number := float(value)) and isinstance(value, str):
+    if math.isinf(number := float(value)):
         raise ValueError(value)
     return number
 
@@ -95,6 +100,8 @@ def as_datetime(value: Any) -> datetime.datetime:
         value = value.astype("M8[us]").item()
     elif isinstance(value, str) and _ISO_DATE.match(value := value.strip()):
         value = datetime.datetime.fromisoformat(value)
+    elif is_period(value):
+        value = value.start_time
     elif isinstance(value, numbers.Real):
         value = datetime.datetime.fromtimestamp(float(value), datetime.UTC)
     if isinstance(value, datetime.datetime):
@@ -117,11 +124,12 @@ def read_as(kind: str, values: Data, name: str | None, zone: str | None = None) 
     Gaps become NaN. Any other value that cannot be read is an error about the column
     `name`; without a name, it becomes NaN too.
     """
-    if kind == "number" and type(values) is np.ndarray:
-        return values
-    if kind == "number" and _PLAIN_NUMBERS.issuperset(map(type, values)):
+    is_array = type(values) is np.ndarray
+    if kind == "number" and (is_array or _PLAIN_NUMBERS.issuperset(map(type, values))):
         with contextlib.suppress(OverflowError):
-            return np.array(values, dtype=float)
+            floats = np.asarray(values, dtype=float)
+            if not np.count_nonzero(np.isinf(floats)):
+                return floats
     read = as_number if kind == "number" else _local_seconds(zone)
     floats = np.full(len(values), math.nan)
     for t, value in enumerate(values):
@@ -130,7 +138,7 @@ def read_as(kind: str, values: Data, name: str | None, zone: str | None = None) 
         except (ValueError, OverflowError, OSError, TypeError) as error:
             if name is not None:
                 raise _unreadable(error, value, kind, name) from None
-    return np.where(np.isinf(floats), math.nan, floats) if name is None else floats
+    return floats
 
 
 def _local_seconds(zone: str | None) -> Callable[[Any], float]:
@@ -152,20 +160,31 @@ def _unreadable(error: Exception, value: Any, kind: str, name: str) -> Exception
             f"{name} holds a {type(value).__name__}: {error}. Give each of its parts "
             "a column."
         )
-    if isinstance(value, numbers.Real):
-        return ValueError(f"{name} holds a number that is too large for a {kind}.")
+    if isinstance(value, numbers.Real | decimal.Decimal):
+        return ValueError(
+            f"{name} holds infinity, or a number that is too large for a "
+            + ("float." if kind == "number" else "time in seconds since 1970.")
+        )
+    shown = value if isinstance(value, _TIMES) else reprlib.repr(value)
+    form = "a numeral" if kind == "number" else "an ISO 8601 date such as 2030-03-04"
     return ValueError(
-        f"{name} held {kind}s so far, and now holds {reprlib.repr(value)}. If it is a "
-        "column of categories or text, say so in `column_types`, or give it as "
-        "strings from the start. If the value is missing, give None."
+        f"{name} held {kind}s so far, and now holds {shown}. A string there must be "
+        f"{form}. If it is a column of categories or text, say so in `column_types`, "
+        "or give it as strings from the start. If the value is missing, give None."
     )
+
+
+def _is_whole(number: float | decimal.Decimal) -> bool:
+    return math.isfinite(number) and number == int(number)
 
 
 def category_hash(value: Any) -> int:
     """Return a 28-bit code, which is the same for 7, 7.0 and "7"."""
     if type(value) is not str:
         value = value.item() if isinstance(value, np.generic) else value
-        is_whole = isinstance(value, float) and value.is_integer()
+        if isinstance(value, enum.Enum) and isinstance(value, str | int):
+            value = value.value  # which it equals, and which stands for it in JSON
+        is_whole = isinstance(value, float | decimal.Decimal) and _is_whole(value)
         value = str(int(value) if is_whole else value)
     value = {"True": "1", "False": "0"}.get(value, value)
     return crc32(value.encode(errors="surrogatepass")) >> 4

@@ -17,6 +17,7 @@ from ..data import (
     check_labels,
     check_length,
     label_array,
+    table_shape,
     take_rows,
 )
 
@@ -83,7 +84,7 @@ class ClassificationEnv:
 
     Parameters
     ----------
-    X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+    X : {array-like, sparse matrix, data frame, dicts} of shape (n_samples, n_features)
         Contexts.
     y : array-like of shape (n_samples,)
         Their classes.
@@ -104,7 +105,7 @@ class ClassificationEnv:
     def __init__(self, X: Data, y: Data, *, shuffle: bool = True) -> None:
         check_aligned(X=X, y=y)
         self.X = as_table(X)
-        if len(self.X.shape) != 2:
+        if len(table_shape(self.X)) != 2:
             raise ValueError(
                 f"X must have shape (n_samples, n_features); got {self.X.shape}. "
                 "Flatten each sample."

@@ -374,10 +374,14 @@ class BaseBandit(CheckedSubclasses, Stored, BaseEstimator):
 
 def read_rows(bandit: BaseBandit, X: Data) -> tuple[Array, Learner]:
     """Return a table as the rows of a bandit's model, and its learner for them."""
-    # Another thread may be learning. It replaces the schema first, so in this order the
-    # schema is never older than the model.
-    model = vars(bandit).get("_model")
-    rows, schema = bandit._rows(X)
+    # Another thread may be learning, so this reads by a snapshot of the attributes. The
+    # writer replaces the schema first, so that is never older than the model.
+    frozen = object.__new__(type(bandit))
+    (state := vars(frozen)).update(vars(bandit))
+    if (model := state.get("_model")) is None and "_steps" not in state:
+        for name in ("_schema", "n_features_in_", "feature_names_in_"):
+            state.pop(name, None)  # a first table may be half recorded
+    rows, schema = frozen._rows(X)
     return rows, bandit._learner(rows.shape[1], model, schema)
 
 
@@ -385,7 +389,7 @@ def _attribute_values(estimator: Any) -> list[Any]:
     """Return what a learner may depend on, in an estimator and the policy inside it."""
     while isinstance(estimator, Pipeline):
         estimator = estimator.steps[-1][1]
-    attributes = getattr(estimator, "__dict__", {})
+    attributes = getattr(estimator, "__dict__", {}).copy()  # a writer may add one
     inner = attributes.get("policy", attributes.get("estimator"))
     values = [type(estimator), *(v for k, v in attributes.items() if k != "_random")]
     return values if inner is None else values + _attribute_values(inner)

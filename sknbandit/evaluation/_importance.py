@@ -12,7 +12,7 @@ from .._utils.parameters import check_integer
 from .._utils.pipelines import has_arms
 from .._utils.random import as_seed, substream
 from .._utils.typing import Array, Data, Seed
-from ..data import as_dense, permute_column, split_pipeline, transform
+from ..data import as_dense, permute_column, split_pipeline, table_shape, transform
 
 
 def choice_importance(
@@ -60,10 +60,11 @@ def choice_importance(
     if is_classifier(last):
         raise TypeError("policy must be a policy or an ArmBandit, not a classifier.")
     n_repeats = check_integer(n_repeats, "n_repeats")
-    if len(X.shape) != (2 if has_arms(last) else 3) or X.shape[0] < 2:
+    shape = table_shape(X)
+    if len(shape) != (2 if has_arms(last) else 3) or shape[0] < 2:
         raise ValueError(
             "X must have several rounds: a context for each, for an ArmBandit, or else "
-            f"the shape (n_rounds, n_arms, n_features); got {X.shape}."
+            f"the shape (n_rounds, n_arms, n_features); got {shape}."
         )
     n_rounds, rng = X.shape[0], substream(as_seed(random_state), "shuffles")
     table = X if has_arms(last) else X.reshape(-1, X.shape[2])
@@ -82,7 +83,7 @@ def choice_importance(
     index = np.arange(table.shape[0]).reshape(n_rounds, -1)
     shuffles = [rng.permuted(rng.permutation(index), axis=1) for _ in range(n_repeats)]
     losses = np.array(
-        [[loss(j, rows.ravel()) for rows in shuffles] for j in range(table.shape[1])]
+        [[loss(j, rows.ravel()) for rows in shuffles] for j in range(shape[-1])]
     )
     return Bunch(
         importances_mean=losses.mean(axis=1),
