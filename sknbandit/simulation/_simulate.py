@@ -12,7 +12,7 @@ from .._utils.parameters import check_integer, check_n_rounds
 from .._utils.pipelines import has_arms, unwrap
 from .._utils.random import as_seed, seeded_copy
 from .._utils.typing import Array, Seed
-from ..data import as_table, check_labels, check_matrix, label_array
+from ..data import as_table, check_labels, check_matrix, label_array, table_shape
 from ..data._rounds import check_choice
 from ..environments._base import Environment, Rounds
 from ..estimators import ArmBandit
@@ -190,7 +190,7 @@ def _set_up(
     """Return the player, its episode, and each action's column in `rounds.rewards`."""
     contexts = as_table(rounds.contexts, "contexts")
     rewards = check_matrix(rounds.rewards, "rewards")
-    layout = contexts.shape[:-1]
+    layout = table_shape(contexts)[:-1]
     if rounds.arms is not None:
         layout = (*layout, len(rounds.arms))
     shapes_agree = layout == rewards.shape == np.shape(rounds.expected_rewards)
