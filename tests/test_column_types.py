@@ -448,3 +448,22 @@ def test_dicts_can_be_inspected_and_simulated(fitted):
     envs = (ClassificationEnv(X, ACTIONS) for X in (rows, TABLE))
     played = [simulate(bandit(), env, 15, random_state=0).actions for env in envs]
     assert played[0].tolist() == played[1].tolist()
+
+
+def test_the_order_of_column_types_does_not_matter():
+    policy = AutoPolicy(column_types={0: "number", 1: "ignore"}).fit([[1, 2]], [0])
+    policy.set_params(column_types={1: "ignore", 0: "number"})
+    policy.partial_fit([[2, 2]], [1]).set_params(column_types={0: "ignore"})
+    with pytest.raises(ValueError, match="column_types changed"):
+        policy.partial_fit([[2, 2]], [1])
+
+
+def test_only_strings_are_feature_names():
+    policy = AutoPolicy().fit({"a": 1.0}, [0]).fit({0: 1.0}, [0])
+    assert not hasattr(policy, "feature_names_in_")
+    assert_allclose(policy.predict([[1.0]]), policy.predict({0: 1.0}))
+
+
+def test_a_numeric_policy_names_the_column_of_dates():
+    with pytest.raises(TypeError, match="The column 'sent' of X holds dates"):
+        LinUCB().fit(TABLE[["member", "sent"]], LOG["reward"])

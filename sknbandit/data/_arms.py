@@ -63,7 +63,7 @@ class Arms:
         return cls(given, named.labels, named.offered, features, column_names(table))
 
     def has_features(self, table: Data) -> bool:
-        """Tell whether the arms have features, and `table` still gives the same."""
+        """Tell whether the parameter `arm_features`, `table`, matches `features`."""
         if table is None or self.features is None:
             return False
         if table is not self.table:

@@ -78,6 +78,7 @@ class Column:
         return column if column.sample is None else column._sampled(values)
 
     def _sampled(self, values: Data) -> Column:
+        """Add values to the sample, and adopt the reading that most of it allows."""
         sample, n_values = dict(self.sample or {}), self.n_values
         for value in values:
             if len(sample) == _SAMPLE_SIZE:
@@ -97,10 +98,10 @@ class Column:
         return replace(self, readings=readings, sample=kept, n_values=n_values)
 
     def enumerated(self, values: Data, categorical: bool, name: str) -> Column:
-        """Return the column after more values, for an estimator from elsewhere.
+        """Return the column after more values, for a third-party estimator.
 
-        That gets numbers, and categories that are enumerated so that they can be
-        decoded for it. It cannot take dates.
+        Such an estimator gets numbers and categories, but no dates. Its categories are
+        numbered and not hashed, so that `Schema.decode` can restore their labels.
         """
         if self.codes is None and type(values) is list:
             other_kinds(np.fromiter(values, object, len(values)), name)

@@ -34,6 +34,7 @@ class Keys:
     def of(
         cls, keys: Data, n_rounds: int, names: dict[int, Any], seed: int | None
     ) -> Keys:
+        """Hash a key for each round, and the `names` of the actions by number."""
         if seed is None:
             raise ValueError(
                 "keys need an integer random_state, so that every process draws alike. "
@@ -56,7 +57,7 @@ class Keys:
 
 
 def spelled(key: Any) -> str:
-    """Spell an id alike whether it came as an integer, a whole float or a string."""
+    """Return an id as a string, which is the same for 7, 7.0 and "7"."""
     if isinstance(key, float) and key.is_integer() and abs(key) < 2**53:
         key = int(key)
     if isinstance(key, bool) or not isinstance(key, int | str | uuid.UUID):
@@ -65,7 +66,7 @@ def spelled(key: Any) -> str:
 
 
 def _name(label: Any) -> str | None:
-    """Spell an arm alike in every process, if that can be done."""
+    """Return a string for an arm that is equal in every process, or else None."""
     if isinstance(label, tuple):
         parts = [_name(part) for part in label]
         return None if None in parts else repr(parts)

@@ -46,6 +46,7 @@ def check_labels(values: Data, name: str) -> list[Any]:
 
 
 def is_missing(label: Any) -> bool:
+    """Tell whether a value is None, NaN, or pandas's NA or NaT."""
     if isinstance(label, np.datetime64 | np.timedelta64):  # NaT has become None
         return False
     same = label is not None and label == label  # pandas's NA gives itself
@@ -59,7 +60,7 @@ def _item(value: Any) -> Any:
 
 
 def is_collection(entry: Any, labels: Container[Any]) -> bool:
-    """Tell several labels from one; a tuple may be either."""
+    """Tell whether `entry` holds several labels. A tuple does, unless it is one."""
     if isinstance(entry, tuple):
         return any(isinstance(v, list) for v in entry) or entry not in labels
     return hasattr(entry, "__len__") and not isinstance(entry, str | bytes)
@@ -101,7 +102,7 @@ def distinct(labels: Iterable[Any]) -> list[Any]:
 
 
 def spelling(label: Any) -> Any:
-    """Return what is equal for labels that differ by case, blanks, type or rounding."""
+    """Return a label's normal form, which ignores case, blanks, type and rounding."""
     if isinstance(label, tuple):
         return tuple(map(spelling, label))
     if isinstance(label, bytes):
@@ -115,15 +116,15 @@ def spelling(label: Any) -> Any:
 def check_distinct_arms(found: Collection[Any], named: Collection[Any] = ()) -> None:
     """Raise if labels that were `found` in a log are unlikely to be different arms.
 
-    Those that the user has `named` are taken at their word.
+    Labels that the user has `named` as arms are never questioned.
     """
     if not found:
         return
     spellings = {label: spelling(label) for label in (*named, *found)}
     counts = Counter(spellings.values())
-    doubtful = dict.fromkeys(spellings[v] for v in found if counts[spellings[v]] > 1)
-    if doubtful:
-        groups = [[v for v, s in spellings.items() if s == d] for d in [*doubtful][:5]]
+    ambiguous = dict.fromkeys(spellings[v] for v in found if counts[spellings[v]] > 1)
+    if ambiguous:
+        groups = [[v for v, s in spellings.items() if s == d] for d in [*ambiguous][:5]]
         raise ValueError(
             "These labels may be one arm, spelt in several ways, or different arms: "
             f"{', '.join(map(reprlib.repr, groups))}. If they are one, clean the log's "

@@ -17,7 +17,7 @@ from ._slates import is_slate, slate_labels, slate_numbers
 from ._tables import as_python, check_aligned, check_length, column_names, row_labels
 from ._times import in_seconds, read_times
 
-# A few steps of float32, in which logs are often kept.
+# How far a propensity may exceed 1 by rounding, since logs are often kept in float32.
 _ROUNDING = 1e-6
 _KNOWN = "action", "reward", "available", "key", "time"
 # The usual types of a single round, which have no index to check.
@@ -42,14 +42,14 @@ class Log:
         return len(self.rewards) // (self.n_slots or 1)
 
     def slot(self, k: int) -> Log:
-        """Return the log of one slot, in which what was not seen has earned 0."""
+        """Return the log of one slot of the slates. An unseen slot earns 0."""
         i = slice(k, None, self.n_slots or 1)
         propensities = None if self.propensities is None else self.propensities[i]
         rewards = np.nan_to_num(self.rewards[i])
         return Log(self.actions[i], rewards, propensities, self.names)
 
     def seen(self) -> tuple[Array, Array, Array]:
-        """Return the places of a slate's rewards, their rounds and their slots."""
+        """Return the index, the round and the slot of each reward that is not NaN."""
         places = np.flatnonzero(~np.isnan(self.rewards))
         return places, *np.divmod(places, self.n_slots or 1)
 
@@ -98,7 +98,7 @@ def make_log(
         it by label if the arms may change: flags in an array go by position.
     keys : array-like of shape (n_rounds,), default=None
         Whose round it was: an integer or a string, such as the `keys` of `select`.
-        The estimates treat a key's rounds as one unit. They are kept as text, so 7
+        The estimates treat a key's rounds as one cluster. Keys are kept as text, so 7
         and "7" are one user.
     times : array-like of shape (n_rounds,), default=None
         When it was: numbers, or datetimes of any library. Those are kept in UTC, and
@@ -142,6 +142,7 @@ def make_log(
 
 
 def structured(columns: dict[str, Array], n_rows: int) -> Array:
+    """Pack columns into one structured array, with a field for each."""
     table = np.empty(n_rows, [(k, v.dtype, v.shape[1:]) for k, v in columns.items()])
     for name, column in columns.items():
         table[name] = column
@@ -157,6 +158,7 @@ def _indexes(given: dict[str, Data]) -> list[Any]:
 
 
 def _checked(actions: Data, rewards: Data, propensities: Data) -> Log:
+    """Validate the main columns of a log, of single actions or of slates."""
     if is_slate(actions, rewards):
         rewards = slate_numbers(rewards, "rewards")
         if propensities is not None:

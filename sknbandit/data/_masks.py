@@ -75,7 +75,7 @@ def read_available(arms: Arms, available: Data, n_rounds: int, X: Data) -> Array
 
 
 def read_logged_masks(arms: Arms, entries: list[Any]) -> Array:
-    """Return the masks of a log, since which arms may have been added or removed."""
+    """Return a log's masks over today's arms, which may differ from those logged."""
     once, which = _distinct_entries(entries)
     mask = read_available(arms, [_present(arms, e) for e in once], len(once), None)
     assert mask is not None
@@ -170,6 +170,7 @@ def _are_flags(arms: Arms, rows: list[Any]) -> bool:
 
 
 def _row(arms: Arms, available: Data) -> Array:
+    """Return the mask of one round, from its flags or its labels."""
     shape = (len(arms.offered),)
     if _is_keyed(arms, available):
         return check_mask(_by_label(arms, available), shape)
@@ -214,7 +215,7 @@ def log_entries(available: Data, n_rounds: int, actions: list[Any]) -> Array:
 
 
 def by_round(available: Data) -> Data:
-    """Return `available`, unless it is a series with an entry for each arm."""
+    """Return `available` if its index may label rounds; None if it labels arms."""
     if row_labels(available) is not None and available.ndim == 1:
         return available if any(is_collection(v, ()) for v in available) else None
     return available
@@ -230,7 +231,7 @@ def _copied(entry: Any) -> Any:
 
 
 def check_log_entries(column: list[Any]) -> list[Any]:
-    """Return a log's column `available`, which must be a mask."""
+    """Return a log's column `available`, if each round has arms or flags in it."""
     if not all(is_collection(entry, set()) for entry in column):
         raise ValueError(
             "The log's column 'available' does not hold a list of arms or of flags for "

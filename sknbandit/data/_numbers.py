@@ -21,9 +21,9 @@ _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.tim
 
 
 def other_kinds(values: Data, name: str) -> set[type]:
-    """Return the types in the columns that are not typed as numbers.
+    """Return the Python types of the values whose dtype is not numeric.
 
-    Refuse what numpy would turn into numbers that nobody meant.
+    Dates and durations raise, since numpy would turn them into arbitrary integers.
     """
     if is_frame(values):
         frame = frame_of(values)
@@ -31,7 +31,8 @@ def other_kinds(values: Data, name: str) -> set[type]:
             k for k, t in frame.schema.items() if t.is_numeric() or t == nw.Boolean
         )
         others = frame.drop(*plain).iter_columns()
-        return set().union(*(other_kinds(c.to_list(), name) for c in others))
+        named = ((c.to_list(), f"The column {c.name!r} of {name}") for c in others)
+        return set().union(*(other_kinds(*column) for column in named))
     if sparse.issparse(values):
         return set()
     array = as_array(values, name)

@@ -1,4 +1,8 @@
-"""Any table as a matrix of quantities, for a linear model that is fitted once."""
+"""A raw table as a numeric matrix, with its categories one-hot encoded.
+
+It serves models that take only numbers and are fitted once, such as the default reward
+model of the off-policy estimates. Free text is left out.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from ._numbers import check_matrix
 from ._schema import Accepts, read_table
 from ._tables import as_table, is_dicts, is_frame, sparse_width
 
-# A column gets indicators for so many categories at most, of so many rows at least.
+# A column gets indicators for at most `_MOST` categories, of at least `_RAREST` rows.
 _MOST, _RAREST = 30, 5
 
 

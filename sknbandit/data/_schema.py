@@ -36,7 +36,10 @@ _NOT_NUMBERS = "OUSTmM"
 
 
 class Accepts(NamedTuple):
-    """What a model can take in a table besides finite numbers."""
+    """What a model can take in a table besides finite numbers.
+
+    `column_types` are the types that the user has declared, by name or position.
+    """
 
     missing: bool = False
     categories: bool = False
@@ -47,7 +50,10 @@ class Accepts(NamedTuple):
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns of the tables that an estimator has learned from. It is immutable."""
+    """The names and types of an estimator's input columns, and how to encode them.
+
+    It is immutable: `encode` returns a new schema if a table tells more about a column.
+    """
 
     names: list[Any]  # empty if the columns have none
     #: For a data frame, its library and, if it is passed on, its dtypes.
@@ -89,7 +95,10 @@ class Schema:
         return dict(zip(self.names or range(n_columns), types, strict=True))
 
     def encode(self, X: Data, accepts: Accepts, learns: bool) -> tuple[Schema, Array]:
-        """Return the schema after a frame or a 2-d array, and its values as floats."""
+        """Return the updated schema, and a frame or 2-d array as a float matrix.
+
+        Types are inferred from the values only if the caller `learns` from them.
+        """
         values, categoricals = columns_of(X)
         known = self.columns or (Column("number"),) * len(values)
         matrix, columns, readings = np.empty(X.shape[::-1]), [], self.readings
@@ -170,7 +179,9 @@ def read_table(
         schema = Schema(names) if is_first else schema
         if reset:
             estimator.n_features_in_ = len(names)
-            estimator.feature_names_in_ = np.array(names, dtype=object)
+            vars(estimator).pop("feature_names_in_", None)
+            if all(isinstance(name, str) for name in names):  # as sklearn does
+                estimator.feature_names_in_ = np.array(names, dtype=object)
     else:
         if not is_frame(X):
             X = _read_array(X, accepts, is_typed)

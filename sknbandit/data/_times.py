@@ -35,6 +35,7 @@ def read_times(times: Data, n_rounds: int) -> Array:
 
 
 def _in_utc(values: Array) -> Array:
+    """Convert datetime objects to numpy's, in UTC. Other values become NaT."""
     dates, zoned = np.full(len(values), "NaT", "M8[us]"), set()
     for t, value in enumerate(values):
         if isinstance(value, datetime.date | np.datetime64) and value == value:
@@ -50,5 +51,5 @@ def _in_utc(values: Array) -> Array:
 
 
 def in_seconds(times: Array) -> Array:
-    """Return those of `read_times` as floats: for dates, seconds since 1970."""
+    """Return the result of `read_times` as floats: for dates, seconds since 1970."""
     return times.astype(np.int64) / 1e6 if times.dtype.kind == "M" else times

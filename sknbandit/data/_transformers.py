@@ -86,6 +86,7 @@ def fit_missing(
 
 
 def _check_sample(name: str, X: Data, is_batch: bool) -> None:
+    """Raise if the rows are too few, or too alike, to fit a transformer for good."""
     advice = "Fit it first on some typical rows, as a pipeline's fit_transformers does."
     if X.shape[0] < 2:
         raise ValueError(f"The step {name!r} cannot be fitted on one row. {advice}")
@@ -113,7 +114,7 @@ def transformed(pipeline: Any, X: Data) -> Data:
 
 
 def by_row(pipeline: Any, available: Data) -> Data:
-    """Return `available`, unless it is a series with an entry for each arm."""
+    """Return `available` if its index may label rows; None if it labels arms."""
     return by_round(available) if has_arms(pipeline) else available
 
 

@@ -68,7 +68,7 @@ def is_period(value: Any) -> bool:
 
 
 def form_of(value: Any) -> str:
-    """Tell what a category also is: "number", "time", "text", or only "category"."""
+    """Return what a value looks like: "number", "time", "text" or only "category"."""
     if not isinstance(value, str):
         return infer_kind([value]) or "category"
     if len(value) < 40 and _NUMERAL.fullmatch(value):

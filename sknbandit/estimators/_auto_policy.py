@@ -132,6 +132,12 @@ class AutoPolicy(BatchPolicy):
     def _accepts(self) -> Accepts:
         return Accepts(True, True, raw=True, column_types=self.column_types)
 
+    def _settings(self) -> dict[str, Any]:
+        settings = super()._settings()
+        if isinstance(self.column_types, dict):  # the order of its keys is no change
+            settings["column_types"].sort(key=str)
+        return settings
+
     def _needs_scaling(self) -> bool:
         return False
 

@@ -94,7 +94,7 @@ class IncrementalGP(Protocol):
         """Estimate its size after `n_rows` more rows of `width` features."""
 
     def rescaled(self, kernel: PreparedKernel, factor: float) -> IncrementalGP | None:
-        """Multiply every row's noise variance. None means that the prior is left."""
+        """Multiply every row's noise variance. None means that all is forgotten."""
 
     def extend(self, kernel: PreparedKernel, batch: Batch) -> tuple[IncrementalGP, int]:
         """Condition on the batch's first rows. Return the posterior and their number.

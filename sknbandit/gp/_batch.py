@@ -27,7 +27,7 @@ from ._backend import CPU, Backend, factorise
 
 #: Rows are processed this many at a time, which bounds the memory.
 BLOCK = 2048
-#: This many equal rows are real repeats, and not one row that was sent again.
+#: So many equal rows count as independent repeats. Fewer are merged as duplicates.
 MANY = 5
 # For a column's moments, values are winsorised this many interquartile ranges out.
 _FENCE = 50
@@ -116,7 +116,10 @@ class BatchPosterior(NamedTuple):
 
 
 class Predictor:
-    """A `BatchPosterior` on a backend. Without `spread`, it gives only the mean."""
+    """Predicts from a `BatchPosterior`, whose arrays it holds on a backend's device.
+
+    With `spread` it gives the uncertainty too, and otherwise only the mean.
+    """
 
     def __init__(
         self,

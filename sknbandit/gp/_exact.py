@@ -33,7 +33,7 @@ _FIRST_MERGE, _LAST_MERGE = 64, 512
 
 @dataclass(slots=True)
 class ExactGP(IncrementalGP):
-    """Equation 4 of Kassraie and Krause (2022), solved in function space.
+    """Immutable exact GP posterior (Kassraie and Krause 2022, equation 4).
 
     It follows Algorithm 2.1 of Rasmussen and Williams (2006): `factor` is `L`, with
     ``L L' = K + diag(noise)``, and `whitened` is ``L^-1 targets``. Once it has a

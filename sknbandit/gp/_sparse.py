@@ -36,7 +36,7 @@ from ._weight_space import WeightPosterior
 # inducing rows are pruned a number of times that grows as the log of the rows. Each
 # pruning costs the cube of the budget, so a larger budget admits fewer.
 _LEAST_INTAKE, _MOST_INTAKE = 128, 1024
-# The share of a row's chance of admission that goes by its residual.
+# The share of a row's chance of admission that depends on its prediction error.
 _BY_SURPRISE = 0.75
 # The first rows all count against the budget: they are too few to judge a row by.
 _FIRST_ROWS = 128
@@ -80,7 +80,7 @@ class Admission:
         return self.size >= self.limit
 
     def rescaled(self, factor: float) -> Admission:
-        """Return it for noise variances that have been multiplied."""
+        """Return the state after all noise variances are multiplied by `factor`."""
         return replace(
             self, novelty=self.novelty / factor, surprise=self.surprise / factor
         )
@@ -240,7 +240,7 @@ class SparseGP(IncrementalGP):
     def _admitting(
         self, kernel: PreparedKernel, batch: Batch
     ) -> tuple[SparseGP, Array, Array]:
-        """Admit rows until it is full, and leave the weights as they were.
+        """Add inducing rows up to the limit, and leave the weights as they were.
 
         Also return the features and the noise variances of the rows that were judged.
         """

@@ -156,10 +156,11 @@ class WeightPosterior:
         return self.of(factor, whitened, self.couplings[0])
 
     def without_residuals(self) -> WeightPosterior:
-        """Leave out of the couplings what no weights could fit.
+        """Remove from `couplings` the part of the targets that no weights could fit.
 
         That is mostly the features' approximation error, but would pass for evidence on
-        `c`. With `G` the data's part of the precision, ``w' (I + G^-1) w`` is left.
+        the shared coefficient `c` (see `_base`). With `G` the data's part of the
+        precision, ``w' (I + G^-1) w`` is left.
         """
         means = self._means()
         scaled = factorise(self._data_precision(), 1e-8, means.copy())[1]

@@ -30,7 +30,7 @@ class Feedback(NamedTuple):
     #: Each row's key, such as a user id, as an array of objects; and its timestamp.
     keys: Array | None = None
     times: Array | None = None
-    #: Is called with the number of rows learned since its last call.
+    #: A progress callback, which gets the number of rows learned since its last call.
     progress: Callable[[int], Any] = lambda n_rows: None
 
     def take(self, i: Array | slice) -> Feedback:
@@ -104,7 +104,10 @@ class Model(ABC):
 
     @property
     def pace(self) -> tuple[float, float]:
-        """The rows in a typical batch, and the effective number of parameters."""
+        """The rows in a typical batch, and the effective number of parameters.
+
+        `BatchUCB` uses them to decide how widely to spread a batch's choices.
+        """
         return 1.0, 1.0
 
     @property
@@ -147,7 +150,10 @@ class Window(Protocol):
         """Return the mean and std, each of shape ``(*rows.shape, n_arms)``."""
 
     def observe(self, row: int, arm: int, reward: float) -> bool:
-        """Learn a reward. False means that the model must, and this is now stale."""
+        """Learn a reward, and return whether the window is still valid.
+
+        If it is not, the model must learn the rewards so far and open a new window.
+        """
 
 
 def _filled(part: Array | None, shape: tuple[int, ...]) -> Array | None:

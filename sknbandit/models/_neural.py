@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True)
 class NetworkModel(Model):
-    """A network and its uncertainty. Each batch updates the latter, and then trains.
+    """A network for the mean, and the covariance of its gradients for the std.
+
+    Each batch first updates the covariance, and then trains the network.
 
     The paper's proofs take ``k(x, x) = 1``. So each row's output and gradient are
     divided by the length of ``g(x) / sqrt(m)`` at the initial weights.

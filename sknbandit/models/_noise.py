@@ -83,7 +83,7 @@ class NoiseEstimator:
     def extend(
         self, n_before: int, X: Array, arms: Array, y: Array, weights: Array
     ) -> NoiseEstimator:
-        """Return it with those of these rows that the next estimate will use."""
+        """Return the estimator with its sample extended by some of these rows."""
         limit = self._rank_limit(n_before)
         if self.kernel is None:
             X, arms = X[:, :0], np.zeros(len(X))
@@ -106,9 +106,9 @@ class NoiseEstimator:
         scale: RewardScale,
         likelihood: LikelihoodTerms | None = None,
     ) -> NoiseEstimator:
-        """Return it with a new estimate, and ready for the next.
+        """Return the estimator with a new estimate, and with its sample thinned.
 
-        That maximises the marginal likelihood, with the arms taken as independent,
+        It maximises the marginal likelihood, with the arms taken as independent,
         times a wide prior that steadies it on few rows.
         """
         table = self.table
@@ -174,7 +174,7 @@ def _lowest(cost: Array, reach: float) -> float:
 
 
 def _n_unusual(y: Array) -> float:
-    """Return about how many of the rewards make up their variance."""
+    """Return the effective number of rewards that contribute to their variance."""
     if np.ptp(y) == 0:
         return 0.0
     return effective_size(((y - y.mean()) / np.ptp(y)) ** 2)

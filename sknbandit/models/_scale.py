@@ -89,15 +89,15 @@ class RewardScale:
 class Decay:
     """Exponential forgetting: each row multiplies the earlier weights by `rate`.
 
-    Changing a weight means a new factorisation. So new rows get growing weights
-    instead, and all are brought down whenever that growth reaches a tenth.
+    Changing an old row's weight means a new factorisation. So new rows get growing
+    weights instead, and all weights are rescaled once that growth reaches about 10%.
     """
 
     rate: float
 
     @property
     def period(self) -> int:
-        """The number of rows after which all weights are brought down."""
+        """The number of rows after which all weights are rescaled."""
         return max(1, int(-0.1 / math.log(self.rate)))
 
     def weight(self, n_before: int) -> float:

@@ -31,7 +31,7 @@ _FEW = 50
 
 @dataclass(slots=True)
 class ArmFit:
-    """One arm's estimator, if it could be fitted, and the rows kept for the next."""
+    """One arm's fitted estimator, or None, and the rows that are kept to refit it."""
 
     fitted: Any = None
     #: The reward, the weight and the features of each row.
@@ -56,10 +56,11 @@ class ArmFit:
 class SklearnModel(Model):
     """The model of a `Policy`: a clone of `estimator` for each arm.
 
-    An arm is fitted once its rewards vary. Until then it has their mean, and the std
-    of a mean of that many rewards. A forest's trees agree where they have few rows, so
-    their spread gets that std too. `running` is the scale of all rewards so far, and
-    `scale` what it was at the last refit.
+    An arm's clone is fitted once its rewards vary. Until then the arm predicts their
+    mean, with its standard error as the std. A forest's std is the spread of its trees
+    plus that standard error, because the trees agree where they have few rows.
+
+    `running` is the scale of all rewards so far, and `scale` that at the last refit.
     """
 
     estimator: Any
@@ -67,7 +68,7 @@ class SklearnModel(Model):
     running: RewardScale = field(default_factory=lambda: RewardScale(True))
     scale: RewardScale = field(default_factory=lambda: RewardScale(True))
     n_rows: int = 0
-    table: Any = None  # a setting: the `Schema` of the rows
+    table: Any = None  # the `Schema` that decodes the rows; `adjusted` sets it
 
     @property
     def units(self) -> tuple[float, float]:
@@ -77,7 +78,7 @@ class SklearnModel(Model):
         return replace(self, table=settings.get("table"))
 
     def _given(self, X: Array) -> Data:
-        """Return rows with their categories as such, if they have any."""
+        """Return rows for the estimator, with category codes turned back to labels."""
         return X if self.table is None else self.table.decode(X)
 
     def predict(self, X: Array, arms: Sequence[int]) -> tuple[Array, Any]:
@@ -164,6 +165,7 @@ class SklearnModel(Model):
         return replace(unfitted, fitted=fitted)
 
     def _fitted(self, estimator: Any, table: Array, complete: bool) -> Any:
+        """Train an estimator in place on rows laid out as in `ArmFit.table`."""
         X, y = self._given(table[:, 2:].copy()), table[:, 0].copy()
         options: dict[str, Any] = weight_options(estimator, table[:, 1])
         if complete or not can_stream(estimator):
@@ -222,7 +224,7 @@ def can_stream(estimator: Any) -> bool:
 
 
 def check_targets(estimator: Any, y: Array) -> None:
-    """Refuse now what would fail every later refit."""
+    """Raise for rewards that the estimator's loss rejects, before they are kept."""
     if is_classifier(estimator) and not np.isin(y, (0, 1)).all():
         raise ValueError(
             f"{estimator!r} is a classifier, so each reward must be 0 or 1. Give a "

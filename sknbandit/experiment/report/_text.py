@@ -25,7 +25,10 @@ class History(NamedTuple):
 
 
 class Story(NamedTuple):
-    """A report's content, ready to show as text or HTML. Pickles hold it too."""
+    """The sentences and the table of a report, ready to show as text or HTML.
+
+    Pickled reports hold it, so its fields must stay.
+    """
 
     name: str
     about: str  # the number of rounds, and their period

@@ -107,7 +107,7 @@ class AutoSettings:
 
 @dataclass(slots=True)
 class Clock:
-    """The model's time, and how much it has learned in all and by the last refit."""
+    """The model's current time, and the row counts that decide when to refit."""
 
     n_rows: int = 0
     weight: float = 0.0

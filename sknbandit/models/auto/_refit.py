@@ -132,12 +132,12 @@ class Refit:
         self.design = basis.fixed_design(self.inputs, table[:, TIME], table[:, SLOT])
         self.n_parameters = 1.0 if old is None else old.n_parameters
 
-        # Each arm starts from its mean, beside one reward of the overall mean.
+        # Each arm starts from its mean, shrunk to the overall mean by one pseudo-row.
         totals = np.bincount(self.arms, self.weights * (self.y - likelihood.offset))
         means = totals / (np.bincount(self.arms, self.weights) + self.weights.mean())
         self.expected = likelihood.offset + means[self.arms]
         if settings.sigma is None and not isinstance(likelihood, Bernoulli):
-            # Beside noiseless arms, another arm's few rewards would pass for exact.
+            # A floor on the noise of arms with few rows, in case the others have none.
             counts = np.append(np.bincount(self.arms, table[:, POOLED]), 0).clip(1)
             gaps = np.append(2 * likelihood.latent(likelihood.offset + means), 1)
             gaps[np.setdiff1d(range(len(gaps)), arms)] = 1.0
