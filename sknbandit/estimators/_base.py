@@ -376,8 +376,8 @@ def read_rows(bandit: BaseBandit, X: Data) -> tuple[Array, Learner]:
     """Return a table as the rows of a bandit's model, and its learner for them."""
     # Another thread may be learning, so this reads by a snapshot of the attributes. The
     # writer replaces the schema first, so that is never older than the model.
-    frozen = object.__new__(type(bandit))
-    (state := vars(frozen)).update(vars(bandit))
+    frozen: BaseBandit = object.__new__(type(bandit))
+    (state := frozen.__dict__).update(vars(bandit))
     if (model := state.get("_model")) is None and "_steps" not in state:
         for name in ("_schema", "n_features_in_", "feature_names_in_"):
             state.pop(name, None)  # a first table may be half recorded
