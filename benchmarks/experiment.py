@@ -99,12 +99,12 @@ def filled(url, bandit, n_rows):
     same = "experiment, slot, held_out, arm, propensity, available, learned, reward"
     same += ", context"
     statements = [
-        f"INSERT INTO sknbandit_decisions (id, time, key, {same}) {copies} "
+        f"INSERT INTO sknbandit_decision (id, time, key, {same}) {copies} "
         f"SELECT id + 1000 * k, time + k, key || '-' || k, {same} "
-        "FROM copies CROSS JOIN sknbandit_decisions WHERE id <= 1000",
-        f"INSERT INTO sknbandit_rewards (decision, event, value, time, late) {copies} "
-        "SELECT decision + 1000 * k, event, value, time, late "
-        "FROM copies CROSS JOIN sknbandit_rewards WHERE decision <= 1000",
+        "FROM copies CROSS JOIN sknbandit_decision WHERE id <= 1000",
+        f"INSERT INTO sknbandit_reward {copies} "
+        "SELECT decision + 1000 * k, metric, event, value, first_time, time "
+        "FROM copies CROSS JOIN sknbandit_reward WHERE decision <= 1000",
         f"UPDATE sknbandit_meta SET next_id = {n_rows + 1}",
     ]
     with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
@@ -155,5 +155,40 @@ def backlog(folder):
     report(what, peaks[1] / peaks[0], at_most=1.2)
 
 
+def repair(folder):
+    """The default policy, with five arms and 16 columns, on 10,000 decisions a day.
+
+    Two experiments get the same rounds for 30 days. In one of them, 100 of yesterday's
+    rewards are corrected on each day before `learn` runs.
+    """
+    X, day, rng = random_log(10_000, 5)[0], 86_400, np.random.default_rng(0)
+    with database() as clean_url, database() as url:
+        bandit = ArmBandit(arms=range(5), random_state=0)
+        tests = [Experiment("test", bandit, url=u) for u in (clean_url, url)]
+        seconds, learned = np.zeros((30, 2)), np.zeros(0, int)
+        for today in range(30):
+            X, luck = rng.permuted(X, axis=0), rng.random(len(X))
+            for k, test in enumerate(tests):
+                sent = test.decide(X, now=today * day)
+                clicked = luck < 0.05 + 0.05 * (X[:, 0] * (sent.action - 2) > 0)
+                test.reward(sent.id[clicked], 1, now=today * day)
+                start = time.perf_counter()
+                if k:
+                    test.reward(learned[:100], 0, now=today * day)
+                    learned = sent.id[clicked]
+                assert test.learn(now=(today + 1) * day) == len(X)
+                seconds[today, k] = time.perf_counter() - start
+        sizes = "SELECT sum(length(archive)) FROM sknbandit_checkpoint GROUP BY batch"
+        with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
+            sizes = (
+                connection.exec_driver_sql(f"{sizes} ORDER BY batch").scalars().all()
+            )
+    clean, corrected = seconds[-10:].mean(axis=0)
+    what = f"correct yesterday and learn today: {corrected:.3g} s; over learning today"
+    report(what, corrected / clean, at_most=4)
+    what = f"checkpoints: {sum(sizes) / 1e6:.0f} MB; over the last model"
+    report(what, sum(sizes) / sizes[-1], at_most=10)
+
+
 if __name__ == "__main__":
-    main(__doc__, overhead, growth, backlog)
+    main(__doc__, overhead, growth, backlog, repair)

@@ -2,14 +2,17 @@
 Serve an experiment with Flask
 ==============================
 
-Start any number of servers with ``flask --app examples/serve.py run``, and let cron run
-``flask --app examples/serve.py learn``. Set ``DATABASE_URL`` to share PostgreSQL
-between machines. Put the report, and the rewards, behind your own authentication.
+Set ``SECRET_KEY`` to a long random string, and ``SKNBANDIT_URL`` to a database such as
+``sqlite:////var/lib/banners/experiments.db``; use PostgreSQL for several machines. Then
+start any number of servers with ``flask --app examples/serve.py run``, and let cron run
+``sknbandit learn banners``. Put the report behind your own authentication.
 """
 
 import os
 
-from flask import Flask, request
+from flask import Flask, abort, request
+from itsdangerous import BadData, URLSafeSerializer
+from werkzeug.exceptions import HTTPException
 
 from sknbandit import ArmBandit, Experiment
 
@@ -19,21 +22,27 @@ def create_app():
     banners = Experiment(
         "banners",
         ArmBandit(arms=["plain", "discount", "free delivery"]),
-        url=os.environ.get("DATABASE_URL", "sqlite:///experiments.db"),
-        window="1h",
+        url=os.environ["SKNBANDIT_URL"],
+        window=os.environ.get("REWARD_WINDOW", "1h"),
         control="plain",
         holdout=0.1,
+        column_types={"age": "number", "country": "category"},
     )
+    # Ids are consecutive numbers. They are signed, so that nobody can guess another's.
+    signer = URLSafeSerializer(os.environ["SECRET_KEY"], salt="banners")
 
     @app.post("/decide")
     def decide():
-        context = {name: request.json.get(name) for name in ("age", "country")}
-        shown = banners.decide(context, keys=[request.json["user"]])
-        return {"id": shown.id.item(), "banner": shown.action.item()}
+        body = request.get_json(force=True, silent=True)
+        if not isinstance(body, dict) or "user" not in body:
+            abort(400, "The body must be a JSON object with the field 'user'.")
+        context = {name: body.get(name) for name in ("age", "country")}
+        shown = banners.decide([context], keys=[body["user"]])
+        return {"id": signer.dumps(shown.id.item()), "banner": shown.action.item()}
 
-    @app.post("/click/<int:decision>")
-    def click(decision):
-        banners.reward(decision, 1)
+    @app.post("/click/<token>")
+    def click(token):
+        banners.reward(signer.loads(token), 1)
         return "", 204
 
     @app.get("/report")
@@ -45,8 +54,17 @@ def create_app():
     def refuse(error):
         return {"error": str(error)}, 400
 
-    @app.cli.command()
-    def learn():
-        print(f"Learned {banners.learn()} decisions.")
+    @app.errorhandler(BadData)
+    def refuse_id(error):
+        return {"error": "The id is not one that /decide returned."}, 400
+
+    @app.errorhandler(OSError)
+    def unavailable(error):
+        app.logger.error("%s", error)
+        return {"error": "The database is not available. Try again."}, 503
+
+    @app.errorhandler(HTTPException)
+    def as_json(error):
+        return {"error": error.description}, error.code
 
     return app

@@ -1,5 +1,8 @@
 """Finding the public estimators, and plain references to test them against."""
 
+import itertools
+import multiprocessing
+import os
 import pickle
 
 import numpy as np
@@ -94,6 +97,34 @@ def sql(url, statement):
     with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
         result = connection.exec_driver_sql(statement)
         return [tuple(row) for row in result] if result.returns_rows else None
+
+
+def kill_at_each_statement(url, work, check, progress):
+    """Run `work` in a child that dies before its first statement, its second, etc.
+
+    `check` runs after each death. Once `progress` gives another value, something has
+    been committed and the rest of the work is different, so the count starts again.
+    Returns the number of deaths before the work was done.
+    """
+
+    def child(n_allowed):
+        left = itertools.count(n_allowed, -1)
+        for event in ("before_cursor_execute", "commit"):
+            sa.event.listen(sa.Engine, event, lambda *_: next(left) or os._exit(9))
+        work(url)
+
+    n_allowed, before = 0, progress()
+    for n_deaths in itertools.count():
+        process = multiprocessing.get_context("fork").Process(
+            target=child, args=[n_allowed]
+        )
+        process.start()
+        process.join()
+        if process.exitcode != 9:
+            assert process.exitcode == 0
+            return n_deaths
+        check()
+        n_allowed, before = (n_allowed + 1) * (progress() == before), progress()
 
 
 def state_of(estimator):

@@ -467,3 +467,18 @@ def test_only_strings_are_feature_names():
 def test_a_numeric_policy_names_the_column_of_dates():
     with pytest.raises(TypeError, match="The column 'sent' of X holds dates"):
         LinUCB().fit(TABLE[["member", "sent"]], LOG["reward"])
+
+
+@pytest.mark.parametrize(
+    "requests",
+    [
+        [{"a": datetime.datetime(2030, 7, 1, tzinfo=ZoneInfo("Asia/Tokyo"))}],
+        [pd.DataFrame({"a": [""]}), {"a": 3.5}],
+    ],
+)
+def test_an_experiment_returns_the_zone_and_the_type_of_a_value(requests):
+    test = experiment()
+    for X in requests:
+        test.decide(X, now=0)
+    found, given = pd.DataFrame(test.log(now=2)[0])["a"].iloc[-1], requests[-1]["a"]
+    assert (found, getattr(found, "tzinfo", 0)) == (given, getattr(given, "tzinfo", 0))

@@ -10,7 +10,7 @@ import pytest
 import skrub
 from helpers import every_policy, small, sql
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV
@@ -20,6 +20,7 @@ from sknbandit import (
     NTKUCB,
     ArmBandit,
     AutoPolicy,
+    BanditWarning,
     Experiment,
     LinUCB,
     Policy,
@@ -65,22 +66,23 @@ def test_it_learns_what_a_bandit_learns_from_its_log(url, rng):
 def test_the_latest_reward_stands_and_distinct_events_add_up(url):
     test = started(url, default_reward=-1)
     a, b, c, d, e, f = test.decide(None, n_rounds=6, now=0).id
-    test.reward([a, b, b], [5, 1, 2], now=3)
+    test.reward([a, b, b], [5, 1, 1], now=3)
+    test.reward(b, 2, now=3)
     test.reward(a, 4, now=2)  # it was sent earlier, and came later
     for _ in range(2):
         test.reward([c, c], [1, 10], event_ids=["order 1", 2], now=4)
     test.reward(str(c), 20, event_ids="2", now=5)
     test.reward([d, e], [7, 8], now=[10, 11])
-    test.reward(a, 9, now=11)
+    test.reward(a, 9, now=11)  # a correction, which may come after the window
     test.reward([], [])
-    expected = [5, 2, 21, 7, -1, -1]
+    expected = [9, 2, 21, 7, -1, -1]
     assert test.log(now=10)[1]["reward"].tolist() == expected
     test.learn(now=10)
-    test.reward(f, 3, now=1)  # in time by its own clock, but after the learner
-    assert test.log(now=10)[1]["reward"].tolist() == expected
+    test.reward(f, 3, now=1)  # in time by its own clock, though sent after `learn`
+    assert test.log(now=10)[1]["reward"].tolist() == [*expected[:5], 3]
 
 
-def test_early_clicks_and_silences_that_never_come_give_the_true_rate(url, rng):
+def test_early_clicks_and_missing_rewards_give_the_true_rate(url, rng):
     test, clicked = started(url, arms="a", window=20), []
     for hour in range(30):
         ids = test.decide(None, n_rounds=200, now=hour).id
@@ -130,7 +132,7 @@ def test_a_server_picks_up_models_and_arms_and_otherwise_asks_for_none(url):
     assert started(url).bandit.arms_.tolist() == ["a", "b", "d"]
     assert learner.learn(now=20) == 150
     server.decide(None, now=20)
-    sql(url, "DELETE FROM sknbandit_models")
+    sql(url, "DELETE FROM sknbandit_checkpoint")
     server.decide(None, now=20)
     masks = server.log(now=20)[1]["available"]
     assert masks[0] == {"a": True, "b": True, "c": True, "d": False}
@@ -246,7 +248,7 @@ def test_forget_leaves_what_would_have_been_without_the_key(url, learned, rng):
     server = started(url)
 
     def stored():
-        tables = ["decisions", "rewards", "experiments", "models"]
+        tables = ["decision", "reward", "experiment", "checkpoint", "change"]
         rows = [row for t in tables for row in sql(url, f"SELECT * FROM sknbandit_{t}")]
         cells = (
             c if isinstance(c, bytes) else str(c).encode() for r in rows for c in r
@@ -268,17 +270,18 @@ def test_forget_leaves_what_would_have_been_without_the_key(url, learned, rng):
         test.reward(sent.id[0], 1)
 
 
-def test_a_backlog_is_learned_in_lessons(url, monkeypatch):
-    test, sizes, partial_fit = started(url, LinUCB()), [], ArmBandit.partial_fit
+def test_a_backlog_is_learned_in_batches(url, monkeypatch):
+    first = make_column_transformer(("passthrough", [0])).fit(np.ones((2, 2500)))
+    narrow = make_pipeline(first, LinUCB())
+    test, sizes, partial_fit = started(url, narrow), [], ArmBandit.partial_fit
     for day in range(3):
         test.decide(np.ones((700, 2500), int), now=day)
 
     def counted(self, X, y):
         sizes.append(len(X))
-        return partial_fit(self, X[:, :1], y)
+        return partial_fit(self, X, y)
 
     monkeypatch.setattr(ArmBandit, "partial_fit", counted)
-    monkeypatch.setattr(ArmBandit, "_predict", lambda s, X, *_: np.zeros((len(X), 1)))
     assert test.learn(now=99) == sum(sizes) == 2100
     assert max(sizes) < 1000
 
@@ -327,7 +330,7 @@ def test_bad_input_names_its_cause_and_stores_nothing(url):
         ),
         "NUL": lambda: test.decide(X, keys=["a\0", "b"]),
         "keys has 3 entries": lambda: test.decide(X, keys=[1, 2, 3]),
-        "has the columns": lambda: test.decide(X[["note", "age"]]),
+        "in place of 'age'": lambda: test.decide(X[["note", "age"]]),
         "has the field 'sex'": lambda: test.decide({"age": 3, "sex": "f"}),
         "has no context": lambda: test.decide(None),
         "unnamed rows": lambda: test.decide([[1, 2]]),
@@ -348,7 +351,7 @@ def test_bad_input_names_its_cause_and_stores_nothing(url):
     }
 
     def stored():
-        tables = "decisions", "rewards", "experiments"
+        tables = "decision", "reward", "experiment"
         return [sql(url, f"SELECT * FROM sknbandit_{t} ORDER BY 1") for t in tables]
 
     before = stored()
@@ -372,14 +375,22 @@ def test_a_reward_that_only_the_estimator_refuses_is_named_and_can_be_corrected(
     ids = test.decide(rng.normal(size=(60, 2)), now=0).id
     test.reward(ids, rng.poisson(3, 60), now=1)
     test.reward(ids[16], -2, now=2)
-    with pytest.raises(ValueError, match=rf"from -2 \(id {ids[16]}\)"):
-        test.learn(now=20)
-    test.reward(ids[16], 2, now=10)
-    assert test.learn(now=20) == 60
+    with pytest.warns(BanditWarning, match=rf"set aside: the ids {ids[16]}\."):
+        assert test.learn(now=20) == 59
+    status = test.status(now=20)
+    assert status.failed == [ids[16]]
+    assert any(f"the ids {ids[16]}." in problem for problem in status.problems)
+    assert len(test.log(now=20)[1]) == 60
+    test.reward(ids[16], 2, now=30)
+    test.learn(now=30)
+    assert test.status(now=30).failed == []
+    twin = ArmBandit(Policy(wrapped), arms=list("abc")).partial_fit(*test.log(now=30))
+    X = rng.normal(size=(5, 2))
+    assert_allclose(test.bandit.predict_rewards(X), twin.predict_rewards(X))
 
 
 def test_users_text_stays_text(url):
-    text = "Robert'); DROP TABLE sknbandit_decisions; -- %s :id ? \\ é😀"
+    text = "Robert'); DROP TABLE sknbandit_decision; -- %s :id ? \\ é😀"
     test = started(url, arms=[text], name=text)
     sent = test.decide({text: text + "\0"}, keys=[text], now=0)
     test.reward(sent.id, 1, event_ids=text, now=0)

@@ -1,23 +1,28 @@
 """An experiment among many processes, some killed, and on a database in trouble."""
 
 import concurrent.futures
-import json
+import contextlib
 import multiprocessing
+import os
 import resource
 import shutil
 import signal
+import subprocess
+import sys
+import tempfile
+import threading
 import time
 import traceback
+from pathlib import Path
 
 import numpy as np
 import pytest
 import sqlalchemy as sa
 from helpers import sql
 from numpy.testing import assert_allclose, assert_array_equal
-from pages import ROOT
-from stored_experiments import carry_on
+from sklearn.base import BaseEstimator, RegressorMixin
 
-from sknbandit import ArmBandit, Experiment, LinUCB
+from sknbandit import ArmBandit, Experiment, LinUCB, Policy
 
 FORK = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore:This process.*fork")
@@ -60,13 +65,13 @@ def test_killed_writers_and_learners_lose_nothing_and_repeat_nothing(
         (process := FORK.Process(target=work, args=(url, seed, tmp_path))).start()
         return process
 
-    def n_lessons():
-        return sql(url, "SELECT count(DISTINCT learned) FROM sknbandit_decisions")[0][0]
+    def n_batches():
+        return sql(url, "SELECT count(DISTINCT learned) FROM sknbandit_decision")[0][0]
 
     test, works, seed = counting(url), [write, write, learn, learn], 4
     running = [start(work, k) for k, work in enumerate(works)]
     try:
-        while seed < 24 or (n_lessons() < 6 and seed < 300):
+        while seed < 24 or (n_batches() < 6 and seed < 300):
             time.sleep(rng.uniform(0, 0.4))
             running[k := seed % 4].kill()
             running[k].join()
@@ -76,7 +81,7 @@ def test_killed_writers_and_learners_lose_nothing_and_repeat_nothing(
         for process in running:
             process.kill()
             process.join()
-    assert n_lessons() >= 6
+    assert n_batches() >= 6
     test.learn(now=time.time() + 9)
 
     notes = [
@@ -85,17 +90,18 @@ def test_killed_writers_and_learners_lose_nothing_and_repeat_nothing(
         for line in f.read_text().splitlines()
     ]
     notes = [(int(note[0]), note[1]) for note in notes if len(note) == 3]
-    arms = dict(sql(url, "SELECT id, arm FROM sknbandit_decisions WHERE learned > 0"))
+    arms = dict(sql(url, "SELECT id, arm FROM sknbandit_decision WHERE learned > 0"))
     assert all("ab"[arms[id_]] == what for id_, what in notes if what != "rewarded")
-    late = dict(
+    delays = dict(
         sql(
             url,
-            "SELECT decision, min(CAST(late AS int)) FROM sknbandit_rewards GROUP BY 1",
+            "SELECT id, first_time - d.time FROM sknbandit_reward "
+            "JOIN sknbandit_decision AS d ON id = decision",
         )
     )
-    assert {id_ for id_, what in notes if what == "rewarded"} <= late.keys()
-    for id_, reward in sql(url, "SELECT id, reward FROM sknbandit_decisions"):
-        assert reward == (0 if late.get(id_, 1) else reward_of(id_))
+    assert {id_ for id_, what in notes if what == "rewarded"} <= delays.keys()
+    for id_, reward in sql(url, "SELECT id, reward FROM sknbandit_decision"):
+        assert reward == (reward_of(id_) if delays.get(id_, np.inf) <= 1e6 else None)
     X, log = test.log(now=time.time() + 9)
     assert len(log) == len(arms)
     once = ArmBandit(LinUCB(sigma=1.0), arms=["a", "b"]).fit(X, log)
@@ -164,7 +170,7 @@ def test_processes_start_it_together_and_threads_and_forks_share_it(url):
     ids.append(test.decide(None).id[0])
     child.join()
     assert (child.exitcode, len(set(ids))) == (0, 49)
-    assert sql(url, "SELECT count(*) FROM sknbandit_decisions") == [(50,)]
+    assert sql(url, "SELECT count(*) FROM sknbandit_decision") == [(50,)]
 
 
 def test_a_locked_database_is_named_and_nothing_is_stored(url):
@@ -174,7 +180,7 @@ def test_a_locked_database_is_named_and_nothing_is_stored(url):
     )
     ids = test.decide(None, now=0).id
     with sa.create_engine(url, poolclass=sa.NullPool).connect() as other:
-        tables = "sknbandit_decisions, sknbandit_rewards"
+        tables = "sknbandit_decision, sknbandit_reward"
         other.exec_driver_sql("BEGIN IMMEDIATE" if is_sqlite else f"LOCK {tables}")
         for call in lambda: test.decide(None), lambda: test.reward(ids, 1), test.learn:
             with pytest.raises(OSError, match=r"The database .* failed: .*lock"):
@@ -237,8 +243,8 @@ def test_the_repr_shows_no_password(url):
 
 def test_a_newer_schema_is_refused(url):
     counting(url)
-    sql(url, "UPDATE sknbandit_meta SET schema_version = 2")
-    with pytest.raises(ValueError, match=r"version 2 of the schema.*Upgrade"):
+    sql(url, "UPDATE sknbandit_meta SET schema_version = 3")
+    with pytest.raises(ValueError, match=r"version 3 of the schema.*Upgrade"):
         counting(url)
 
 
@@ -249,28 +255,163 @@ def test_a_missing_folder_or_another_file_is_named(tmp_path):
             counting(f"sqlite:///{tmp_path}/{name}")
 
 
-def tables_of(url):
-    with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
-        (found := sa.MetaData()).reflect(connection)
-    return {
-        name: [
-            *((c.name, str(c.type), c.nullable, c.primary_key) for c in table.columns),
-            *sorted((i.name, *i.columns.keys()) for i in table.indexes),
-        ]
-        for name, table in found.tables.items()
-    }
+def test_opening_creates_nothing(url, tmp_path):
+    with pytest.raises(ValueError, match="There is no experiment 'test'"):
+        Experiment("test", url=url)
+    assert not list(tmp_path.iterdir())
+    assert not sa.inspect(
+        sa.create_engine(url, poolclass=sa.NullPool)
+    ).get_table_names()
 
 
-def test_a_stored_database_has_todays_tables_and_goes_on(url):
-    counting(url)
-    todays, folder = tables_of(url), ROOT / "tests" / "stored" / "schema1"
+def test_a_backup_is_whole_while_a_writer_goes_on(tmp_path):
+    test, done = counting(f"sqlite:///{tmp_path}/live.db"), threading.Event()
+    test.decide(None, n_rounds=5000, now=0)
+
+    def decide():
+        while not done.is_set():
+            test.decide(None, n_rounds=10, now=0)
+
+    (writer := threading.Thread(target=decide)).start()
+    try:
+        for _ in range(2):
+            test.backup(tmp_path / "copy.db")
+    finally:
+        done.set()
+        writer.join()
+    count = Experiment("test", url=f"sqlite:///{tmp_path}/copy.db").learn()
+    assert count >= 5000
+    assert count % 10 == 0
+    with pytest.raises(ValueError, match="in use"):
+        test.backup(tmp_path / "live.db")
+
+
+def n_in_a_copy_of(path):
+    shutil.copy(path, copy := path.with_name(f"{time.time_ns()}.db"))
+    return sql(f"sqlite:///{copy}", "SELECT count(*) FROM sknbandit_decision")[0][0]
+
+
+@pytest.mark.slow
+def test_learn_and_a_clean_exit_leave_everything_in_the_file_itself(tmp_path):
+    test = counting(url := f"sqlite:///{tmp_path}/live.db")
+    test.decide(None, n_rounds=50, now=0)
+    test.learn(now=0)
+    assert n_in_a_copy_of(tmp_path / "live.db") == 50
+    code = f"import sknbandit; test = sknbandit.Experiment('test', url={url!r});"
+    subprocess.run([sys.executable, "-c", code + "test.decide(None)"], check=True)
+    assert n_in_a_copy_of(tmp_path / "live.db") == 51
+
+
+@pytest.fixture
+def postgresql(url):
     if url.startswith("sqlite"):
-        shutil.copy(folder / "sqlite.db", (url := url + ".old")[10:])
-    else:
-        sql(url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-        sql(url, (folder / "postgresql.sql").read_text())
-    assert tables_of(url) == todays
-    exact, numbers = carry_on(url)
-    expected = json.loads((folder / "expected.json").read_text())
-    assert exact == expected[0]
-    assert_allclose(numbers, expected[1], atol=1e-6)
+        pytest.skip("This is about PostgreSQL.")
+    return url
+
+
+class Heavy(RegressorMixin, BaseEstimator):
+    def __init__(self, size=0):
+        self.size = size
+
+    def fit(self, X, y):
+        self.ballast_ = np.zeros(self.size, np.uint8)
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), len(self.ballast_))
+
+
+@pytest.mark.slow
+def test_a_model_of_540_megabytes_is_read_back(postgresql):
+    bandit = ArmBandit(Policy(Heavy(540_000_000)), arms=["a"])
+    test = Experiment("test", bandit, url=postgresql, window=1)
+    test.reward(test.decide([[0], [1]], now=0).id, [0, 1], now=0)
+    test.learn(now=1)
+    opened = Experiment("test", url=postgresql, trusted=[Heavy])
+    assert opened.bandit.predict_rewards([[0]]) == 540_000_000
+
+
+@contextlib.contextmanager
+def frozen(pids):
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+@pytest.mark.slow
+def test_a_frozen_backend_is_given_up_on(postgresql):
+    test = counting(postgresql + "&connect_timeout=2")
+    test.decide(None)
+    others = "datname = current_database() AND pid <> pg_backend_pid()"
+    query = f"SELECT pid FROM pg_stat_activity WHERE {others}"
+    with frozen([pid for (pid,) in sql(postgresql, query)]):
+        test.decide(None)  # on a new connection, since the old one fails its ping
+
+    with contextlib.ExitStack() as stack:
+
+        def freeze(connection, cursor, statement, *_):
+            if statement.startswith("INSERT"):
+                stack.enter_context(frozen([cursor.connection.info.backend_pid]))
+
+        sa.event.listen(sa.Engine, "before_cursor_execute", freeze)
+        stack.callback(sa.event.remove, sa.Engine, "before_cursor_execute", freeze)
+        with pytest.raises(OSError, match="no answer for 3 seconds"):
+            test.decide(None)
+    assert len(test.decide(None).id) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("table", ["sknbandit_meta", "sknbandit_experiment"])
+def test_a_frozen_client_does_not_hold_up_the_others(postgresql, table):
+    url = postgresql + "&connect_timeout=2"
+    counting(url)
+
+    def freeze_after_update():
+        @sa.event.listens_for(sa.Engine, "after_cursor_execute")
+        def freeze(connection, cursor, statement, *_):
+            if statement.startswith(f"UPDATE {table}"):
+                os.kill(os.getpid(), signal.SIGSTOP)
+
+        counting(url).decide(None)
+
+    (child := FORK.Process(target=freeze_after_update)).start()
+    try:
+        os.waitpid(child.pid, os.WUNTRACED)
+        other = Experiment("other", ArmBandit(LinUCB(), arms=["a"]), url=url)
+        assert len(other.decide(None).id) == 1
+        assert len(counting(postgresql).decide(None).id) == 1
+    finally:
+        child.kill()
+        child.join()
+
+
+@pytest.mark.slow
+def test_it_works_behind_pgbouncer(postgresql):
+    server = sa.make_url(postgresql)
+    if not (program := shutil.which("pgbouncer", path=f"{os.defpath}:/usr/sbin")):
+        pytest.skip("PgBouncer is not installed.")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        Path(folder, "pooler.ini").write_text(
+            f"[databases]\n* = host={server.query['host']} user=postgres\n"
+            f"[pgbouncer]\nunix_socket_dir = {folder}\nauth_type = any\n"
+            "pool_mode = transaction\nserver_reset_query_always = 1\n"
+        )
+        as_user = ["-u", "nobody"] if os.getuid() == 0 else []
+        pooler = subprocess.Popen([program, "-q", *as_user, f"{folder}/pooler.ini"])
+        try:
+            while not Path(folder, ".s.PGSQL.6432").exists():
+                assert pooler.poll() is None
+                time.sleep(0.05)
+            test = counting(server.set(query={"host": folder, "port": "6432"}))
+            for now in range(12):
+                test.reward(test.decide(None, n_rounds=3, now=now).id, 1, now=now)
+            assert test.learn(now=99) == 36
+            assert test.log(now=99)[1]["reward"].all()
+        finally:
+            pooler.terminate()
+            pooler.wait()

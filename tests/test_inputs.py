@@ -234,6 +234,7 @@ def test_other_rows_were_dropped_from_each(index):
     ("kept", "logged"),
     [
         (np.r_[1:N], np.r_[:40, 41:N]),
+        (np.r_[: N - 1], np.r_[:3, 4:N]),
         (np.r_[1 : N - 1], np.r_[2:N]),
         (np.r_[0:N:2], np.r_[1:N:2]),
         (np.r_[N - 1 : 0 : -1], np.r_[1:N]),

@@ -24,7 +24,7 @@ LAYERS = [
     {"simulation"},
     {"plotting", "persistence"},
     {"experiment"},
-    {"__init__"},
+    {"__init__", "__main__"},
 ]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
 

@@ -15,6 +15,7 @@ from ._labels import (
 )
 from ._log import Log, check_log, make_log
 from ._numbers import (
+    check_magnitude,
     check_matrix,
     check_scaled,
     check_targets,
@@ -27,6 +28,7 @@ from ._rounds import RoundBatch, read_candidates
 from ._schema import (
     Accepts,
     Schema,
+    check_column_types,
     match_columns,
     pass_through,
     read_large_table,

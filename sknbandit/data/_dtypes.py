@@ -67,16 +67,34 @@ def typed(values: list[Any], kind: dict[str, Any] | None, library: Any) -> Data:
                 options = {k: v for k, v in kind.items() if k != "name"}
                 dtype = _TYPES[kind["name"]](**options)
                 column = nw.new_series("", values, dtype, backend=library)
-            may_round = column.dtype.is_integer() or column.dtype == nw.Boolean
-            if not may_round or _with_none(column.to_list()) == values:
+            if _holds(column, values):
                 return column.to_native()
     kinds = {type(value) for value in values if value is not None}
     is_mixed = len(kinds) > 1 and library != "pandas"  # the others have one type
     quantities = (numbers.Real, decimal.Decimal) if is_mixed else numbers.Real
     if kinds and all(issubclass(kind, quantities) for kind in kinds):
-        is_whole = all(isinstance(value, numbers.Integral) for value in values)
-        return values if is_whole else np.array(values, dtype=float)
-    return [v if v is None else str(v) for v in values] if is_mixed else values
+        if all(isinstance(v, numbers.Integral) and abs(int(v)) < 2**63 for v in values):
+            return values
+        with contextlib.suppress(OverflowError):
+            return np.array(values, dtype=float)
+    elif not is_mixed:
+        with contextlib.suppress(Exception):
+            column = frame_of(new_frame({"": values}, library))[""]
+            return column.to_native()
+    if library == "pandas":
+        return _of_pandas(values, {"name": "object"})
+    return [value if value is None else str(value) for value in values]
+
+
+def _holds(column: Any, values: list[Any]) -> bool:
+    """Tell whether a new narwhals series has lost none of its values to its dtype."""
+    if column.dtype.is_integer() or column.dtype == nw.Boolean:
+        return _with_none(column.to_list()) == values
+    if column.dtype == nw.Float32:
+        return all(
+            value is None or not 3e38 < abs(value) < math.inf for value in values
+        )
+    return True
 
 
 def _with_none(values: list[Any]) -> list[Any]:

@@ -183,6 +183,16 @@ def check_weights(
     return weights
 
 
+def check_magnitude(X: Array) -> None:
+    """Refuse a feature so large that sums of its powers could overflow."""
+    if (is_large := np.abs(X) > 1e50).any():
+        row, column = np.argwhere(is_large)[0]
+        raise ValueError(
+            f"X has {X[row, column]:g} in row {row}, which is too large to learn from: "
+            "the limit is 1e50. If it stands for a missing value, give None."
+        )
+
+
 def check_scaled(X: Array) -> None:
     """Refuse a column that looks like Unix time, in seconds or any finer unit."""
     (columns,) = np.nonzero((X.min(axis=0) > 1e8) & (X.max(axis=0) < 1e19))

@@ -25,7 +25,7 @@ from .._utils.typing import Array, Data
 from ._columns import Column, columns_of, encode_reading
 from ._dtypes import categorical, frame_types, new_frame, typed
 from ._encoding import KINDS, Encoding
-from ._numbers import check_matrix
+from ._numbers import check_magnitude, check_matrix
 from ._tables import as_table, column_names, field_names, frame_of, is_dicts, is_frame
 from ._text import TEXT_WIDTH
 
@@ -33,6 +33,7 @@ from ._text import TEXT_WIDTH
 MAX_COLUMNS = 20_000
 # The kinds of numpy dtype for objects, strings, durations and dates.
 _NOT_NUMBERS = "OUSTmM"
+_LEAVE_OUT = "Leave it out, or call fit to start again."
 
 
 class Accepts(NamedTuple):
@@ -110,7 +111,7 @@ class Schema:
                 column = column.inferred(values[j], j in categoricals)
             elif column.kind is None:  # refuse now what `partial_fit` would refuse
                 probe = column.inferred(values[j], j in categoricals)
-                probe.encode(values[j], name)
+                check_magnitude(np.reshape(probe.encode(values[j], name)[1], (-1, 1)))
             column, matrix[j] = column.encode(values[j], name)
             columns.append(column)
             readings += tuple((j, r) for r in column.readings if (j, r) not in readings)
@@ -236,19 +237,27 @@ def declared_columns(
             f"X has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Give text "
             "and categories as they are, or reduce the columns, with TruncatedSVD say."
         )
-    columns, given = [Column()] * n_columns, accepts.column_types
-    if not isinstance(given, Mapping | None):
-        raise TypeError(f"column_types must map columns to types; got {given!r}.")
+    columns = [Column()] * n_columns
     positions = dict(enumerate(range(n_columns))) | {n: j for j, n in enumerate(names)}
-    for name, kind in (given or {}).items():
+    for name, kind in check_column_types(accepts.column_types).items():
         if name not in positions:
             raise ValueError(
                 f"column_types has {name!r}, which is not the name or the position "
                 f"of a column of X: it has {reprlib.repr(names or n_columns)}."
             )
-        kind = check_option(kind, f"column_types[{name!r}]", KINDS)
         columns[positions[name]] = Column.declared(kind)
     return tuple(columns)
+
+
+def check_column_types(given: Any) -> dict[Any, str]:
+    """Return the parameter `column_types` as a dict, with plain integer positions."""
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f"column_types must map columns to types; got {given!r}.")
+    types = {}
+    for name, kind in (given or {}).items():
+        plain = name.item() if isinstance(name, np.generic) else name
+        types[plain] = check_option(kind, f"column_types[{name!r}]", KINDS)
+    return types
 
 
 def describe_column(names: list[Any], j: int) -> str:
@@ -317,7 +326,7 @@ def _check_names(schema: Schema, X: Data, *, any_width: bool = False) -> None:
 
 
 def values_by_name(
-    X: Data, names: list[Any], *, allow_absent: bool
+    X: Data, names: list[Any], *, allow_absent: bool, advice: str = _LEAVE_OUT
 ) -> tuple[list[Any], Array]:
     """Return the column names of some dicts, and their values as an object matrix.
 
@@ -327,8 +336,8 @@ def values_by_name(
     fields, others = _match_fields(rows, names)
     if names and others:
         raise ValueError(
-            f"X has the field {others[0]!r}, but those passed during fit were "
-            f"{reprlib.repr(names)}. Leave it out, or call fit to start again."
+            f"X has the field {others[0]!r}, but the known fields are "
+            f"{reprlib.repr(names)}. {advice}"
         )
     fields = fields or others
     for t, row in enumerate(() if allow_absent else rows):

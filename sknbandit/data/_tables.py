@@ -262,11 +262,15 @@ def check_aligned(**tables: Data) -> None:
 
 
 def _are_aligned(first: Any, second: Any) -> bool:
-    """Accept equal indexes, and the default index beside any but a shuffle of it."""
+    """Accept equal indexes, and the default index beside an unrelated one.
+
+    An index is related if it has nearly all of its labels, but is not consecutive.
+    """
     if first.equals(second) or first.tolist() == second.tolist():
         return True
     for index, other in ((first, second), (second, first)):
         if index.tolist() == list(range(len(index))):
             has_its_labels = index.isin(other).mean() >= 0.99
-            return other.is_monotonic_increasing or not has_its_labels
+            is_range = other.dtype.kind in "iu" and (np.diff(other) == 1).all()
+            return bool(is_range or not has_its_labels)
     return False

@@ -41,7 +41,8 @@ def _in_utc(values: Array) -> Array:
         if isinstance(value, datetime.date | np.datetime64) and value == value:
             zoned.add(has_zone := getattr(value, "tzinfo", None) is not None)
             if has_zone and isinstance(value, datetime.datetime):
-                value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+                offset = np.timedelta64(value.utcoffset(), "us")
+                value = np.datetime64(value.replace(tzinfo=None), "us") - offset
             dates[t] = value
     if len(zoned) > 1:
         raise ValueError(

@@ -30,6 +30,10 @@ _NUMERAL = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d\d?)?\s*")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 # Two words, or a few characters of a script that puts no spaces between its words.
 _PHRASE = re.compile(r"\S\s+\S|[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{5}")
+_ADVICE = (
+    "If it is a column of categories or text, say so in `column_types`, or give it as "
+    "strings from the start. If the value is missing, give None."
+)
 
 
 def is_gap(value: Any) -> bool:
@@ -118,7 +122,13 @@ def zone_of(values: Iterable[Any]) -> str | None:
     return name or ("UTC" if str(zone) == "UTC" else None)
 
 
-def read_as(kind: str, values: Data, name: str | None, zone: str | None = None) -> Data:
+def read_as(
+    kind: str,
+    values: Data,
+    name: str | None,
+    zone: str | None = None,
+    advice: str = _ADVICE,
+) -> Data:
     """Return values as numbers or, for the kind "time", as seconds on a local clock.
 
     Gaps become NaN. Any other value that cannot be read is an error about the column
@@ -137,7 +147,7 @@ def read_as(kind: str, values: Data, name: str | None, zone: str | None = None) 
             floats[t] = math.nan if is_gap(value) else read(value)
         except (ValueError, OverflowError, OSError, TypeError) as error:
             if name is not None:
-                raise _unreadable(error, value, kind, name) from None
+                raise _unreadable(error, value, kind, name, advice) from None
     return floats
 
 
@@ -154,7 +164,9 @@ def _local_seconds(zone: str | None) -> Callable[[Any], float]:
     return read
 
 
-def _unreadable(error: Exception, value: Any, kind: str, name: str) -> Exception:
+def _unreadable(
+    error: Exception, value: Any, kind: str, name: str, advice: str
+) -> Exception:
     if isinstance(error, TypeError):
         return TypeError(
             f"{name} holds a {type(value).__name__}: {error}. Give each of its parts "
@@ -169,22 +181,22 @@ def _unreadable(error: Exception, value: Any, kind: str, name: str) -> Exception
     form = "a numeral" if kind == "number" else "an ISO 8601 date such as 2030-03-04"
     return ValueError(
         f"{name} held {kind}s so far, and now holds {shown}. A string there must be "
-        f"{form}. If it is a column of categories or text, say so in `column_types`, "
-        "or give it as strings from the start. If the value is missing, give None."
+        f"{form}. {advice}"
     )
 
 
-def _is_whole(number: float | decimal.Decimal) -> bool:
-    return math.isfinite(number) and number == int(number)
+def spell(value: Any) -> str:
+    """Return a category as a string, which is the same for 7, 7.0 and "7"."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, enum.Enum) and isinstance(value, str | int):
+        value = value.value  # which it equals, and which stands for it in JSON
+    is_fraction = isinstance(value, float | decimal.Decimal)
+    is_whole = is_fraction and math.isfinite(value) and value == int(value)
+    return str(int(value) if is_whole else value)
 
 
 def category_hash(value: Any) -> int:
     """Return a 28-bit code, which is the same for 7, 7.0 and "7"."""
-    if type(value) is not str:
-        value = value.item() if isinstance(value, np.generic) else value
-        if isinstance(value, enum.Enum) and isinstance(value, str | int):
-            value = value.value  # which it equals, and which stands for it in JSON
-        is_whole = isinstance(value, float | decimal.Decimal) and _is_whole(value)
-        value = str(int(value) if is_whole else value)
+    value = value if type(value) is str else spell(value)
     value = {"True": "1", "False": "0"}.get(value, value)
     return crc32(value.encode(errors="surrogatepass")) >> 4

@@ -29,7 +29,9 @@ from ..data import (
     check_aligned,
     check_labels,
     check_log,
+    check_magnitude,
     check_matrix,
+    check_scaled,
     match_columns,
     pass_through,
     row_labels,
@@ -652,6 +654,13 @@ def read_rounds(
 def accepted_input(bandit: ArmBandit) -> Accepts:
     """Return what the bandit's policy can take in a table."""
     return bandit._policy()._accepts()
+
+
+def check_rows(bandit: ArmBandit, X: Array) -> None:
+    """Raise for rows that the bandit can choose for, but might fail to learn from."""
+    check_magnitude(X)
+    if not bandit.__sklearn_is_fitted__() and bandit._policy()._needs_scaling():
+        check_scaled(X.max(axis=0, keepdims=True))
 
 
 def reward_check(bandit: ArmBandit) -> Callable[[Array], None]:

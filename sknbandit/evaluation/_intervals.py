@@ -141,7 +141,7 @@ def anytime_interval(
 
 def _moment_ratio(values: Array, power: int) -> float:
     """Return ``sum(values ** (power + 1)) / sum(values ** power)``."""
-    weights = values**power
+    weights = (values / (np.abs(values).max() or 1.0)) ** power  # which cannot overflow
     return float(weights @ values / (weights.sum() or 1.0))
 
 

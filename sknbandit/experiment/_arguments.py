@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Set
 from typing import Any
 
 import numpy as np
 
 from .._utils.typing import Data
-from ..data import as_array, check_aligned, check_labels, check_vector, is_scalar
+from ..data import Arms, as_array, check_aligned, check_labels, check_vector, is_scalar
 from ..data._keys import read_keys
-from ._times import read_timestamps
+from ..data._labels import is_collection
+from ._exclusions import Exclusion
+from ._times import read_timestamp, read_timestamps
 
 # PostgreSQL refuses an index entry of more than about 2,700 bytes.
 MAX_LENGTH = 2000
@@ -32,17 +35,62 @@ def read_rewards(
                 f"{name} has the shape {np.shape(values)}, and ids {shape}. Give one "
                 "for each id, or one for all."
             )
-    if not (numbers := [*map(_id, check_labels(_flat(ids, 1), "ids"))]):
+    if not (numbers := read_ids(ids)):
         return {}
     n, events = len(numbers), [""] * len(numbers)
     if event_ids is not None:
         events = [f":{text}" for text in read_texts(_flat(event_ids, n), "event_ids")]
+    values = check_vector(_flat(rewards, n), "rewards", n).tolist()
+    _check_repeats(numbers, events, values)
     return {
         "decision": numbers,
         "event": events,
-        "value": check_vector(_flat(rewards, n), "rewards", n).tolist(),
+        "value": values,
         "time": read_timestamps(_flat(now, n) if np.ndim(now) else now, n).tolist(),
     }
+
+
+def _check_repeats(ids: list[int], events: list[str], values: list[float]) -> None:
+    """Raise for two values of one event, which may be meant to add up or to replace."""
+    first: dict[tuple[int, str], float] = {}
+    for id_, event, value in zip(ids, events, values, strict=True):
+        if first.setdefault((id_, event), value) != value:
+            raise ValueError(
+                f"The id {id_} has two rewards in this call, {first[id_, event]:g} and "
+                f"{value:g}. If they add up, give them distinct event_ids. If one "
+                "corrects the other, send that one alone."
+            )
+
+
+def read_ids(ids: Data) -> list[int]:
+    """Return one or several ids of decisions as a list."""
+    ids = list(ids) if isinstance(ids, Set) else ids
+    return [*map(_id, check_labels(_flat(ids, 1), "ids"))]
+
+
+def read_exclusion(
+    start: Any, end: Any, arms: Data, keys: Data, ids: Data, known: Arms
+) -> Exclusion:
+    """Return the arguments of `Experiment.exclude` as a rule."""
+    if all(value is None for value in (start, end, arms, keys, ids)):
+        raise ValueError("Say what to exclude: give start, end, arms, keys or ids.")
+    first, last = read_span(start, end)
+    if arms is not None:
+        labels = list(arms) if is_collection(arms, known.numbers) else [arms]
+        arms = known.number(check_labels(labels, "arms")).tolist()
+    keys = None if keys is None else read_texts(keys, "keys", longest=math.inf)
+    return Exclusion(first, last, arms, keys, None if ids is None else read_ids(ids))
+
+
+def read_span(start: Any, end: Any) -> tuple[int | None, int | None]:
+    """Return the timestamps of a span of time, either end of which may be open."""
+    first, last = (t if t is None else read_timestamp(t) for t in (start, end))
+    if first is not None and last is not None and first >= last:
+        raise ValueError(
+            f"end must be after start; got {start!r} and {end!r}. The end itself is "
+            "not included, so for one day give the next day."
+        )
+    return first, last
 
 
 def _flat(values: Data, n: int) -> Data:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._utils.typing import Array, Data
 from ..data import Keys, check_length
-from ..estimators._arm_bandit import ArmBandit, read_rounds
+from ..estimators._arm_bandit import ArmBandit, check_rows, read_rounds
 from ..limits import Bounds, Limits
 from ._settings import Settings
 
@@ -64,6 +64,7 @@ def decide(
     table, mask, keys, top_k, limits, ids = request
     (n, n_slots), share = ids.shape, settings.holdout
     arms, learner, batch = read_rounds(bandit, table, mask)
+    check_rows(bandit, batch.X)
     if keys is None:
         draw_keys = [f"{name}#{id_}" for id_ in ids[:, 0].tolist()]
     else:

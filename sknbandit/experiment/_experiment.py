@@ -5,17 +5,21 @@ from __future__ import annotations
 import copy
 import importlib
 import math
+import os
 from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Bunch
 
 from .._utils.parameters import check_integer, check_n_rounds, check_number
 from .._utils.typing import Array, Data
 from ..data import (
     RequestFormat,
     check_aligned,
+    check_column_types,
+    check_labels,
     schema_of,
     split_pipeline,
     transform,
@@ -24,14 +28,16 @@ from ..data._masks import read_available
 from ..data._rounds import check_choice
 from ..estimators._arm_bandit import arms_of, reward_check
 from ..limits import Limits
-from ._arguments import read_rewards, read_texts
+from . import _changes, _status
+from ._arguments import read_exclusion, read_rewards, read_span, read_texts
+from ._bandits import accepts_of, last_step
 from ._choices import Decisions, Request, decide
-from ._learning import as_log, forget, learn
-from ._model_store import ModelStore
-from ._settings import Settings, accepts_of, last_step, with_column_types
-from ._times import in_words, read_timestamp
-from .report import Report, build_report
-from .store import retry_on_conflict
+from ._learning import learn
+from ._logs import as_frame, as_log
+from ._opening import open_experiment
+from ._times import in_words, read_timestamp, read_window
+from .report import Report
+from .store import Conflict, retry_on_conflict
 
 
 class Experiment:
@@ -41,6 +47,9 @@ class Experiment:
     call that fails, or is killed, loses nothing. Opening a name that exists continues
     it, so the same line can run in every process.
 
+    The model and the report are functions of the record. If a past fact changes, by a
+    correction, `exclude`, `update` or `forget`, they follow.
+
     Parameters
     ----------
     name : str
@@ -48,8 +57,8 @@ class Experiment:
     bandit : ArmBandit or pipeline, default=None
         What a new experiment starts from, with its arms and fitted transformers. It may
         have learned from an old log. It is copied, and never changed. For an experiment
-        that exists, it and the settings below must be those that it was started with;
-        or leave them all out.
+        that exists, it and the settings below must be ones that it has had; it then
+        runs with its current ones. Without a bandit, nothing is ever created.
     url : str or sqlalchemy.URL, default="sqlite:///experiments.db"
         A SQLite file for one machine, or ``postgresql://user:password@host/database``
         for several. ``"sqlite://"`` keeps it in the memory of one thread.
@@ -93,41 +102,14 @@ class Experiment:
         column_types: Mapping[Any, str] | None = None,
         trusted: Iterable[Any] = (),
     ) -> None:
-        from .store._record import Record  # SQLAlchemy is slow to import
-
         if not isinstance(name, str):
             raise TypeError("Experiment takes its name first, and then the bandit.")
         self.name = read_texts(name, "name")[0]
         options = window, default_reward, control, holdout
-        bandit = getattr(bandit, "best_estimator_", bandit)
-        if bandit is not None and column_types is not None:
-            bandit = with_column_types(bandit, column_types)
-        given = None if bandit is None else Settings.of(bandit, *options)
-        self._record = record = Record(url)
-        self._models = models = ModelStore(record, trusted)
-        if given is not None and record.open(name) is None:
-            given.check_offer(bandit)
-            record.create(name, given.dumps(), models.archive(bandit, given))
-        if (stored := record.open(name)) is None:
-            raise ValueError(
-                f"There is no experiment {name!r} in {record.database.name}. To start "
-                "one, give a bandit."
-            )
-        self._settings = Settings.loads(stored)
-        if given is not None:
-            models.check_agrees(bandit, self._settings)
-        current = models.newest().bandit
-        old = accepts_of(current).column_types
-        if column_types is not None and column_types != old:
-            raise ValueError(
-                f"This experiment was started with column_types={old!r}, and not "
-                f"{column_types!r}. Give that, or start one with another name."
-            )
-        labels, strict = arms_of(last_step(current)).labels, given is not None
-        self._settings.check_agrees(
-            Settings.of(current, *options), labels, strict=strict
+        self._models = open_experiment(
+            name, bandit, url, options, column_types, trusted
         )
-        self._check_rewards = reward_check(last_step(current))
+        self._record = self._models.record
 
     def __repr__(self) -> str:
         return f"Experiment({self.name!r}, url={self._record.database.name!r})"
@@ -147,6 +129,11 @@ class Experiment:
     def bandit(self) -> Any:
         """A copy of the newest model."""
         return copy.deepcopy(self._models.newest().bandit)
+
+    @property
+    def all_arms_(self) -> list[Any]:
+        """Every arm that the experiment has had, the removed ones included."""
+        return list(self._models.newest().arms.labels)
 
     @property
     def column_types_(self) -> dict[Any, str | None]:
@@ -203,7 +190,7 @@ class Experiment:
             n_rounds = len(keys) if n_rounds == 1 else n_rounds
 
         def attempt() -> Decisions:
-            version, _, old, bandit = self._models.newest()
+            version, _, settings, old, _, bandit = self._models.newest()
             form = old or RequestFormat.of(
                 X, schema_of(bandit), accepts_of(bandit), top_k
             )
@@ -216,9 +203,9 @@ class Experiment:
             arms, n, k = arms_of(last, need_offer=True), len(contexts), top_k or 1
             mask = read_available(arms, available, n, X)
             check_choice(len(arms.offered), top_k)
-            ids = self._record.new_ids(n * k).reshape(n, k)
+            ids = self._record.decisions.new_ids(n * k).reshape(n, k)
             request = Request(transform(steps, table), mask, keys, top_k, limits, ids)
-            decisions, columns = decide(self.name, last, self._settings, request)
+            decisions, columns = decide(self.name, last, settings, request)
             columns |= {"time": [time] * (n * k), "context": [None] * (n * k)}
             columns["context"][::k] = contexts  # in the first slot of each round
             text = None if form is old else form.dumps()
@@ -232,8 +219,9 @@ class Experiment:
     ) -> None:
         """Store what some decisions earned: all of them, or else none.
 
-        Rewards may come in any order. The latest value for a decision stands, so it
-        does no harm to send one again. One that comes after the window is counted as
+        A reward counts if its time is inside the decision's window, whenever it is
+        sent. A later value then replaces it, at any time: that is a correction. So it
+        does no harm to send one again. A first reward after the window is stored as
         late, and not used.
 
         Parameters
@@ -248,30 +236,42 @@ class Experiment:
         now : datetime, str, float or array-like, default=None
             As in `decide`; or for each reward, when it happened.
         """
-        if columns := read_rewards(ids, rewards, event_ids, now):
-            check = self._check_rewards
-            check(np.array(columns["value"]))
-            self._record.add_rewards(columns, self._settings.window, check)
+        columns, record = read_rewards(ids, rewards, event_ids, now), self._record
+        state = self._models.cached()  # a newer model is needed only after `update`
+        while columns:
+            check, window = reward_check(last_step(state.bandit)), state.settings.window
+            try:
+                with record.adding_rewards(state.revision) as connection:
+                    check(np.array(columns["value"]))
+                    batch = record.rewards.add(connection, columns, window, check)
+                    record.checkpoints.mark_stale(connection, batch)
+                return
+            except Conflict:
+                state = self._models.newest()
 
-    def learn(self, *, now: Any = None) -> int:
+    def learn(self, *, now: Any = None, progress: bool = False) -> int:
         """Learn each decision whose window has closed, exactly once.
 
-        It is safe to repeat, to kill, and to run in several processes.
+        If a fact that the model had learned has changed, it first repairs the model. A
+        decision that the bandit refuses is set aside, with a warning. It is safe to
+        repeat, to kill, and to run in several processes.
 
         Parameters
         ----------
         now : datetime, str or float, default=None
             As in `decide`.
+        progress : bool, default=False
+            Whether to show progress bars.
 
         Returns
         -------
         count : int
-            The number of decisions that this call learned.
+            The number of decisions that this call learned for the first time.
         """
-        return learn(self._models, self._settings, read_timestamp(now))
+        return learn(self._models, read_timestamp(now), progress)
 
     def log(self, *, now: Any = None) -> tuple[Data, Array]:
-        """Return the decisions whose window has closed, in order of time.
+        """Return the closed decisions that are not excluded, in order of time.
 
         Parameters
         ----------
@@ -285,17 +285,18 @@ class Experiment:
         log : structured ndarray of shape (n_rounds,)
             As from `make_log`, for `fit`, the estimates and sklearn's searches.
         """
-        window, default = self._settings.window, self._settings.default_reward
-        rows = self._record.decisions_until(
-            read_timestamp(now) - window, default, contexts=True
+        time = read_timestamp(now)
+        state, closed, rows = _status.closed_decisions(
+            self._models, time, contexts=True
         )
-        _, _, form, bandit = self._models.newest()
-        if form is None or not len(rows["id"]):
-            raise ValueError(
-                f"The log is empty: no decision is {in_words(window)} old, so all are "
-                "still waiting for their rewards."
-            )
-        return as_log(bandit, form, rows)
+        if (form := state.request_format) is None or not len(rows["id"]):
+            cause = "all closed decisions are excluded"
+            if not len(closed["id"]):
+                age = in_words(state.settings.window)
+                cause = f"no decision is {age} old, so all still wait for their rewards"
+            raise ValueError(f"The log is empty: {cause}.")
+        X = form.table(rows["context"][:: form.top_k or 1])
+        return X, as_log(rows, state.arms, form, state.settings)
 
     def report(self, *, confidence: float = 0.95, now: Any = None) -> Report:
         """Tell whether the bandit works, which arm is best, and what is amiss.
@@ -315,12 +316,154 @@ class Experiment:
             Print it, or call its `to_html`.
         """
         confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
-        time, record, settings = read_timestamp(now), self._record, self._settings
-        end, default = time - settings.window, settings.default_reward
-        rows = record.decisions_until(end, default, contexts=False)
-        arms = arms_of(last_step(self._models.newest().bandit))
-        counts = record.count_rewards(time)
-        return build_report(self.name, rows, counts, arms, settings, confidence, time)
+        return _status.report(self._models, self.name, confidence, read_timestamp(now))
+
+    def status(self, *, now: Any = None) -> Bunch:
+        """Tell what is waiting, when something last happened, and what is amiss.
+
+        Parameters
+        ----------
+        now : datetime, str or float, default=None
+            As in `decide`.
+
+        Returns
+        -------
+        status : sklearn.utils.Bunch
+            The numbers of decisions that are ``open`` and ``closed``, and of the closed
+            ones that are ``unlearned`` and ``excluded``; the ids of those that
+            ``failed`` to be learned; whether the model ``needs_repair`` by `learn`; the
+            times ``last_decision``, ``last_reward`` and ``last_learn``, in UTC or None;
+            and the report's ``problems``.
+        """
+        return _status.status(self._models, self.name, read_timestamp(now))
+
+    def history(self) -> list[Bunch]:
+        """Return the changes that have been made, the oldest first.
+
+        Returns
+        -------
+        changes : list of sklearn.utils.Bunch
+            Each has a ``number``, a ``time``, a ``kind`` that names the method which
+            made it, and a dict of ``details``.
+        """
+        return _status.history(self._models)
+
+    def export(self, *, start: Any = None, end: Any = None, now: Any = None) -> Any:
+        """Return the decisions as a pandas data frame, open and excluded ones too.
+
+        Parameters
+        ----------
+        start, end : datetime, str or float, default=None
+            The decisions from `start` and before `end`; by default all.
+        now : datetime, str or float, default=None
+            As in `decide`.
+
+        Returns
+        -------
+        decisions : pandas.DataFrame
+            With the columns ``id``, ``time``, ``key``, ``action``, ``propensity``,
+            ``held_out``, ``reward``, ``cost``, ``open``, ``excluded`` and those of the
+            context. A slate has a row for each ``slot``. A name of the context that is
+            taken gets the prefix ``context_``.
+        """
+        state, rows = _status.decisions_between(self._models, *read_span(start, end))
+        form, time = state.request_format, read_timestamp(now)
+        return as_frame(rows, state.arms, form, state.settings, time)
+
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Copy a SQLite database, with all its experiments, while it is in use.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The copy. An earlier copy there is replaced once the new one is whole.
+        """
+        self._record.database.backup(path)
+
+    def exclude(
+        self,
+        *,
+        start: Any = None,
+        end: Any = None,
+        arms: Data = None,
+        keys: Data = None,
+        ids: Data = None,
+        reason: str = "",
+    ) -> int:
+        """Leave out the decisions that meet all of the given conditions.
+
+        They leave the log and the report at once, and the model at the next `learn`.
+        Later decisions that match are left out too. Nothing is erased.
+
+        Parameters
+        ----------
+        start, end : datetime, str or float, default=None
+            The decisions from `start` and before `end`, as times are given to `decide`.
+        arms : label or list of labels, default=None
+            Those that chose these arms. In the other rounds that meet the conditions,
+            the arms count as unavailable.
+        keys : int, str or array-like, default=None
+            Those of these keys.
+        ids : int or array-like, default=None
+            Those with these ids. A slate is left out whole if any of its slots matches.
+        reason : str, default=""
+            A note for `history`.
+
+        Returns
+        -------
+        number : int
+            What `restore` takes.
+        """
+        if not isinstance(reason, str):
+            raise TypeError(f"reason must be a string; got {reason!r}.")
+        rule = read_exclusion(start, end, arms, keys, ids, self._models.newest().arms)
+        return _changes.exclude(self._models, rule, reason)
+
+    def restore(self, number: int) -> None:
+        """Undo an `exclude`. The model follows at the next `learn`.
+
+        Parameters
+        ----------
+        number : int
+            What `exclude` returned; `history` has it too.
+        """
+        _changes.restore(self._models, check_integer(number, "number"))
+
+    def update(
+        self,
+        *,
+        bandit: Any = None,
+        window: Any = None,
+        column_types: Mapping[Any, str] | None = None,
+        progress: bool = False,
+    ) -> Self:
+        """Change the running experiment, in every process.
+
+        The hold-out and the report continue. The model is retrained as far as the
+        change requires, and the old one goes on deciding meanwhile.
+
+        Parameters
+        ----------
+        bandit : ArmBandit or pipeline, default=None
+            A new bandit, which learns the whole record. It gets the experiment's arms.
+        window : str, timedelta or float, default=None
+            A new window, by which the stored rewards are attributed anew.
+        column_types : dict, default=None
+            New types for some columns. A name that is not yet a column adds one. That
+            is a gap in the earlier rows, and in requests that lack it.
+        progress : bool, default=False
+            Whether to show a progress bar.
+
+        Returns
+        -------
+        self : object
+            The experiment.
+        """
+        bandit = getattr(bandit, "best_estimator_", bandit)
+        window = None if window is None else read_window(window)
+        types = check_column_types(column_types)
+        _changes.update(self._models, bandit, window, types, progress)
+        return self
 
     def add_arm(self, arm: Any, features: Data = None) -> Self:
         """Offer a new arm in every process; see `ArmBandit.add_arm`.
@@ -337,8 +480,9 @@ class Experiment:
         self : object
             The experiment.
         """
-        self._models.change_both(
-            lambda bandit: last_step(bandit).add_arm(arm, features)
+        arm = check_labels([arm], "arm")[0]
+        _changes.change_arms(
+            self._models, "add_arm", arm, lambda bandit: bandit.add_arm(arm, features)
         )
         return self
 
@@ -355,26 +499,37 @@ class Experiment:
         self : object
             The experiment.
         """
-        check = self._settings.check_offer
-        self._models.change_both(
-            lambda bandit: check(last_step(bandit).remove_arm(arm))
+        arm = check_labels([arm], "arm")[0]
+        _changes.change_arms(
+            self._models, "remove_arm", arm, lambda bandit: bandit.remove_arm(arm)
         )
         return self
 
-    def forget(self, keys: Data) -> int:
-        """Erase all decisions and rewards of some keys, from the record and the model.
+    def forget(
+        self, keys: Data = None, *, before: Any = None, progress: bool = False
+    ) -> int:
+        """Erase decisions and their rewards for good, from the record and the models.
 
-        The model learns the rest of the record anew, which takes as long as it did the
-        first time. So give many keys at once. Other calls go on meanwhile.
+        The model learns anew all that came after the first of them, which takes as long
+        as it did the first time. So give many keys at once. Other calls go on
+        meanwhile. If it is interrupted, call it again.
 
         Parameters
         ----------
-        keys : int, str or array-like
-            As they were given to `decide`.
+        keys : int, str or array-like, default=None
+            The decisions of these keys, as they were given to `decide`.
+        before : datetime, str or float, default=None
+            The decisions before this time. With `keys`, only theirs.
+        progress : bool, default=False
+            Whether to show a progress bar.
 
         Returns
         -------
         count : int
             The number of decisions that were erased.
         """
-        return forget(self._models, read_texts(keys, "keys", longest=math.inf))
+        if keys is None and before is None:
+            raise ValueError("Say what to forget: give keys, or a time as before.")
+        keys = None if keys is None else read_texts(keys, "keys", longest=math.inf)
+        time = None if before is None else read_timestamp(before)
+        return _changes.forget(self._models, keys, time, progress)

@@ -1,26 +1,31 @@
-"""Training the stored model on the stored decisions, and retraining after erasure."""
+"""Bringing the stored model up to date with the record.
+
+`learn` first repairs the model if a past fact has changed, by replaying the training
+batches from the last checkpoint before the change. It then trains the model on the
+decisions whose window has closed since.
+"""
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
+from tqdm.auto import tqdm
 
-from .._utils.typing import Array, Data
-from ..data import (
-    NoContext,
-    RequestFormat,
-    label_array,
-    make_log,
-    split_pipeline,
-    transform,
-)
+from .._utils.typing import Array
+from .._utils.warnings import warn
+from ..data import NoContext, RequestFormat, split_pipeline, transform
 from ..estimators._arm_bandit import arms_of
 from ..estimators._base import read_rows
 from ..persistence._files import dumps
+from ._bandits import accepts_of, follow_arms, last_step
+from ._exclusions import Exclusion, are_excluded, exclusions_in
+from ._logs import as_log
 from ._model_store import ModelStore
-from ._settings import Settings, last_step
-from .store import Conflict, Rows, cluster_keys, retry_on_conflict, unpack_masks
+from ._settings import Settings
+from .report import describe_failures
+from .store import Conflict, Rows, retry_on_conflict, take
 
 # A training batch has at most so many rounds, and about so many context values.
 _MAX_ROUNDS, _MAX_VALUES = 20_000, 2_000_000
@@ -28,128 +33,169 @@ _MAX_ROUNDS, _MAX_VALUES = 20_000, 2_000_000
 _N_ARMS = 10
 
 
-def as_log(bandit: Any, form: RequestFormat, rows: Rows) -> tuple[Data, Array]:
-    """Return stored decisions as the arguments `X` and `y` of `fit`."""
-    labels, k = arms_of(last_step(bandit)).labels, form.top_k
-    first = {name: column[:: k or 1] for name, column in rows.items()}
-    masks, which = unpack_masks(first["available"], len(labels))
-    available = None
-    if not masks.all():
-        flags = [dict(zip(labels, mask, strict=True)) for mask in masks.tolist()]
-        available = np.fromiter(flags, object, len(flags))[which]
-    columns = label_array(labels)[rows["arm"]], rows["reward"], rows["propensity"]
-    actions, rewards, propensities = (v.reshape(-1, k) if k else v for v in columns)
-    log = make_log(
-        actions,
-        rewards,
-        propensities,
-        keys=cluster_keys(first),
-        times=first["time"].astype("M8[us]"),
-        available=available,
-    )
-    return form.table(first["context"]), log
+def learn(models: ModelStore, now: int, progress: bool) -> int:
+    """Repair the model, and learn the closed decisions. Return how many were new."""
+    record, n_learned = models.record, 0
+    repair(models, progress)
+    failed: list[tuple[int, str]] = []
 
-
-class TrainingBatch:
-    """Stored decisions, transformed for the `ArmBandit` that is to learn them."""
-
-    def __init__(self, bandit: Any, form: RequestFormat, rows: Rows) -> None:
-        X, self.log = as_log(bandit, form, rows)
-        steps, self.bandit, X = split_pipeline(bandit, X)
-        self.table = NoContext.of(len(self.log)) if X is None else transform(steps, X)
-        self.rows, self.n_slots = rows, form.top_k or 1
-
-    def expected(self, control: int | None) -> Array:
-        """Predict each decision's reward before it is learned.
-
-        The report uses these predictions as a control variate.
-        """
-        if not self.bandit.__sklearn_is_fitted__():
-            return np.full(len(self.rows["id"]), None)
-        X, learner = read_rows(self.bandit, self.table)
-        arms = arms_of(self.bandit).offered[:_N_ARMS] if control is None else [control]
-        return learner.model.mean(X, arms).mean(axis=1).repeat(self.n_slots)
-
-    def learn(self) -> None:
-        if (levels := self.rows["level"])[0] is not None:
-            # A Sup policy must know which level chose, and that was in another process.
-            X, learner = read_rows(self.bandit, self.table)
-            learner.remember(X.repeat(self.n_slots, axis=0), self.rows["arm"], levels)
-        self.bandit.partial_fit(self.table, self.log)
-
-
-def learn(models: ModelStore, settings: Settings, now: int) -> int:
-    """Learn the decisions whose window has closed, in batches. Return their number."""
-    record, latest = models.record, now - settings.window
-
-    def learn_batch() -> int:
-        if not len(record.unlearned(latest, 0.0, 1)["id"]):
-            return 0
-        version, _, form, bandit = models.load()
+    def learn_batch() -> Rows | None:
+        cached = models.cached()
+        if cached.revision != record.revision():
+            cached = models.newest()
+        if not len(record.decisions.unlearned(now - cached.settings.window, 1)["id"]):
+            return None
+        version, _, settings, form, _, bandit = models.load()
         assert form is not None
         n_rounds = min(_MAX_ROUNDS, 1 + _MAX_VALUES // max(len(form.holds), 1))
         size = n_rounds * (form.top_k or 1)
-        rows = record.unlearned(latest, settings.default_reward, size)
-        if len(rows["id"]):
-            try:
-                batch = TrainingBatch(bandit, form, rows)
-                rows["expected"] = batch.expected(settings.control)
-                batch.learn()
-            except Exception as error:
-                if record.version() != version:  # the rows may have a newer arm
-                    raise Conflict from None
-                error.add_note(_describe_batch(rows["id"], rows["reward"]))
-                raise
-            record.mark_learned(version, dumps(bandit), rows)
-        return len(rows["id"])
+        rows = record.decisions.unlearned(now - settings.window, size)
+        exclusions = exclusions_in(record.history())
+        if record.version() != version:  # the rows may have a newer arm or column
+            raise Conflict
+        if not len(rows["id"]):
+            return None
+        rows |= _train(bandit, form, settings, rows, exclusions)
+        archive, batch = dumps(bandit), version + 1
+        with record.change(version, last_learn=now) as connection:
+            record.decisions.set_results(connection, rows, learned=batch)
+            record.checkpoints.append(connection, batch, len(rows["id"]), archive)
+            latest = record.decisions.rewards_of_batch(connection, batch)
+            if not np.array_equal(latest, rows["reward"], equal_nan=True):
+                record.checkpoints.mark_stale(connection, batch)  # one came meanwhile
+        return rows
 
-    return sum(iter(lambda: retry_on_conflict(learn_batch), 0))
+    with tqdm(desc="Learning", unit=" decisions", disable=not progress) as bar:
+        is_idle = True
+        while (rows := retry_on_conflict(learn_batch)) is not None:
+            n_learned += int(np.count_nonzero(rows["is_learned"]))
+            failed += _failures(rows)
+            is_idle = False
+            bar.update(len(rows["id"]))
+    if is_idle:
+        record.set_last_learn(now)
+    record.database.flush()
+    _warn_of(failed)
+    return n_learned
 
 
-def _describe_batch(ids: Array, rewards: Array) -> str:
-    """Name the extreme rewards, since an estimator refuses those beyond its range."""
-    least, most = (
-        f"{rewards[i]:g} (id {ids[i]})" for i in (rewards.argmin(), rewards.argmax())
-    )
-    return (
-        f"This was among the decisions {ids.min()} to {ids.max()}, none of which has "
-        f"been learned. Their rewards range from {least} to {most}. To correct a "
-        "reward, send it again with a `now` at the end of its window."
-    )
+def repair(models: ModelStore, progress: bool) -> None:
+    """Replay the batches whose facts have changed, and replace their checkpoints.
 
+    The old model goes on deciding, and the marks of what is stale stay, until the last
+    transaction. So if this is killed, the next call starts it again.
+    """
+    record, checkpoints = models.record, models.record.checkpoints
 
-def forget(models: ModelStore, keys: list[str]) -> int:
-    """Delete the decisions of some keys, and retrain the model on all the others."""
-    record, gone = models.record, set(keys)
-
-    def attempt() -> int:
-        version = record.version()
-        if not record.has_learned(keys):
-            return record.erase(version, {}, keys)
-        start, done = models.load("start"), 0
-        version, bandit, form = start.version, start.bandit, start.request_format
+    def replay() -> list[tuple[int, str]]:
+        if not checkpoints.stale_marks():
+            return []
+        current = models.newest()
+        if not (marks := checkpoints.stale_marks()):
+            return []
+        version, _, settings, form, after, bandit = models.load(min(marks.values()) - 1)
+        exclusions = exclusions_in(record.history())
+        ends = [batch for batch in checkpoints.batches() if batch > after]
+        if not current.version == version == record.version():
+            raise Conflict
         assert form is not None
-        changes = _arm_state(bandit)
-        while True:
-            while len((rows := record.next_training_batch(done, version))["id"]):
-                done = int(rows["learned"][0])
-                if (i := np.array([key not in gone for key in rows["key"]])).any():
-                    kept = {name: column[i] for name, column in rows.items()}
-                    TrainingBatch(bandit, form, kept).learn()
-            try:
-                return record.erase(version, {"current": dumps(bandit)}, keys)
-            except Conflict:  # if another process only learned more, catch up
-                latest = models.load("start")
-                same = (
-                    latest.erasures == start.erasures and latest.request_format == form
-                )
-                if not (same and _arm_state(latest.bandit) == changes):
-                    raise
-                version = latest.version
+        form = form.with_types(settings.types)
+        follow_arms(last_step(bandit), current.arms)
+        total = record.decisions.count(learned_after=after) if progress else None
+        archives, failed = {}, []
+        with tqdm(desc="Repairing", total=total, disable=not progress) as bar:
+            for end in ends:
+                for rows in record.decisions.training_batches(after, end):
+                    before = set(_failures(rows))
+                    rows |= _train(bandit, form, settings, rows, exclusions)
+                    failed += [pair for pair in _failures(rows) if pair not in before]
+                    with record.change(version, version=version) as connection:
+                        record.decisions.set_results(connection, rows)
+                    bar.update(len(rows["id"]))
+                archives[end], after = dumps(bandit), end
+        with record.change(version, layout=form.dumps()) as connection:
+            checkpoints.clear_marks(connection, list(marks))
+            for end, archive in archives.items():
+                checkpoints.replace(connection, end, archive)
+        # The old checkpoints may have held rows that were forgotten.
+        record.database.flush(truncate=True)
+        return failed
 
-    return retry_on_conflict(attempt)
+    _warn_of(retry_on_conflict(replay))
 
 
-def _arm_state(bandit: object) -> tuple[int, list[int]]:
-    arms = arms_of(last_step(bandit))
-    return len(arms.labels), arms.offered
+def _train(
+    bandit: Any,
+    form: RequestFormat,
+    settings: Settings,
+    rows: Rows,
+    exclusions: dict[int, Exclusion],
+) -> Rows:
+    """Let a bandit learn the rows that are not excluded. Return the result of each.
+
+    If it refuses them, they are halved until the rounds at fault are found. Those get
+    an `error`, and the others are learned.
+    """
+    n, n_slots = len(rows["id"]), form.top_k or 1
+    expected, errors = np.full(n, None), np.full(n, None)
+    is_learned = np.zeros(n, dtype=bool)
+    parts = [np.flatnonzero(~are_excluded(rows, exclusions))]
+    while parts:
+        if not len(i := parts.pop()):
+            continue
+        try:
+            expected[i] = learn_rows(bandit, form, settings, take(rows, i))
+            is_learned[i] = True
+        except (MemoryError, OSError, ImportError):  # which no row is to blame for
+            raise
+        except Exception as error:
+            if len(i) == n_slots:
+                errors[i] = ascii(f"{type(error).__name__}: {error}"[:300])[1:-1]
+            else:
+                middle = n_slots * (len(i) // n_slots // 2)
+                parts += [i[middle:], i[:middle]]
+    return {"expected": expected, "error": errors, "is_learned": is_learned}
+
+
+def learn_rows(
+    bandit: Any, form: RequestFormat, settings: Settings, rows: Rows
+) -> Array:
+    """Let a bandit learn some rows, and return the reward that it had expected of each.
+
+    The report uses those predictions as a control variate.
+    """
+    log, n_slots = as_log(rows, arms_of(last_step(bandit)), form, settings), form.top_k
+    X = form.table(rows["context"][:: n_slots or 1], keep_types=accepts_of(bandit).raw)
+    steps, last, X = split_pipeline(bandit, X)
+    table = NoContext.of(len(log)) if X is None else transform(steps, X)
+    expected = np.full(len(rows["id"]), None)
+    has_levels = any(level is not None for level in rows["level"])
+    if has_levels or last.__sklearn_is_fitted__():
+        X, learner = read_rows(last, table)
+        if last.__sklearn_is_fitted__():
+            control = settings.control
+            arms = arms_of(last).offered[:_N_ARMS] if control is None else [control]
+            expected = learner.model.mean(X, arms).mean(axis=1).repeat(n_slots or 1)
+        if has_levels:  # a Sup policy must know which level chose, in another process
+            levels = np.array([level or 1 for level in rows["level"]])
+            learner.remember(X.repeat(n_slots or 1, axis=0), rows["arm"], levels)
+    last.partial_fit(table, log)
+    return expected
+
+
+def try_learning(
+    bandit: Any, form: RequestFormat, settings: Settings, rows: Rows
+) -> None:
+    """Raise what the bandit would raise for these rows, and leave it as it is."""
+    if len(rows["id"]):
+        learn_rows(copy.deepcopy(bandit), form, settings, rows)
+
+
+def _failures(rows: Rows) -> list[tuple[int, str]]:
+    pairs = zip(rows["id"].tolist(), rows["error"], strict=True)
+    return [(id_, error) for id_, error in pairs if error is not None]
+
+
+def _warn_of(failed: list[tuple[int, str]]) -> None:
+    if failed:
+        warn(describe_failures(failed))

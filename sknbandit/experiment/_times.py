@@ -11,14 +11,14 @@ import numpy as np
 
 from .._utils.typing import Array
 from ..data import as_python
-from ..data._times import read_times
+from ..data._times import in_seconds, read_times
 
 SECOND, DAY = 1_000_000, 86_400_000_000
 _UNITS = {"ms": 1e-3, "s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600}
 _UNITS |= {"hour": 3600, "d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
 _SPAN = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})s?", re.IGNORECASE)
-# About the year 5000. A larger number counts something shorter than seconds.
-_LATEST = 1e11
+# About the years 1000 and 5000. A larger number counts a finer unit than seconds.
+_EARLIEST, _LATEST = -3e10, 1e11
 
 
 def read_window(window: Any) -> int:
@@ -47,10 +47,14 @@ def read_timestamps(now: Any, n: int) -> Array:
     elif np.ndim(now) and isinstance(np.asarray(now).flat[0], str):
         now = [datetime.datetime.fromisoformat(text) for text in as_python(now)]
     times = read_times(now, n) if np.ndim(now) else read_times([now], 1).repeat(n)
+    seconds = in_seconds(times)
+    if seconds.min() < _EARLIEST or seconds.max() > _LATEST:
+        raise ValueError(
+            "A time must be a datetime, or a number of seconds since 1970, between the "
+            "years 1000 and 5000."
+        )
     if times.dtype.kind == "M":
         return times.astype(np.int64)
-    if np.abs(times).max() > _LATEST:
-        raise ValueError("now must be a datetime, or a number of seconds since 1970.")
     return (times * SECOND).round().astype(np.int64)
 
 

@@ -146,13 +146,14 @@ def estimate_lift(
 
     The baseline is the holdout, or else the control arm, or else a random choice.
     """
+    if control is not None:
+        rounds = rounds.where(rounds.available[:, control])
     if holdout:
         bandit, baseline = ~rounds.held_out / (1 - holdout), rounds.held_out / holdout
         return estimate_contrast(rounds, bandit, baseline, confidence).estimate
     if control is None:
         baseline = 1 / rounds.available.sum(axis=1) / rounds.propensity
     else:
-        rounds = rounds.where(rounds.available[:, control])
         baseline = rounds.weights(control)
     bandit = np.ones(len(rounds))
     return estimate_contrast(rounds, bandit, baseline, confidence).estimate

@@ -47,8 +47,21 @@ def find_problems(
         *_stopped_learner(rows["time"], rows["learned"], now - window, window),
         *_untried_arms(rounds, values, labels, offered),
     ]
+    if (failed := rows["error"].astype(bool)).any():
+        pairs = zip(rows["id"][failed].tolist(), rows["error"][failed], strict=True)
+        others.append(describe_failures([*pairs]))
     is_too_late = n_rewards[0] > _LATE_LIMIT * sum(n_rewards)
     return biasing + others, bool(biasing) or is_too_late
+
+
+def describe_failures(failed: list[tuple[int, str]]) -> str:
+    """Name the decisions that could not be learned, given their ids and errors."""
+    ids = ", ".join(str(id_) for id_, _ in failed[:10]) + ", ..." * (len(failed) > 10)
+    return (
+        f"The bandit could not learn {len(failed):,} of the decisions, which were set "
+        f"aside: the ids {ids}. The first error was {failed[0][1]!r}. Correct their "
+        "rewards, or exclude(ids=...) them."
+    )
 
 
 def _late_rewards(n_late: int, n_in_time: int, settings: Settings) -> Iterator[str]:
@@ -56,8 +69,9 @@ def _late_rewards(n_late: int, n_in_time: int, settings: Settings) -> Iterator[s
         yield (
             f"{n_late:,} of {n_late + n_in_time:,} rewards came after the window of "
             f"{in_words(settings.window)}, and were not used. Arms whose rewards come "
-            "slowly look worse than they are. If they were only sent late, give "
-            "'reward' the time of each as 'now', before 'learn' runs."
+            "slowly look worse than they are. If they were only sent late, send "
+            "them again with the time of each as 'now'. Otherwise lengthen the window, "
+            "with update(window=...)."
         )
 
 

@@ -1,17 +1,17 @@
 """The SQL database in which experiments keep their decisions, rewards and models.
 
-`_database` connects to SQLite or PostgreSQL, `_schema` defines the tables, and
-`_record` has the queries of one experiment. Those three import SQLAlchemy, which is
-slow, so they are loaded only when an experiment is opened. This module has what the
-rest of the package needs without a connection: the format in which queries return
-decisions, and the handling of concurrent writes.
+`_database` connects to SQLite or PostgreSQL, `_schema` defines the tables, `_migration`
+creates them, and `_record` leads to the queries of one experiment. Those modules import
+SQLAlchemy, which is slow, so they are loaded only when an experiment is opened. This
+one has what the rest of the package needs without a connection: the form in which
+queries return their rows, and the handling of concurrent writes.
 """
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,15 @@ T = TypeVar("T")
 
 #: Rows of the table of decisions, as an array for each column, by the column's name.
 Rows: TypeAlias = dict[str, Array]
+
+
+class Change(NamedTuple):
+    """An entry in an experiment's history, such as an exclusion or an update."""
+
+    number: int
+    time: int
+    kind: str  # the method of `Experiment` that made it
+    details: dict[str, Any]
 
 
 class Conflict(Exception):
@@ -36,6 +45,10 @@ def retry_on_conflict(attempt: Callable[[], T]) -> T:
     while True:
         with contextlib.suppress(Conflict):
             return attempt()
+
+
+def take(rows: Rows, index: Array | slice) -> Rows:
+    return {name: column[index] for name, column in rows.items()}
 
 
 def unpack_masks(packed: Array, n_arms: int) -> tuple[Array, Array]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sqlite3
+import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,8 +15,11 @@ import sqlalchemy as sa
 from ..._utils.forks import after_fork, before_fork
 from ..._utils.optional import require
 
-# The seconds to wait for a lock, or for a server that does not answer.
-_TIMEOUT = 30
+# The seconds to wait for a lock, or for a server that does not answer; and for one
+# that works through a whole table.
+_TIMEOUT, _BULK_TIMEOUT = 30, 3600
+#: The most values in one statement.
+MAX_PARAMETERS = 10_000
 # "sknb" in ASCII, which sets our advisory locks apart from other applications'.
 _LOCK_SPACE = 0x736B6E62
 
@@ -42,25 +46,46 @@ class Database:
         self.url = _parse_url(url)
         self.name = self.url.set(query={}).render_as_string(hide_password=True)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        timeout = "timeout" if self.is_sqlite else "connect_timeout"
+        option = "timeout" if self.is_sqlite else "connect_timeout"
+        query = {option: str(_TIMEOUT), **self.url.query}
+        self.timeout = float(str(query[option]))
         self.engine = sa.create_engine(
-            self.url.set(query={timeout: str(_TIMEOUT), **self.url.query}),
+            self.url.set(query=query),
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
             pool_pre_ping=not self.is_sqlite,
         )
-        prepare = _prepare_sqlite if self.is_sqlite else _prepare_postgresql
-        sa.event.listen(self.engine, "connect", prepare)
-        weakref.finalize(self, self.engine.dispose)
+        if self.is_sqlite:
+            sa.event.listen(self.engine, "connect", _prepare_sqlite)
+        else:
+            sa.event.listen(self.engine, "do_connect", _connect_postgresql)
+        weakref.finalize(self, _close, self.engine, os.getpid())
         if not _is_in_memory(self.url):
             _engines.add(self.engine)
 
+    def exists(self) -> bool:
+        """Tell whether connecting would leave the file system as it is."""
+        is_file = self.is_sqlite and not _is_in_memory(self.url)
+        return not is_file or os.path.exists(str(self.url.database))
+
     @contextlib.contextmanager
-    def connect(self) -> Iterator[sa.Connection]:
-        """Yield a connection on which each statement is committed by itself."""
+    def connect(self, *, bulk: bool = False) -> Iterator[sa.Connection]:
+        """Yield a connection on which each statement is committed by itself.
+
+        PostgreSQL gets an hour to answer a `bulk` statement, and else the timeout.
+        """
         try:
             with self.engine.connect() as connection:
-                yield connection
+                if self.is_sqlite:
+                    yield connection
+                    return
+                driver: Any = connection.connection.driver_connection
+                # A little longer than for a lock, whose error says more.
+                driver.timeout = _BULK_TIMEOUT if bulk else self.timeout + 1
+                try:
+                    yield connection
+                finally:
+                    del driver.timeout
         except sa.exc.SQLAlchemyError as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\nDETAIL")[0]
             raise OSError(
@@ -69,34 +94,80 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(
-        self, lock: int | None = None, *, shared: bool = False
+        self, lock: int | None = None, *, shared: bool = False, bulk: bool = False
     ) -> Iterator[sa.Connection]:
         """Yield a connection whose statements are committed together, or not at all.
 
         In PostgreSQL it holds the advisory lock with the number `lock`, which is
         exclusive unless `shared`. SQLite has one exclusive lock for all writers.
         """
-        with self.connect() as connection:
+        with self.connect(bulk=bulk) as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
+            else:  # the server ends the session of a client that freezes with a lock
+                connection.exec_driver_sql(
+                    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL "
+                    f"idle_in_transaction_session_timeout = '{self.timeout:g}s'"
+                )
                 if lock is not None:
-                    take = "pg_advisory_xact_lock" + "_shared" * shared
-                    connection.execute(sa.select(sa.Function(take, _LOCK_SPACE, lock)))
+                    self.lock(connection, lock, shared=shared)
             yield connection
             connection.commit()
 
-    def fetch(self, query: sa.Executable) -> Sequence[Any]:
+    @staticmethod
+    def lock(connection: sa.Connection, number: int, *, shared: bool = False) -> None:
+        """Take one of PostgreSQL's advisory locks, until the transaction ends."""
+        take = "pg_advisory_xact_lock" + "_shared" * shared
+        connection.execute(sa.select(sa.Function(take, _LOCK_SPACE, number)))
+
+    def fetch(self, query: sa.Executable, *, bulk: bool = False) -> Sequence[Any]:
         """Return all rows of a query that needs no transaction."""
-        with self.connect() as connection:
+        with self.connect(bulk=bulk) as connection:
             return connection.execute(query).all()
 
-    def purge(self) -> None:
-        """Take deleted rows out of SQLite's write-ahead log too."""
+    def use_write_ahead_log(self) -> None:
+        """Let SQLite's readers and writer work at once. The file keeps this mode."""
+        # Of processes that make a new file together, all but one may find it locked.
+        with contextlib.suppress(OSError):
+            self._pragma("journal_mode = WAL")
+
+    def flush(self, *, truncate: bool = False) -> None:
+        """Copy SQLite's write-ahead log into the file; and empty it of deleted rows."""
+        self._pragma(f"wal_checkpoint({'TRUNCATE' if truncate else 'PASSIVE'})")
+
+    def _pragma(self, text: str) -> None:
         if self.is_sqlite:
+            self.fetch(sa.text(f"PRAGMA {text}"))
+
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Write a consistent copy of a SQLite database, which appears all at once."""
+        if not self.is_sqlite:
+            raise ValueError("backup is for SQLite. Back PostgreSQL up with pg_dump.")
+        target = Path(path).resolve()
+        is_itself = target == Path(self.url.database or "").resolve()
+        if is_itself or Path(f"{target}-wal").exists():
+            raise ValueError(f"{path} is a database in use. Give another path.")
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             with self.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+                connection.exec_driver_sql("VACUUM INTO ?", (f"{folder}/copy",))
+            with open(f"{folder}/copy", "rb+") as copy:
+                os.fsync(copy.fileno())
+            os.replace(f"{folder}/copy", target)
+
+
+def by_row(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    """Turn columns into the parameters of a statement that is run for each row."""
+    rows = zip(*columns.values(), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def _close(engine: sa.Engine, process: int) -> None:
+    """Close the connections, and leave all that they wrote in a SQLite file itself."""
+    is_open = isinstance(engine.pool, sa.QueuePool) and engine.pool.checkedin()
+    if is_open and engine.name == "sqlite" and process == os.getpid():
+        with contextlib.suppress(sa.exc.SQLAlchemyError), engine.connect() as last:
+            last.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+    engine.dispose()
 
 
 def _parse_url(given: str | sa.URL) -> sa.URL:
@@ -105,7 +176,7 @@ def _parse_url(given: str | sa.URL) -> sa.URL:
         url = sa.make_url(given)
     except (sa.exc.ArgumentError, ValueError):
         url = sa.URL.create("")
-    if url.drivername in ("postgres", "postgresql"):
+    if url.drivername == "postgres" or url.get_backend_name() == "postgresql":
         require("psycopg", "PostgreSQL", extra="postgresql")
         url = url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() not in ("sqlite", "postgresql") or "@" in str(url.host):
@@ -123,18 +194,18 @@ def _is_in_memory(url: sa.URL) -> bool:
 
 
 def _prepare_sqlite(connection: Any, _: Any) -> None:
-    # Of processes that make a new file together, all but one may find it locked. The
-    # mode lasts, so it is enough that one of them sets it.
-    with contextlib.suppress(sqlite3.OperationalError):
-        connection.execute("PRAGMA journal_mode = WAL").close()
     connection.execute("PRAGMA synchronous = FULL").close()
     connection.execute("PRAGMA secure_delete = ON").close()
 
 
-def _prepare_postgresql(connection: Any, _: Any) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"SELECT set_config('lock_timeout', '{_TIMEOUT}s', false) "
-            "WHERE current_setting('lock_timeout') = '0'"
-        )
-    connection.commit()
+def _connect_postgresql(_: Any, __: Any, args: Any, options: dict[str, Any]) -> Any:
+    from ._postgresql import Connection
+
+    # A pooler such as PgBouncer may not keep prepared statements.
+    options = options | {"prepare_threshold": None, "autocommit": True}
+    connection = Connection.connect(*args, **options)
+    connection.execute(
+        f"SELECT set_config('lock_timeout', '{options['connect_timeout']}s', false) "
+        "WHERE current_setting('lock_timeout') = '0'"
+    )
+    return connection

@@ -1,48 +1,43 @@
 """The tables of a database of experiments; doc/storage.md describes their columns.
 
-`experiments` has each one's settings and model version, `models` its initial and
-current model, `decisions` a row for each action taken, and `rewards` every reward that
-was sent. Times are microseconds since 1970.
+`decisions`, `rewards` and `changes` hold the facts. `checkpoints` holds models that
+were trained on them, and `stale` says which of those a later fact has outdated. Times
+are microseconds since 1970.
 """
 
 from __future__ import annotations
 
 import sqlalchemy as sa
 
-from ._database import Database
+VERSION = 2
+#: A stored model is cut into parts of so many bytes. PostgreSQL cannot return a value
+#: of more than 512 MB.
+PART_SIZE = 2**25
 
-VERSION = 1
-
-_metadata = sa.MetaData()
+metadata = sa.MetaData()
 # In SQLite, only a primary key of the type INTEGER is the rowid, and autoincrements.
 _Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 meta = sa.Table(
     "sknbandit_meta",
-    _metadata,
+    metadata,
     sa.Column("schema_version", sa.Integer, nullable=False),
     sa.Column("next_id", sa.BigInteger, nullable=False),
 )
 experiments = sa.Table(
-    "sknbandit_experiments",
-    _metadata,
-    sa.Column("id", sa.Integer, primary_key=True),
+    "sknbandit_experiment",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("name", sa.Text, nullable=False, unique=True),
     sa.Column("settings", sa.Text, nullable=False),
     sa.Column("layout", sa.Text),
     sa.Column("version", sa.BigInteger, nullable=False),
-    sa.Column("erasures", sa.BigInteger, nullable=False),
-)
-models = sa.Table(
-    "sknbandit_models",
-    _metadata,
-    sa.Column("experiment", sa.Integer, primary_key=True),
-    sa.Column("role", sa.Text, primary_key=True),
-    sa.Column("archive", sa.LargeBinary, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("last_learn", sa.BigInteger),
 )
 decisions = sa.Table(
-    "sknbandit_decisions",
-    _metadata,
+    "sknbandit_decision",
+    metadata,
     sa.Column("id", _Id, primary_key=True, autoincrement=False),
     sa.Column("experiment", sa.Integer, nullable=False),
     sa.Column("time", sa.BigInteger, nullable=False),
@@ -57,34 +52,55 @@ decisions = sa.Table(
     sa.Column("reward", sa.Double),
     sa.Column("expected", sa.Double),
     sa.Column("context", sa.Text),
+    sa.Column("version", sa.BigInteger),
+    sa.Column("cost", sa.Double),
+    sa.Column("error", sa.Text),
     sa.Index("sknbandit_decisions_in_order", "experiment", "learned", "time", "id"),
 )
 rewards = sa.Table(
-    "sknbandit_rewards",
-    _metadata,
-    sa.Column("number", _Id, primary_key=True),
-    sa.Column("decision", sa.BigInteger, nullable=False, index=True),
-    sa.Column("event", sa.Text, nullable=False),
+    "sknbandit_reward",
+    metadata,
+    sa.Column("decision", sa.BigInteger, primary_key=True),
+    sa.Column("metric", sa.Text, primary_key=True),
+    sa.Column("event", sa.Text, primary_key=True),
     sa.Column("value", sa.Double, nullable=False),
+    sa.Column("first_time", sa.BigInteger, nullable=False),
     sa.Column("time", sa.BigInteger, nullable=False),
-    sa.Column("late", sa.Boolean, nullable=False),
+    sqlite_with_rowid=False,
+)
+changes = sa.Table(
+    "sknbandit_change",
+    metadata,
+    sa.Column("experiment", sa.Integer, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("time", sa.BigInteger, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("details", sa.Text, nullable=False),
+)
+checkpoints = sa.Table(
+    "sknbandit_checkpoint",
+    metadata,
+    sa.Column("experiment", sa.Integer, primary_key=True),
+    sa.Column("batch", sa.BigInteger, primary_key=True),
+    sa.Column("part", sa.Integer, primary_key=True),
+    sa.Column("n_learned", sa.BigInteger, nullable=False),
+    sa.Column("archive", sa.LargeBinary, nullable=False),
+)
+stale = sa.Table(
+    "sknbandit_stale",
+    metadata,
+    sa.Column("number", _Id, primary_key=True),
+    sa.Column("experiment", sa.Integer, nullable=False),
+    sa.Column("batch", sa.BigInteger, nullable=False),
 )
 
 
-def prepare(database: Database) -> None:
-    """Make the tables if there are none, and refuse those of a later release."""
-    with database.connect() as connection:
-        is_new = not sa.inspect(connection).has_table(meta.name)
-    if is_new:
-        with database.transaction(lock=0) as connection:
-            if not sa.inspect(connection).has_table(meta.name):
-                _metadata.create_all(connection)
-                first = {"schema_version": VERSION, "next_id": 1}
-                connection.execute(meta.insert(), first)
-    with database.connect() as connection:
-        found = connection.execute(sa.select(meta.c.schema_version)).scalar_one()
-    if found > VERSION:
-        raise ValueError(
-            f"The database {database.name} has version {found} of the schema, and this "
-            f"release of sknbandit knows only version {VERSION}. Upgrade sknbandit."
-        )
+def total_reward(window: int) -> sa.ScalarSelect[float]:
+    """Return the sum of a decision's events that began inside its window, or NULL.
+
+    The column `reward` of the decisions is kept equal to this.
+    """
+    r, d = rewards.c, decisions.c
+    counts = r.decision == d.id, r.metric == "", r.first_time <= d.time + window
+    return sa.select(sa.func.sum(r.value)).where(*counts).scalar_subquery()

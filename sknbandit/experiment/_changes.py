@@ -1,0 +1,257 @@
+"""Changing an experiment's past or its settings: exclude, restore, update and forget.
+
+Each change is a transaction that stores the new fact and marks the first training batch
+that it affects. `repair` then brings the model up to date, at once or at the next
+`learn`. So a process that is killed at any point loses nothing.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from .._utils.linalg import batches
+from .._utils.typing import Array
+from ..data import RequestFormat
+from ..estimators._arm_bandit import reward_check
+from ..estimators._snapshot import snapshot
+from ..persistence._files import dumps
+from ._bandits import last_step, retyped, with_arms
+from ._exclusions import Exclusion, are_excluded, exclusions_in
+from ._learning import repair, try_learning
+from ._model_store import ModelStore, State
+from .store import Conflict, retry_on_conflict, take
+
+# The most decisions that one transaction erases, so that others need not wait long.
+_MAX_ERASED = 5000
+
+
+def exclude(models: ModelStore, rule: Exclusion, reason: str) -> int:
+    """Store an exclusion, and return its number."""
+    return _switch(models, lambda: rule, "exclude", rule=asdict(rule), reason=reason)
+
+
+def restore(models: ModelStore, number: int) -> None:
+    """End an exclusion."""
+
+    def find() -> Exclusion:
+        if number not in (found := exclusions_in(models.record.history())):
+            raise ValueError(
+                f"There is no exclusion {number} to restore. Those in force are "
+                f"{sorted(found)}; see history()."
+            )
+        return found[number]
+
+    _switch(models, find, "restore", exclusion=number)
+
+
+def _switch(
+    models: ModelStore, find: Callable[[], Exclusion], kind: str, /, **details: Any
+) -> int:
+    """Add to the history that a rule starts or ends, and mark what it affects."""
+    record = models.record
+
+    def attempt() -> int:
+        version, rule = record.version(), find()
+        last = None if rule.end is None else rule.end - 1
+        rows = record.decisions.between(rule.start, last, contexts=False)
+        if kind == "exclude" and rule.ids is not None:
+            _check_ids(rule.ids, record.decisions.existing(rule.ids))
+        affected = rows["learned"][are_excluded(rows, {0: rule})]
+        with record.change(version) as connection:
+            record.checkpoints.mark_stale(connection, _first_batch(affected))
+            return record.add_change(connection, kind, **details)
+
+    return retry_on_conflict(attempt)
+
+
+def _check_ids(ids: list[int], existing: set[int]) -> None:
+    if unknown := sorted(set(ids) - existing):
+        raise ValueError(
+            f"{len(unknown)} of the ids, such as {unknown[0]}, are not those of this "
+            "experiment's decisions. Nothing was excluded."
+        )
+
+
+def _first_batch(numbers: Any) -> int | None:
+    """Return the least of some batch numbers, of which 0 means none."""
+    return min(map(int, filter(None, numbers)), default=None)
+
+
+def change_arms(
+    models: ModelStore, kind: str, arm: Any, change: Callable[[Any], object]
+) -> None:
+    """Add or remove an arm in the first and the last checkpoint.
+
+    The checkpoints in between follow the last one when a replay starts from them.
+    """
+    record = models.record
+
+    def attempt() -> None:
+        current = models.load()
+        states = [current, *([models.load(0)] if current.batch else [])]
+        if states[-1].version != current.version:
+            raise Conflict
+        for state in states:
+            change(last_step(state.bandit))
+            state.settings.check_offer(state.arms)
+        archives = {state.batch: dumps(state.bandit) for state in states}
+        with record.change(current.version) as connection:
+            for batch, archive in archives.items():
+                record.checkpoints.replace(connection, batch, archive)
+            record.add_change(
+                connection, kind, arms=current.arms.number([arm]).tolist()
+            )
+
+    retry_on_conflict(attempt)
+
+
+def update(
+    models: ModelStore,
+    bandit: Any,
+    window: int | None,
+    column_types: Mapping[Any, str] | None,
+    progress: bool,
+) -> None:
+    """Change the settings that are not None, and retrain the model as far as needed."""
+    record = models.record
+
+    def attempt() -> None:
+        start, current = models.load(0), models.newest()
+        if start.version != current.version:
+            raise Conflict
+        old = settings = start.settings
+        details: dict[str, Any] = {}
+        if window not in (None, old.window):
+            settings = replace(settings, window=window or 0)
+            details |= {"window": window, "old_window": old.window}
+        if not old.types.items() >= (column_types or {}).items():
+            settings = settings.with_types(column_types or {})
+            details["column_types"] = [*(column_types or {}).items()]
+        archive, new, layout = None, start.bandit, {}
+        if bandit is not None or "column_types" in details:
+            # A process that opens the experiment may give any bandit that it has had.
+            details["snapshots"] = [snapshot(start.bandit)]
+            if bandit is not None:
+                new = models.unpack(models.archive(bandit, old.seed))
+                details["snapshots"].append(snapshot(new))
+                details["bandit"] = repr(bandit)
+            new = retyped(with_arms(new, start.bandit), settings.types)
+            form = _check_fits(models, new, current._replace(settings=settings))
+            archive = dumps(new)
+            # The format changes together with the model that decides.
+            layout = {"layout": form.dumps()} if form and not current.batch else {}
+        if not details:
+            return
+        values = {"settings": settings.dumps(), "revision": start.revision + 1}
+        with record.change(start.version, **values, **layout) as connection:
+            stale: list[int | None] = []
+            if archive is not None:
+                record.checkpoints.replace(connection, 0, archive)
+                stale.append(min(1, current.batch))
+            if "window" in details:
+                moved = record.rewards.attribute(
+                    connection, old.window, settings.window
+                )
+                if totals := [total for _, total in moved if total is not None]:
+                    reward_check(last_step(new))(np.array(totals, dtype=float))
+                stale += [batch for batch, _ in moved]
+                # Under a longer window, the latest decisions may be open again.
+                if (longer := settings.window - old.window) > 0:
+                    stale.append(record.decisions.reopen(connection, longer))
+            record.checkpoints.mark_stale(connection, _first_batch(stale))
+            record.add_change(connection, "update", **details)
+
+    retry_on_conflict(attempt)
+    repair(models, progress)
+
+
+def _check_fits(models: ModelStore, bandit: Any, state: State) -> RequestFormat | None:
+    """Raise unless a new bandit and new column types suit the stored decisions.
+
+    Returns the format of the requests under those types.
+    """
+    settings, old, record = state.settings, state.request_format, models.record
+    check_rewards = reward_check(last_step(bandit))
+    check_rewards(np.array([settings.default_reward]))
+    if old is None:
+        return None
+    form, exclusions = old.with_types(settings.types), exclusions_in(record.history())
+    sample = None
+    for rows in record.decisions.in_chunks(form.top_k or 1):
+        rows = take(rows, ~are_excluded(rows, exclusions) & ~rows["error"].astype(bool))
+        if form.holds != old.holds:
+            form.check_stored(rows["context"][:: form.top_k or 1])
+        if len(rewards := rows["reward"][~np.isnan(rows["reward"])]):
+            check_rewards(rewards)
+        sample = rows if len(rows["id"]) else sample
+    if sample is not None:
+        latest = slice(-200 * (form.top_k or 1), None)
+        try_learning(bandit, form, settings, take(sample, latest))
+    return form
+
+
+def forget(
+    models: ModelStore, keys: list[str] | None, before: int | None, progress: bool
+) -> int:
+    """Erase the decisions of some keys, before some time, and retrain without them."""
+    record, count = models.record, 0
+    ids = record.decisions.find(keys, before)
+    retry_on_conflict(
+        lambda: _erase_traces(models, ids, keys if before is None else None)
+    )
+    form = models.newest().request_format
+    n_slots = (form and form.top_k) or 1
+    for i in batches(len(ids), n_slots * max(1, _MAX_ERASED // n_slots)):
+
+        def erase(some: Array = ids[i]) -> int:
+            with record.change(record.version()) as connection:
+                numbers = record.decisions.delete(connection, some.tolist())
+                record.checkpoints.mark_stale(connection, _first_batch(numbers))
+            return len(numbers)
+
+        count += retry_on_conflict(erase)
+    if count:
+
+        def note() -> None:
+            with record.change(record.version()) as connection:
+                record.add_change(connection, "forget", count=count, before=before)
+
+        retry_on_conflict(note)
+    repair(models, progress)
+    record.database.flush(truncate=True)
+    return count
+
+
+def _erase_traces(models: ModelStore, ids: Array, keys: list[str] | None) -> None:
+    """Remove what the record keeps of some decisions outside their own rows.
+
+    That is their keys in the exclusions, and their own categories in the dtypes.
+    """
+    record, state, gone = models.record, models.newest(), set(keys or ())
+    form, values = state.request_format, {}
+    if form is not None and form.lists_categories and len(ids):
+        n_slots = form.top_k or 1
+        erased: set[tuple[int, Any]] = set()
+        kept: set[tuple[int, Any]] = set()
+        for rows in record.decisions.in_chunks(n_slots):
+            contexts, is_erased = rows["context"], np.isin(rows["id"], ids)
+            erased |= form.categories_in(contexts[is_erased & (rows["slot"] == 0)])
+            kept |= form.categories_in(contexts[~is_erased & (rows["slot"] == 0)])
+        if erased - kept:
+            values["layout"] = form.without_categories(erased - kept).dumps()
+    naming = [
+        change
+        for change in record.history()
+        if change.kind == "exclude" and gone & {*(change.details["rule"]["keys"] or ())}
+    ]
+    if values or naming:
+        with record.change(state.version, **values) as connection:
+            for change in naming:
+                rule = change.details["rule"]
+                rule["keys"] = [*itertools.filterfalse(gone.__contains__, rule["keys"])]
+                record.rewrite_change(connection, change)

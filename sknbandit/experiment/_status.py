@@ -1,0 +1,120 @@
+"""What `Experiment.report`, `status` and `history` read from the record."""
+
+from __future__ import annotations
+
+import datetime
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from ..data import Arms
+from ._exclusions import are_excluded, exclusions_in, without_excluded
+from ._logs import with_default
+from ._model_store import ModelStore, State
+from .report import Report, build_report
+from .store import Change, Rows
+
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+
+
+def closed_decisions(
+    models: ModelStore, now: int, *, contexts: bool
+) -> tuple[State, Rows, Rows]:
+    """Return the state, the closed decisions, and those of them that count."""
+    record = models.record
+    while True:
+        before = models.newest()
+        rows = record.decisions.between(
+            None, now - before.settings.window, contexts=contexts
+        )
+        exclusions = exclusions_in(record.history())
+        # Read last, so that it has every arm and column of those rows.
+        if (state := models.newest()).revision == before.revision:
+            return (
+                state,
+                rows,
+                without_excluded(rows, exclusions, len(state.arms.labels)),
+            )
+
+
+def report(models: ModelStore, name: str, confidence: float, now: int) -> Report:
+    return _report(
+        models, name, confidence, now, *closed_decisions(models, now, contexts=False)
+    )
+
+
+def _report(
+    models: ModelStore,
+    name: str,
+    confidence: float,
+    now: int,
+    state: State,
+    closed: Rows,
+    rows: Rows,
+) -> Report:
+    settings = state.settings
+    ids, is_late = models.record.rewards.events(now, settings.window)
+    is_late = is_late[~np.isin(ids, np.setdiff1d(closed["id"], rows["id"], True))]
+    counts = int(is_late.sum()), int((~is_late).sum())
+    rows = rows | {"reward": with_default(rows, settings)}
+    rows["propensity"] = rows["propensity"] / rows["kept"]
+    return build_report(name, rows, counts, state.arms, settings, confidence, now)
+
+
+def status(models: ModelStore, name: str, now: int) -> Bunch:
+    record = models.record
+    state, closed, rows = closed_decisions(models, now, contexts=False)
+    n_closed = len(closed["id"])
+    return Bunch(
+        open=max(0, record.decisions.count() - n_closed),
+        closed=n_closed,
+        unlearned=int(np.count_nonzero(rows["learned"] == 0)),
+        excluded=n_closed - len(rows["id"]),
+        failed=rows["id"][rows["error"].astype(bool)].tolist(),
+        needs_repair=bool(record.checkpoints.stale_marks()),
+        last_decision=_as_datetime(record.decisions.latest_time()),
+        last_reward=_as_datetime(record.rewards.latest_time()),
+        last_learn=_as_datetime(record.last_learn()),
+        problems=_report(models, name, 0.95, now, state, closed, rows).problems,
+    )
+
+
+def decisions_between(
+    models: ModelStore, start: int | None, end: int | None
+) -> tuple[State, Rows]:
+    """Return the state, and the decisions of a span of time, marked if `excluded`."""
+    record, last = models.record, None if end is None else end - 1
+    rows = record.decisions.between(start, last, contexts=True)
+    rows["excluded"] = are_excluded(rows, exclusions_in(record.history()))
+    return models.newest(), rows
+
+
+def history(models: ModelStore) -> list[Bunch]:
+    changes = models.record.history()
+    arms, in_force = models.newest().arms, exclusions_in(changes)
+    return [_described(change, arms, change.number in in_force) for change in changes]
+
+
+def _described(change: Change, arms: Arms, is_in_force: bool) -> Bunch:
+    """Return a change with labels for its arms, and datetimes for its times."""
+    details: dict[str, Any] = change.details.get("rule", {}) | change.details
+    hidden = "rule", "snapshots", "old_window"
+    details = {k: v for k, v in details.items() if v is not None and k not in hidden}
+    for name, value in details.items():
+        if name in ("start", "end", "before"):
+            details[name] = _as_datetime(value)
+        elif name == "arms":
+            details[name] = [arms.labels[number] for number in value]
+        elif name == "window":
+            details[name] = datetime.timedelta(microseconds=value)
+        elif name == "column_types":
+            details[name] = dict(value)
+    if change.kind == "exclude":
+        details["restored"] = not is_in_force
+    time = _as_datetime(change.time)
+    return Bunch(number=change.number, time=time, kind=change.kind, details=details)
+
+
+def _as_datetime(time: int | None) -> datetime.datetime | None:
+    return None if time is None else _EPOCH + datetime.timedelta(microseconds=time)

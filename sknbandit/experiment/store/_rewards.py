@@ -1,0 +1,123 @@
+"""The queries on one experiment's rewards.
+
+A reward is an *event* of a decision. An event has one row, with its latest value and
+the time of its first one. It counts if that time is inside the decision's window, so a
+correction counts however late it comes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from ..._utils.linalg import batches
+from ..._utils.typing import Array
+from .._times import SECOND, in_words
+from ._database import MAX_PARAMETERS, Database, by_row
+from ._schema import decisions, rewards, total_reward
+
+# A reward may be dated so long before its decision, since clocks differ.
+_CLOCK_SKEW = 300 * SECOND
+
+_d, _r = decisions.c, rewards.c
+
+
+def _upsert(dialect: Any) -> sa.Insert:
+    insert = dialect.insert(rewards)
+    new = insert.excluded
+    is_newer, is_first = new.time >= _r.time, new.first_time < _r.first_time
+    values = {
+        "value": sa.case((is_newer, new.value), else_=_r.value),
+        "time": sa.case((is_newer, new.time), else_=_r.time),
+        "first_time": sa.case((is_first, new.first_time), else_=_r.first_time),
+    }
+    return insert.on_conflict_do_update(index_elements=rewards.primary_key, set_=values)
+
+
+class RewardTable:
+    """The stored reward events of one experiment."""
+
+    def __init__(self, database: Database, experiment: int) -> None:
+        self.database, self.experiment = database, experiment
+        self._is_mine = _r.decision == _d.id, _d.experiment == experiment
+        self._upsert = _upsert(sqlite if database.is_sqlite else postgresql)
+
+    def add(
+        self,
+        connection: sa.Connection,
+        columns: dict[str, list[Any]],
+        window: int,
+        check_totals: Callable[[Array], None],
+    ) -> int | None:
+        """Store events, and return the first training batch whose rewards changed.
+
+        `check_totals` gets the decisions' new total rewards, and may raise.
+        """
+        ids = sorted(set(columns["decision"]))
+        chunks = [_d.id.in_(ids[i]) for i in batches(len(ids), MAX_PARAMETERS)]
+        query = sa.select(_d.id, _d.experiment, _d.time, _d.learned, _d.reward)
+        query = query.order_by(_d.id).with_for_update()
+        before = {
+            row.id: row
+            for chunk in chunks
+            for row in connection.execute(query.where(chunk)).all()
+            if row.experiment == self.experiment
+        }
+        _check_decisions(columns, before)
+        more = {"metric": [""] * len(columns["time"]), "first_time": columns["time"]}
+        connection.execute(self._upsert, by_row(columns | more))
+        update = decisions.update().values(reward=total_reward(window))
+        update = update.returning(_d.id, _d.reward)
+        totals = [r for c in chunks for r in connection.execute(update.where(c)).all()]
+        if counted := [total for _, total in totals if total is not None]:
+            check_totals(np.array(counted, dtype=float))
+        changed = (
+            before[i].learned for i, total in totals if total != before[i].reward
+        )
+        return min(filter(None, changed), default=None)
+
+    def attribute(self, connection: sa.Connection, old: int, new: int) -> list[Any]:
+        """Total the rewards under a `new` window in place of the `old` one.
+
+        Returns the batch and the new reward of each decision that this affects.
+        """
+        delay = _r.first_time - _d.time
+        moves = sa.exists().where(
+            _r.decision == _d.id, delay > min(old, new), delay <= max(old, new)
+        )
+        update = decisions.update().where(_d.experiment == self.experiment, moves)
+        update = update.values(reward=total_reward(new))
+        return [*connection.execute(update.returning(_d.learned, _d.reward))]
+
+    def events(self, time: int, window: int) -> tuple[Array, Array]:
+        """Return the decision of each event up to `time`, and whether that was late."""
+        query = sa.select(_d.id, _r.first_time > _d.time + window)
+        query = query.where(*self._is_mine, _r.metric == "", _r.first_time <= time)
+        rows = self.database.fetch(query, bulk=True)
+        return np.array([r[0] for r in rows], int), np.array([r[1] for r in rows], bool)
+
+    def latest_time(self) -> int | None:
+        query = sa.select(sa.func.max(_r.time)).where(*self._is_mine)
+        return self.database.fetch(query, bulk=True)[0][0]
+
+
+def _check_decisions(columns: dict[str, list[Any]], found: dict[int, Any]) -> None:
+    """Raise for an unknown decision, or a reward that is dated before its decision."""
+    if unknown := sorted(set(columns["decision"]) - found.keys()):
+        raise ValueError(
+            f"{len(unknown)} of the ids, such as {unknown[0]}, are not those of this "
+            "experiment's decisions, or have been forgotten. No reward of this call "
+            "was stored."
+        )
+    for id_, time in zip(columns["decision"], columns["time"], strict=True):
+        if (lead := found[id_].time - time) > _CLOCK_SKEW:
+            raise ValueError(
+                f"The reward for the id {id_} is dated {in_words(lead)} before its "
+                "decision. Check the time zones and the unit of `now`: a datetime "
+                "without a zone is in UTC, and a number counts seconds. No reward of "
+                "this call was stored."
+            )

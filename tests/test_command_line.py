@@ -1,0 +1,123 @@
+"""The command sknbandit."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from sknbandit import ArmBandit, Experiment, LinUCB
+from sknbandit.__main__ import main
+
+COMMANDS = "list status learn report export exclude restore history forget backup"
+FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", 'say "a, b"\n', "plain é"]
+
+
+@pytest.fixture
+def test(url, monkeypatch):
+    monkeypatch.setenv("SKNBANDIT_URL", url)
+    bandit = ArmBandit(LinUCB(), arms=[1, 2], random_state=0)
+    test = Experiment("offers", bandit, url=url, window="1h")
+    for day in ("2020-03-01", "2020-03-02"):
+        sent = test.decide(None, keys=range(100), now=day)
+        test.reward(sent.id[sent.action == 2], 1, now=day)
+    return test
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line, *more, code=0):
+        assert main([*line.split(), *map(str, more)]) == code
+        return "".join(capsys.readouterr())
+
+    return run
+
+
+def test_status_learn_and_report(test, run, tmp_path):
+    assert run("list") == "offers\n"
+    assert "Problem: The bandit has stopped learning" in run("status offers", code=1)
+    assert run("learn offers --now 2020-03-02") == "Learned 100 decisions.\n"
+    assert run("learn offers") == "Learned 100 decisions.\n"
+    assert run("status offers").endswith("No problems.\n")
+    status = json.loads(run("status offers --json"))
+    assert status["closed"] == 200
+    assert status["last_decision"] == "2020-03-02T00:00:00+00:00"
+    assert run("report offers") == f"{test.report()}\n"
+    run("report offers --html", page := tmp_path / "page.html")
+    assert page.read_text(encoding="utf-8") == test.report().to_html()
+
+
+def test_exclude_restore_and_forget(test, run):
+    assert "exclusion 1" in run("exclude offers --end 2020-03-02 --arms 1 --reason x")
+    assert set(test.log()[1]["action"][:20]) == {2}
+    assert '"arms": [1], "reason": "x"' in run("history offers")
+    run("restore offers 1")
+    assert len(test.log()[1]) == 200
+    assert run("forget offers --keys 0 1") == "Erased 4 decisions.\n"
+    assert run("forget offers --before 2020-03-02") == "Erased 98 decisions.\n"
+    assert "Say what to forget" in run("forget offers", code=2)
+    assert "Unknown arm '3'" in run("exclude offers --arms 3", code=2)
+
+
+def test_backup(test, run, url, tmp_path):
+    if not url.startswith("sqlite"):
+        assert "pg_dump" in run("backup", tmp_path / "copy.db", code=2)
+        return
+    run("backup", tmp_path / "copy.db")
+    assert run(f"--url sqlite:///{tmp_path}/copy.db learn offers").startswith(
+        "Learned 200"
+    )
+
+
+def test_text_stays_text_in_an_export(run, tmp_path):
+    url = f"sqlite:///{tmp_path}/db"
+    test = Experiment("t", ArmBandit(arms=["=cmd|a"]), url=url)
+    test.decide({"=note": FORMULAS, "n": [-1.5] * 8}, keys=FORMULAS)
+    test.decide({"=note": 7}, keys=["k"])
+    run(f"export t --url {url}", tmp_path / "out.csv")
+    with open(tmp_path / "out.csv", newline="", encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))[:8]
+    expected = [f"'{text}" for text in FORMULAS[:6]] + FORMULAS[6:]
+    assert [row["'=note"] for row in rows] == [row["key"] for row in rows] == expected
+    assert (rows[0]["action"], rows[0]["n"]) == ("'=cmd|a", "-1.5")
+    run(f"export t --url {url}", tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet")["=note"].tolist() == [
+        *FORMULAS,
+        "7",
+    ]
+    assert "must end in .csv" in run(f"export t out.xlsx --url {url}", code=2)
+
+
+@pytest.mark.parametrize(
+    "line", ["list", "learn banners", "status x", "backup copy.db"]
+)
+def test_in_another_folder_it_fails_and_creates_nothing(
+    line, run, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SKNBANDIT_URL", raising=False)
+    message = run(line, code=2)
+    assert message.startswith("sknbandit: error: There is no experiment")
+    assert str(tmp_path) in message
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", COMMANDS.split())
+def test_each_command_has_help(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert f"usage: sknbandit {command}" in capsys.readouterr().out
+
+
+def test_progress_is_shown_on_a_terminal(test, run, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True, raising=False)
+    assert "Learning: 200 decisions" in run("learn offers")
+    assert "Repairing: 100%" in run("forget offers --keys 0")
+
+
+@pytest.mark.slow
+def test_it_runs_as_a_module(test):
+    command = [sys.executable, "-m", "sknbandit", "status", "offers"]
+    assert subprocess.run(command, capture_output=True, check=False).returncode == 1
