@@ -55,6 +55,9 @@ def type_of(column: Any) -> dict[str, Any]:
 
 def typed(values: list[Any], kind: dict[str, Any] | None, library: Any) -> Data:
     """Make a column of the dtype `kind` or, if that loses a value, an inferred one."""
+    is_float64 = kind is not None and kind["name"] == "float64"  # of pandas
+    if is_float64 and {*map(type, values)} == {float}:
+        return np.array(values)
     given, values = values, _with_none(values)
     if kind is not None:
         with contextlib.suppress(Exception):  # each library has errors of its own

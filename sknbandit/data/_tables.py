@@ -38,7 +38,9 @@ def has_no_context(X: Data) -> bool:
 
 
 def is_frame(X: Data) -> bool:
-    return type(X) not in _PLAIN and dependencies.is_into_dataframe(X)
+    if type(X) in _PLAIN:
+        return False
+    return dependencies.is_pandas_dataframe(X) or dependencies.is_into_dataframe(X)
 
 
 def is_dicts(X: Data) -> bool:
@@ -58,6 +60,8 @@ def column_names(table: Data) -> list[Any]:
         return list(table.dtype.names or ())
     if isinstance(table, Mapping):
         return list(table)
+    if dependencies.is_pandas_dataframe(table) and table.columns.is_unique:
+        return table.columns.tolist()  # ten times as fast as through narwhals
     return frame_of(table).columns if is_frame(table) else []
 
 

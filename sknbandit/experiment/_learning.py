@@ -58,7 +58,7 @@ def learn(models: ModelStore, now: int, progress: bool) -> int:
         rows |= _train(bandit, form, settings, rows, exclusions)
         archive, batch = dumps(bandit), version + 1
         with record.change(version, last_learn=now) as connection:
-            record.decisions.set_results(connection, rows, learned=batch)
+            record.decisions.set_results(connection, rows, batch)
             record.checkpoints.append(connection, batch, len(rows["id"]), archive)
             latest = record.decisions.rewards_of_batch(connection, batch)
             if not np.array_equal(latest, rows["reward"], equal_nan=True):
@@ -110,7 +110,9 @@ def repair(models: ModelStore, progress: bool) -> None:
                     rows |= _train(bandit, form, settings, rows, exclusions)
                     failed += [pair for pair in _failures(rows) if pair not in before]
                     with record.change(version, version=version) as connection:
-                        record.decisions.set_results(connection, rows)
+                        record.decisions.set_results(
+                            connection, rows, rows["learned"][0]
+                        )
                     bar.update(len(rows["id"]))
                 archives[end], after = dumps(bandit), end
         with record.change(version, layout=form.dumps()) as connection:

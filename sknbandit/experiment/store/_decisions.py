@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
 
 from ..._utils.linalg import batches
 from ..._utils.typing import Array
 from . import Rows
-from ._database import MAX_PARAMETERS, Database, by_row
+from ._database import MAX_PARAMETERS, Database
 from ._schema import decisions, meta, rewards
 
 # The most ids that a process reserves ahead.
 _MAX_SPARE_IDS = 4096
 
-_d, _INSERT = decisions.c, decisions.insert()
-_UPDATE = decisions.update().where(_d.id == sa.bindparam("which"))
+_d = decisions.c
+_ARRAY_TYPES = {column.name: column.type.compile(postgresql.dialect()) for column in _d}
 _ALL = [name for name in _d.keys() if name not in ("experiment", "version")]  # noqa: SIM118
 
 
@@ -57,8 +58,18 @@ class DecisionTable:
         return np.arange(first, first + n)
 
     def insert(self, connection: sa.Connection, columns: dict[str, list[Any]]) -> None:
-        experiment = [self.experiment] * len(columns["id"])
-        connection.execute(_INSERT, by_row(columns | {"experiment": experiment}))
+        columns = columns | {"experiment": [self.experiment] * len(columns["id"])}
+        # This runs for each request, so it saves SQLAlchemy's work on every value.
+        into = f"INSERT INTO {decisions.name} ({', '.join(columns)})"
+        if self.database.is_sqlite:
+            marks, rows = (
+                ", ".join("?" * len(columns)),
+                zip(*columns.values(), strict=True),
+            )
+            connection.exec_driver_sql(f"{into} VALUES ({marks})", list(rows))
+        else:
+            statement = f"{into} SELECT * FROM {_unnest(columns)}"
+            connection.exec_driver_sql(statement, columns)
 
     def _select(self, *conditions: Any, contexts: bool = True) -> sa.Select[Any]:
         names = (name for name in _ALL if contexts or name != "context")
@@ -118,11 +129,21 @@ class DecisionTable:
         query = sa.select(sa.func.max(_d.time)).where(self._is_mine)
         return self.database.fetch(query, bulk=True)[0][0]
 
-    def set_results(self, connection: sa.Connection, rows: Rows, **values: int) -> None:
-        """Store the `expected` reward and the `error` of rows, and further `values`."""
-        columns = {name: rows[name].tolist() for name in ("expected", "error")}
-        columns["which"] = rows["id"].tolist()
-        connection.execute(_UPDATE.values(**values), by_row(columns))
+    def set_results(self, connection: sa.Connection, rows: Rows, batch: int) -> None:
+        """Store the `batch` that took some rows, and their `expected` and `error`."""
+        columns = {name: rows[name].tolist() for name in ("expected", "error", "id")}
+        update = f"UPDATE {decisions.name} AS d SET learned = {batch:d}"
+        if self.database.is_sqlite:
+            statement = f"{update}, expected = ?, error = ? WHERE id = ?"
+            connection.exec_driver_sql(
+                statement, [*zip(*columns.values(), strict=True)]
+            )
+        else:
+            connection.exec_driver_sql(
+                f"{update}, expected = new.expected, error = new.error "
+                f"FROM {_unnest(columns)} WHERE d.id = new.id",
+                columns,
+            )
 
     def rewards_of_batch(self, connection: sa.Connection, batch: int) -> Array:
         query = sa.select(_d.reward).where(self._is_mine, _d.learned == batch)
@@ -170,6 +191,12 @@ class DecisionTable:
         connection.execute(rewards.delete().where(rewards.c.decision.in_(ids)))
         delete = decisions.delete().where(_d.id.in_(ids)).returning(_d.learned)
         return list(connection.execute(delete).scalars())
+
+
+def _unnest(columns: Iterable[str]) -> str:
+    """Return PostgreSQL's table `new` of array parameters, for many rows at once."""
+    arrays = (f"%({name})s::{_ARRAY_TYPES[name]}[]" for name in columns)
+    return f"unnest({', '.join(arrays)}) AS new({', '.join(columns)})"
 
 
 def _as_array(name: str, values: Sequence[Any]) -> Array:
