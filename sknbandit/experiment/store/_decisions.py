@@ -61,15 +61,14 @@ class DecisionTable:
         columns = columns | {"experiment": [self.experiment] * len(columns["id"])}
         # This runs for each request, so it saves SQLAlchemy's work on every value.
         into = f"INSERT INTO {decisions.name} ({', '.join(columns)})"
-        if self.database.is_sqlite:
-            marks, rows = (
-                ", ".join("?" * len(columns)),
-                zip(*columns.values(), strict=True),
-            )
+        if self.database.is_sqlite or len(columns["id"]) == 1:
+            marks = ", ".join(["?" if self.database.is_sqlite else "%s"] * len(columns))
+            rows = zip(*columns.values(), strict=True)
             connection.exec_driver_sql(f"{into} VALUES ({marks})", list(rows))
         else:
-            statement = f"{into} SELECT * FROM {_unnest(columns)}"
-            connection.exec_driver_sql(statement, columns)
+            connection.exec_driver_sql(
+                f"{into} SELECT * FROM {_unnest(columns)}", tuple(columns.values())
+            )
 
     def _select(self, *conditions: Any, contexts: bool = True) -> sa.Select[Any]:
         names = (name for name in _ALL if contexts or name != "context")
@@ -142,7 +141,7 @@ class DecisionTable:
             connection.exec_driver_sql(
                 f"{update}, expected = new.expected, error = new.error "
                 f"FROM {_unnest(columns)} WHERE d.id = new.id",
-                columns,
+                tuple(columns.values()),
             )
 
     def rewards_of_batch(self, connection: sa.Connection, batch: int) -> Array:
@@ -195,7 +194,7 @@ class DecisionTable:
 
 def _unnest(columns: Iterable[str]) -> str:
     """Return PostgreSQL's table `new` of array parameters, for many rows at once."""
-    arrays = (f"%({name})s::{_ARRAY_TYPES[name]}[]" for name in columns)
+    arrays = (f"%b::{_ARRAY_TYPES[name]}[]" for name in columns)
     return f"unnest({', '.join(arrays)}) AS new({', '.join(columns)})"
 
 
