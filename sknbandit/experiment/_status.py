@@ -54,12 +54,10 @@ def _report(
     rows: Rows,
 ) -> Report:
     settings = state.settings
-    ids, is_late = models.record.rewards.events(now, settings.window)
-    is_late = is_late[~np.isin(ids, np.setdiff1d(closed["id"], rows["id"], True))]
-    counts = int(is_late.sum()), int((~is_late).sum())
+    rows = rows | models.record.rewards.events(rows["id"], now, settings.window)
     rows = rows | {"reward": with_default(rows, settings)}
     rows["propensity"] = rows["propensity"] / rows["kept"]
-    return build_report(name, rows, counts, state.arms, settings, confidence, now)
+    return build_report(name, rows, state.arms, settings, confidence, now)
 
 
 def status(models: ModelStore, name: str, now: int) -> Bunch:

@@ -59,6 +59,10 @@ class ClosedRounds:
     def __len__(self) -> int:
         return len(self.time)
 
+    @property
+    def n_arms(self) -> int:
+        return self.available.shape[1]
+
     def where(self, mask: Array) -> ClosedRounds:
         if mask.all():
             return self

@@ -30,15 +30,16 @@ def find_problems(
     rounds: ClosedRounds,
     values: dict[int, Contrast],
     rows: Rows,
-    n_rewards: tuple[int, int],
     arms: Arms,
     settings: Settings,
+    confidence: float,
     now: int,
 ) -> tuple[list[str], bool]:
     """Return the problems, and whether they may have decided which arm leads."""
     if not len(rounds):
         return [], False
     labels, offered, window = arms.labels, arms.offered, settings.window
+    n_rewards = rows["n_late"].sum(), (rows["n_events"] - rows["n_late"]).sum()
     logged = rounds.arm, rounds.propensity, rounds.available, rounds.clusters
     biasing = [lost] if (lost := sample_ratio_mismatch(*logged, labels)) else []
     biasing += _stopped_rewards(rounds, labels, offered, settings)

@@ -99,7 +99,6 @@ class Report:
 def build_report(
     name: str,
     rows: Rows,
-    n_rewards: tuple[int, int],
     arms: Arms,
     settings: Settings,
     confidence: float,
@@ -107,14 +106,14 @@ def build_report(
 ) -> Report:
     """Report on the decisions in `rows`, whose reward windows have closed by `now`.
 
-    `n_rewards` is the number of rewards that came late, and of those that came in time.
+    The rows have the columns of `RewardTable.events` too.
     """
     labels, offered, window = arms.labels, arms.offered, settings.window
     rounds = ClosedRounds.from_rows(rows, len(labels))
     lift = estimate_lift(rounds, settings.control, settings.holdout, confidence)
     values = {k: estimate_value(rounds, k, confidence) for k in range(len(labels))}
     problems, is_biased = find_problems(
-        rounds, values, rows, n_rewards, arms, settings, now
+        rounds, values, rows, arms, settings, confidence, now
     )
     winner, answer, chances = None, "Not yet.", {}
     if not len(rounds):
@@ -186,7 +185,7 @@ def _history(
         times = np.unique(times[times.searchsorted(ends + 1, "right") - 1])
     options = settings.control, settings.holdout, confidence
     lifts = [estimate_lift(rounds.where(rounds.time <= t), *options) for t in times]
-    counts = np.zeros((len(times), rounds.available.shape[1]))
+    counts = np.zeros((len(times), rounds.n_arms))
     np.add.at(counts, (times.searchsorted(rounds.time), rounds.arm), 1)
     bands = np.array([[lift.value, *lift.interval] for lift in lifts])
     shares = counts / counts.sum(axis=1, keepdims=True)

@@ -93,12 +93,26 @@ class RewardTable:
         update = update.values(reward=total_reward(new))
         return [*connection.execute(update.returning(_d.learned, _d.reward))]
 
-    def events(self, time: int, window: int) -> tuple[Array, Array]:
-        """Return the decision of each event up to `time`, and whether that was late."""
-        query = sa.select(_d.id, _r.first_time > _d.time + window)
+    def events(self, ids: Array, time: int, window: int) -> dict[str, Array]:
+        """Return columns that sum up the reward events of some decisions, by `time`.
+
+        Each has `n_events`. Of those, `n_late` came after the window, with the total
+        value `late`, the last of them so long after the decision as `delay`.
+        """
+        query = sa.select(_d.id, _r.first_time - _d.time, _r.value)
         query = query.where(*self._is_mine, _r.metric == "", _r.first_time <= time)
         rows = self.database.fetch(query, bulk=True)
-        return np.array([r[0] for r in rows], int), np.array([r[1] for r in rows], bool)
+        found = np.fromiter(map(tuple, rows), "i8,i8,f8", len(rows))
+        found, order = found[np.isin(found["f0"], ids)], np.argsort(ids)
+        i = order[ids.searchsorted(found["f0"], sorter=order)]
+        is_late, delay = found["f1"] > window, np.zeros(len(ids), np.int64)
+        np.maximum.at(delay, i[is_late], found["f1"][is_late])
+        return {
+            "n_events": np.bincount(i, minlength=len(ids)),
+            "n_late": np.bincount(i[is_late], minlength=len(ids)),
+            "late": np.bincount(i, found["f2"] * is_late, len(ids)),
+            "delay": delay,
+        }
 
     def latest_time(self) -> int | None:
         query = sa.select(sa.func.max(_r.time)).where(*self._is_mine)
