@@ -222,3 +222,10 @@ def test_what_limits_cannot_go_with_is_refused():
     test = Experiment("t", SOFT, url="sqlite://", control=0, holdout=0.5)
     with pytest.raises(ValueError, match="hold-out alone"):
         test.decide(np.ones((100, 3)), limits=Limits(capacity={0: 10}))
+
+
+def test_a_decision_stores_its_cost():
+    test = Experiment("t", ArmBandit(arms=["a", "b"], random_state=0), url="sqlite://")
+    test.decide(None, limits=Limits(capacity={"a": 1}), now=0)
+    sent = test.decide(None, n_rounds=9, limits=Limits(cost={"b": 2}, budget=6), now=1)
+    assert_array_equal(test.export()["cost"], np.r_[np.nan, 2 * (sent.action == "b")])

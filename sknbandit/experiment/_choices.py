@@ -93,6 +93,8 @@ def decide(
     proba = (1 - share) * proba + share * (numbers == settings.control)
 
     by_slot = {"id": ids, "arm": numbers, "propensity": proba}
+    if limits is not None and limits.cost is not None:
+        by_slot["cost"] = bounds.cost[chosen]
     if levels is not None:  # a Sup policy learns the hold-out in its first level
         by_slot["level"] = np.where(fixed[:, None] < 0, levels, 1)
     columns = {column: values.ravel().tolist() for column, values in by_slot.items()}
