@@ -211,8 +211,14 @@ BAD_CALLS = [
     ("scalar", lambda p: p.partial_fit(ROWS[:1], 1.0)),
     ("empty", lambda p: p.partial_fit(ROWS[:0], [])),
     ("empty", lambda p: p.select(ROWS[:0])),
-    ("Encode text", lambda p: p.partial_fit([[1, 2, 3, "red"]], [0])),
-    ("Encode text", lambda p: p.select([[1, 2, 3, "red"]])),
+    (
+        "Encode text|column 3 of X held numbers.*'red'",
+        lambda p: p.partial_fit([[1, 2, 3, "red"]], [0]),
+    ),
+    (
+        "Encode text|column 3 of X held numbers.*'red'",
+        lambda p: p.select([[1, 2, 3, "red"]]),
+    ),
     ("negative", lambda p: p.partial_fit(ROWS, [0, 1], [1, -1])),
     ("shape", lambda p: p.select(ROWS[0])),
     ("rounds", lambda p: p.select([pd.DataFrame(ROWS)] * 2)),

@@ -203,8 +203,8 @@ def test_each_problem_is_told(url, rng):
     play(test, 4, dict.fromkeys("abc", 0), rng)
     assert "Rewards have stopped: the last 1,000" in problems(7)
     assert "stopped learning" not in problems(7)
-    lost = "arm = 2 AND reward = 0 AND id - id / 2 * 2 = 0"
-    sql(url, f"DELETE FROM sknbandit_decisions WHERE {lost}")
+    lost = "arm = 2 AND reward IS NULL AND id - id / 2 * 2 = 0"
+    sql(url, f"DELETE FROM sknbandit_decision WHERE {lost}")
     report = test.report(now=7 * DAY)
     assert "the arm 'c' are missing" in report.problems[0]
     assert report.winner is None

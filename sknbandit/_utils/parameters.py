@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -24,7 +23,9 @@ def check_number(
     """Return `value`, a finite number between `low` and `high`, as a float."""
     is_number = type(value) is float or isinstance(value, Real)
     inside = is_number and (low < value < high if exclusive else low <= value <= high)
-    if inside and abs(value) <= sys.float_info.max:
+    if inside and (
+        abs(value) < 2**1023 if type(value) is int else math.isfinite(value)
+    ):
         return float(value)
     wanted = f"{'>' if exclusive else '>='} {low:g}"
     if high < math.inf:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
 
+from .._utils.parameters import check_number
 from .._utils.typing import Data
 from ..data import Arms, as_array, check_aligned, check_labels, check_vector, is_scalar
 from ..data._keys import read_keys
@@ -80,6 +81,34 @@ def read_exclusion(
         arms = known.number(check_labels(labels, "arms")).tolist()
     keys = None if keys is None else read_texts(keys, "keys", longest=math.inf)
     return Exclusion(first, last, arms, keys, None if ids is None else read_ids(ids))
+
+
+def read_metric(metric: Any) -> str:
+    """Return the name of a metric, and the empty string for the reward itself."""
+    if metric is not None and not (isinstance(metric, str) and metric):
+        raise TypeError(f"A metric's name must be a non-empty string; got {metric!r}.")
+    return "" if metric is None else read_texts(metric, "metric", longest=200)[0]
+
+
+def read_guardrails(guardrails: Any) -> dict[str, list[float | None]]:
+    """Return the least and the most for each metric."""
+    if not isinstance(guardrails, Mapping):
+        raise TypeError(f"guardrails must be a dict by metric; got {guardrails!r}.")
+    bounds = {}
+    for metric, pair in guardrails.items():
+        name = f"guardrails[{read_metric(metric or '')!r}]"
+        if np.shape(pair) != (2,) or all(end is None for end in pair):
+            raise TypeError(
+                f"{name} must be a pair such as (None, 0.01); got {pair!r}."
+            )
+        least, most = (
+            end if end is None else check_number(end, name, low=-math.inf)
+            for end in pair
+        )
+        if least is not None and most is not None and least > most:
+            raise ValueError(f"{name} must be (least, most); got {pair!r}.")
+        bounds[metric] = [least, most]
+    return bounds
 
 
 def read_span(start: Any, end: Any) -> tuple[int | None, int | None]:

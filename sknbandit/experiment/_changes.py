@@ -7,6 +7,7 @@ that it affects. `repair` then brings the model up to date, at once or at the ne
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
@@ -22,7 +23,8 @@ from ..estimators._snapshot import snapshot
 from ..persistence._files import dumps
 from ._bandits import last_step, retyped, with_arms
 from ._exclusions import Exclusion, are_excluded, exclusions_in
-from ._learning import repair, try_learning
+from ._guardrails import Guardrails
+from ._learning import guarded_metrics, learn_rows, repair
 from ._model_store import ModelStore, State
 from .store import Conflict, retry_on_conflict, take
 
@@ -99,7 +101,8 @@ def change_arms(
         for state in states:
             change(last_step(state.bandit))
             state.settings.check_offer(state.arms)
-        archives = {state.batch: dumps(state.bandit) for state in states}
+            state.guardrails.follow_arms(last_step(state.bandit))
+        archives = {state.batch: state.dumps() for state in states}
         with record.change(current.version) as connection:
             for batch, archive in archives.items():
                 record.checkpoints.replace(connection, batch, archive)
@@ -115,6 +118,7 @@ def update(
     bandit: Any,
     window: int | None,
     column_types: Mapping[Any, str] | None,
+    bounds: Mapping[str, Any] | None,
     progress: bool,
 ) -> None:
     """Change the settings that are not None, and retrain the model as far as needed."""
@@ -132,6 +136,9 @@ def update(
         if not old.types.items() >= (column_types or {}).items():
             settings = settings.with_types(column_types or {})
             details["column_types"] = [*(column_types or {}).items()]
+        if bounds is not None and bounds != old.bounds:
+            settings = replace(settings, bounds=bounds)
+            details |= {"guardrails": bounds, "old_guardrails": old.bounds}
         archive, new, layout = None, start.bandit, {}
         if bandit is not None or "column_types" in details:
             # A process that opens the experiment may give any bandit that it has had.
@@ -147,12 +154,16 @@ def update(
             layout = {"layout": form.dumps()} if form and not current.batch else {}
         if not details:
             return
+        settings.check_guardable(new, current.request_format)
         values = {"settings": settings.dumps(), "revision": start.revision + 1}
         with record.change(start.version, **values, **layout) as connection:
             stale: list[int | None] = []
             if archive is not None:
                 record.checkpoints.replace(connection, 0, archive)
                 stale.append(min(1, current.batch))
+            if "guardrails" in details:  # only a new metric needs all batches again
+                is_new = settings.bounds.keys() - old.bounds.keys()
+                stale.append(min(1, current.batch) if is_new else current.batch)
             if "window" in details:
                 moved = record.rewards.attribute(
                     connection, old.window, settings.window
@@ -190,8 +201,10 @@ def _check_fits(models: ModelStore, bandit: Any, state: State) -> RequestFormat 
             check_rewards(rewards)
         sample = rows if len(rows["id"]) else sample
     if sample is not None:
-        latest = slice(-200 * (form.top_k or 1), None)
-        try_learning(bandit, form, settings, take(sample, latest))
+        sample = take(sample, slice(-200 * (form.top_k or 1), None))
+        trial = {"bandit": copy.deepcopy(bandit), "guardrails": Guardrails()}
+        sample |= guarded_metrics(models, settings, sample)
+        learn_rows(state._replace(request_format=form, **trial), sample)
     return form
 
 

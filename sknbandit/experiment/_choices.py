@@ -11,6 +11,7 @@ from .._utils.typing import Array, Data
 from ..data import Keys, check_length
 from ..estimators._arm_bandit import ArmBandit, check_rows, read_rounds
 from ..limits import Bounds, Limits
+from ._guardrails import Guardrails
 from ._settings import Settings
 
 
@@ -58,13 +59,18 @@ class Request(NamedTuple):
 
 
 def decide(
-    name: str, bandit: ArmBandit, settings: Settings, request: Request
+    name: str,
+    bandit: ArmBandit,
+    guardrails: Guardrails,
+    settings: Settings,
+    request: Request,
 ) -> tuple[Decisions, dict[str, list[Any]]]:
     """Return the decisions, and columns of the decisions table with a row per slot."""
     table, mask, keys, top_k, limits, ids = request
     (n, n_slots), share = ids.shape, settings.holdout
     arms, learner, batch = read_rounds(bandit, table, mask)
     check_rows(bandit, batch.X)
+    learner = guardrails.guarded(learner, bandit, table, mask)
     if keys is None:
         draw_keys = [f"{name}#{id_}" for id_ in ids[:, 0].tolist()]
     else:

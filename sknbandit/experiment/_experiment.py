@@ -28,8 +28,16 @@ from ..data._masks import read_available
 from ..data._rounds import check_choice
 from ..estimators._arm_bandit import arms_of, reward_check
 from ..limits import Limits
+from ..models import check_rewards
 from . import _changes, _status
-from ._arguments import read_exclusion, read_rewards, read_span, read_texts
+from ._arguments import (
+    read_exclusion,
+    read_guardrails,
+    read_metric,
+    read_rewards,
+    read_span,
+    read_texts,
+)
 from ._bandits import accepts_of, last_step
 from ._choices import Decisions, Request, decide
 from ._learning import learn
@@ -73,6 +81,9 @@ class Experiment:
         The share of the keys, or else of the rounds, that always get `control`.
     column_types : dict, default=None
         Sets that parameter of the bandit's `AutoPolicy`, in the experiment's copy.
+    guardrails : dict, default=None
+        For a metric, the least and the most for its mean over the rounds; either may be
+        None. The bandit learns whom each arm harms, and keeps these bounds.
     trusted : list, default=()
         As in `load`. What `bandit` is made of is trusted without it.
 
@@ -100,14 +111,16 @@ class Experiment:
         control: Any = None,
         holdout: float = 0.0,
         column_types: Mapping[Any, str] | None = None,
+        guardrails: Mapping[str, Any] | None = None,
         trusted: Iterable[Any] = (),
     ) -> None:
         if not isinstance(name, str):
             raise TypeError("Experiment takes its name first, and then the bandit.")
         self.name = read_texts(name, "name")[0]
         options = window, default_reward, control, holdout
+        bounds = None if guardrails is None else read_guardrails(guardrails)
         self._models = open_experiment(
-            name, bandit, url, options, column_types, trusted
+            name, bandit, url, options, column_types, bounds, trusted
         )
         self._record = self._models.record
 
@@ -190,7 +203,7 @@ class Experiment:
             n_rounds = len(keys) if n_rounds == 1 else n_rounds
 
         def attempt() -> Decisions:
-            version, _, settings, old, _, bandit = self._models.newest()
+            version, _, settings, old, _, bandit, guardrails = self._models.newest()
             form = old or RequestFormat.of(
                 X, schema_of(bandit), accepts_of(bandit), top_k
             )
@@ -198,6 +211,7 @@ class Experiment:
                 raise ValueError(
                     f"This experiment's decisions have top_k={form.top_k}."
                 )
+            settings.check_guardable(bandit, form)
             form, table, contexts = form.read(X, n_rounds)
             steps, last, table = split_pipeline(bandit, table)
             arms, n, k = arms_of(last, need_offer=True), len(contexts), top_k or 1
@@ -205,7 +219,7 @@ class Experiment:
             check_choice(len(arms.offered), top_k)
             ids = self._record.decisions.new_ids(n * k).reshape(n, k)
             request = Request(transform(steps, table), mask, keys, top_k, limits, ids)
-            decisions, columns = decide(self.name, last, settings, request)
+            decisions, columns = decide(self.name, last, guardrails, settings, request)
             columns |= {"time": [time] * (n * k), "context": [None] * (n * k)}
             columns["context"][::k] = contexts  # in the first slot of each round
             text = None if form is old else form.dumps()
@@ -215,7 +229,13 @@ class Experiment:
         return retry_on_conflict(attempt)
 
     def reward(
-        self, ids: Data, rewards: Data, *, event_ids: Data = None, now: Any = None
+        self,
+        ids: Data,
+        rewards: Data,
+        *,
+        metric: str | None = None,
+        event_ids: Data = None,
+        now: Any = None,
     ) -> None:
         """Store what some decisions earned: all of them, or else none.
 
@@ -230,6 +250,9 @@ class Experiment:
             From `decide`.
         rewards : float or array-like
             One for each id, or one for all.
+        metric : str, default=None
+            The name of another outcome than the reward, such as ``"unsubscribe"``. It
+            follows the same rules, and a decision with no event has 0.
         event_ids : int, str or array-like, default=None
             Names the events, such as orders. A decision's distinct events add up, and
             a reward without a name is one more.
@@ -237,14 +260,20 @@ class Experiment:
             As in `decide`; or for each reward, when it happened.
         """
         columns, record = read_rewards(ids, rewards, event_ids, now), self._record
+        metric = read_metric(metric)
         state = self._models.cached()  # a newer model is needed only after `update`
         while columns:
-            check, window = reward_check(last_step(state.bandit)), state.settings.window
+            check = check_rewards if metric else reward_check(last_step(state.bandit))
             try:
                 with record.adding_rewards(state.revision) as connection:
                     check(np.array(columns["value"]))
-                    batch = record.rewards.add(connection, columns, window, check)
-                    record.checkpoints.mark_stale(connection, batch)
+                    totals, batch = record.rewards.add(
+                        connection, columns, metric, state.settings.window
+                    )
+                    if totals:
+                        check(np.array(totals, dtype=float))
+                    if not metric or metric in state.settings.bounds:
+                        record.checkpoints.mark_stale(connection, batch)
                 return
             except Conflict:
                 state = self._models.newest()
@@ -270,11 +299,13 @@ class Experiment:
         """
         return learn(self._models, read_timestamp(now), progress)
 
-    def log(self, *, now: Any = None) -> tuple[Data, Array]:
+    def log(self, *, metric: str | None = None, now: Any = None) -> tuple[Data, Array]:
         """Return the closed decisions that are not excluded, in order of time.
 
         Parameters
         ----------
+        metric : str, default=None
+            Put this metric in the place of the reward.
         now : datetime, str or float, default=None
             As in `decide`.
 
@@ -295,6 +326,17 @@ class Experiment:
                 age = in_words(state.settings.window)
                 cause = f"no decision is {age} old, so all still wait for their rewards"
             raise ValueError(f"The log is empty: {cause}.")
+        if metric := read_metric(metric):
+            if f"metric:{metric}" not in rows:
+                known = [
+                    name.removeprefix("metric:")
+                    for name in rows
+                    if name.startswith("metric:")
+                ]
+                raise ValueError(
+                    f"No closed decision has the metric {metric!r}; there are {known}."
+                )
+            rows["reward"] = rows[f"metric:{metric}"]
         X = form.table(rows["context"][:: form.top_k or 1])
         return X, as_log(rows, state.arms, form, state.settings)
 
@@ -362,9 +404,9 @@ class Experiment:
         -------
         decisions : pandas.DataFrame
             With the columns ``id``, ``time``, ``key``, ``action``, ``propensity``,
-            ``held_out``, ``reward``, ``cost``, ``open``, ``excluded`` and those of the
-            context. A slate has a row for each ``slot``. A name of the context that is
-            taken gets the prefix ``context_``.
+            ``held_out``, ``reward``, ``cost``, ``open``, ``excluded``, the metrics and
+            the context. A slate has a row for each ``slot``. A name that is taken gets
+            the prefix ``metric_`` or ``context_``.
         """
         state, rows = _status.decisions_between(self._models, *read_span(start, end))
         form, time = state.request_format, read_timestamp(now)
@@ -435,6 +477,7 @@ class Experiment:
         bandit: Any = None,
         window: Any = None,
         column_types: Mapping[Any, str] | None = None,
+        guardrails: Mapping[str, Any] | None = None,
         progress: bool = False,
     ) -> Self:
         """Change the running experiment, in every process.
@@ -451,6 +494,8 @@ class Experiment:
         column_types : dict, default=None
             New types for some columns. A name that is not yet a column adds one. That
             is a gap in the earlier rows, and in requests that lack it.
+        guardrails : dict, default=None
+            The guardrails from now on, in place of all earlier ones; ``{}`` for none.
         progress : bool, default=False
             Whether to show a progress bar.
 
@@ -462,7 +507,8 @@ class Experiment:
         bandit = getattr(bandit, "best_estimator_", bandit)
         window = None if window is None else read_window(window)
         types = check_column_types(column_types)
-        _changes.update(self._models, bandit, window, types, progress)
+        bounds = None if guardrails is None else read_guardrails(guardrails)
+        _changes.update(self._models, bandit, window, types, bounds, progress)
         return self
 
     def add_arm(self, arm: Any, features: Data = None) -> Self:

@@ -7,7 +7,6 @@ decisions whose window has closed since.
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,13 @@ from tqdm.auto import tqdm
 
 from .._utils.typing import Array
 from .._utils.warnings import warn
-from ..data import NoContext, RequestFormat, split_pipeline, transform
+from ..data import NoContext, split_pipeline, transform
 from ..estimators._arm_bandit import arms_of
 from ..estimators._base import read_rows
-from ..persistence._files import dumps
 from ._bandits import accepts_of, follow_arms, last_step
 from ._exclusions import Exclusion, are_excluded, exclusions_in
 from ._logs import as_log
-from ._model_store import ModelStore
+from ._model_store import ModelStore, State
 from ._settings import Settings
 from .report import describe_failures
 from .store import Conflict, Rows, retry_on_conflict, take
@@ -45,7 +43,8 @@ def learn(models: ModelStore, now: int, progress: bool) -> int:
             cached = models.newest()
         if not len(record.decisions.unlearned(now - cached.settings.window, 1)["id"]):
             return None
-        version, _, settings, form, _, bandit = models.load()
+        state = models.load()
+        version, settings, form = state.version, state.settings, state.request_format
         assert form is not None
         n_rounds = min(_MAX_ROUNDS, 1 + _MAX_VALUES // max(len(form.holds), 1))
         size = n_rounds * (form.top_k or 1)
@@ -55,13 +54,16 @@ def learn(models: ModelStore, now: int, progress: bool) -> int:
             raise Conflict
         if not len(rows["id"]):
             return None
-        rows |= _train(bandit, form, settings, rows, exclusions)
-        archive, batch = dumps(bandit), version + 1
+        rows |= guarded_metrics(models, settings, rows)
+        rows |= _train(state, rows, exclusions)
+        state.guardrails.set_prices(state.bandit, form, settings)
+        archive, batch = state.dumps(), version + 1
         with record.change(version, last_learn=now) as connection:
             record.decisions.set_results(connection, rows, batch)
             record.checkpoints.append(connection, batch, len(rows["id"]), archive)
-            latest = record.decisions.rewards_of_batch(connection, batch)
-            if not np.array_equal(latest, rows["reward"], equal_nan=True):
+            latest = guarded_metrics(models, settings, rows, connection)
+            latest["reward"] = record.decisions.rewards_of_batch(connection, batch)
+            if not all(np.array_equal(v, rows[k], True) for k, v in latest.items()):
                 record.checkpoints.mark_stale(connection, batch)  # one came meanwhile
         return rows
 
@@ -93,28 +95,33 @@ def repair(models: ModelStore, progress: bool) -> None:
         current = models.newest()
         if not (marks := checkpoints.stale_marks()):
             return []
-        version, _, settings, form, after, bandit = models.load(min(marks.values()) - 1)
+        state = models.load(min(marks.values()) - 1)
+        version, _, settings, form, after, bandit, guardrails = state
         exclusions = exclusions_in(record.history())
         ends = [batch for batch in checkpoints.batches() if batch > after]
         if not current.version == version == record.version():
             raise Conflict
         assert form is not None
         form = form.with_types(settings.types)
+        state = state._replace(request_format=form)
         follow_arms(last_step(bandit), current.arms)
+        guardrails.follow_arms(last_step(bandit))
         total = record.decisions.count(learned_after=after) if progress else None
         archives, failed = {}, []
         with tqdm(desc="Repairing", total=total, disable=not progress) as bar:
             for end in ends:
                 for rows in record.decisions.training_batches(after, end):
                     before = set(_failures(rows))
-                    rows |= _train(bandit, form, settings, rows, exclusions)
+                    rows |= guarded_metrics(models, settings, rows)
+                    rows |= _train(state, rows, exclusions)
                     failed += [pair for pair in _failures(rows) if pair not in before]
                     with record.change(version, version=version) as connection:
                         record.decisions.set_results(
                             connection, rows, rows["learned"][0]
                         )
                     bar.update(len(rows["id"]))
-                archives[end], after = dumps(bandit), end
+                guardrails.set_prices(bandit, form, settings)
+                archives[end], after = state.dumps(), end
         with record.change(version, layout=form.dumps()) as connection:
             checkpoints.clear_marks(connection, list(marks))
             for end, archive in archives.items():
@@ -126,19 +133,25 @@ def repair(models: ModelStore, progress: bool) -> None:
     _warn_of(retry_on_conflict(replay))
 
 
-def _train(
-    bandit: Any,
-    form: RequestFormat,
-    settings: Settings,
-    rows: Rows,
-    exclusions: dict[int, Exclusion],
+def guarded_metrics(
+    models: ModelStore, settings: Settings, rows: Rows, connection: Any = None
 ) -> Rows:
-    """Let a bandit learn the rows that are not excluded. Return the result of each.
+    """Return the columns of the guarded metrics, for some rows."""
+    if not (names := settings.bounds):
+        return {}
+    found = models.record.rewards.metrics(
+        rows["id"], settings.window, names, connection
+    )
+    return {f"metric:{name}": found[f"metric:{name}"] for name in names}
+
+
+def _train(state: State, rows: Rows, exclusions: dict[int, Exclusion]) -> Rows:
+    """Let the models learn the rows that are not excluded. Return the result of each.
 
     If it refuses them, they are halved until the rounds at fault are found. Those get
     an `error`, and the others are learned.
     """
-    n, n_slots = len(rows["id"]), form.top_k or 1
+    n, n_slots = len(rows["id"]), int(rows["slot"].max()) + 1
     expected, errors = np.full(n, None), np.full(n, None)
     is_learned = np.zeros(n, dtype=bool)
     parts = [np.flatnonzero(~are_excluded(rows, exclusions))]
@@ -146,7 +159,7 @@ def _train(
         if not len(i := parts.pop()):
             continue
         try:
-            expected[i] = learn_rows(bandit, form, settings, take(rows, i))
+            expected[i] = learn_rows(state, take(rows, i))
             is_learned[i] = True
         except (MemoryError, OSError, ImportError):  # which no row is to blame for
             raise
@@ -159,13 +172,14 @@ def _train(
     return {"expected": expected, "error": errors, "is_learned": is_learned}
 
 
-def learn_rows(
-    bandit: Any, form: RequestFormat, settings: Settings, rows: Rows
-) -> Array:
-    """Let a bandit learn some rows, and return the reward that it had expected of each.
+def learn_rows(state: State, rows: Rows) -> Array:
+    """Let a state's models learn some rows, all of them or else none.
 
-    The report uses those predictions as a control variate.
+    Returns the reward that the bandit had expected of each, which the report uses as a
+    control variate.
     """
+    bandit, form, settings = state.bandit, state.request_format, state.settings
+    assert form is not None
     log, n_slots = as_log(rows, arms_of(last_step(bandit)), form, settings), form.top_k
     X = form.table(rows["context"][:: n_slots or 1], keep_types=accepts_of(bandit).raw)
     steps, last, X = split_pipeline(bandit, X)
@@ -181,16 +195,10 @@ def learn_rows(
         if has_levels:  # a Sup policy must know which level chose, in another process
             levels = np.array([level or 1 for level in rows["level"]])
             learner.remember(X.repeat(n_slots or 1, axis=0), rows["arm"], levels)
+    guardrails = state.guardrails.after(last, table, log, rows, [*settings.bounds])
     last.partial_fit(table, log)
+    vars(state.guardrails).update(vars(guardrails))
     return expected
-
-
-def try_learning(
-    bandit: Any, form: RequestFormat, settings: Settings, rows: Rows
-) -> None:
-    """Raise what the bandit would raise for these rows, and leave it as it is."""
-    if len(rows["id"]):
-        learn_rows(copy.deepcopy(bandit), form, settings, rows)
 
 
 def _failures(rows: Rows) -> list[tuple[int, str]]:

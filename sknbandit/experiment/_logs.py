@@ -57,9 +57,13 @@ def as_frame(
         "excluded": rows["excluded"],
     }
     contexts = form.columns(rows["context"][::n_slots].repeat(n_slots)) if form else {}
-    for name, values in contexts.items():
-        if name in columns:  # the context has a name that is taken
-            while name in columns or name in contexts:
-                name = f"context_{name}"
-        columns[name] = values
+    metrics = {
+        k.removeprefix("metric:"): v for k, v in rows.items() if k.startswith("metric:")
+    }
+    for prefix, more in (("metric", metrics), ("context", contexts)):
+        for name, values in more.items():
+            if name in columns:
+                while name in columns or name in more:
+                    name = f"{prefix}_{name}"
+            columns[name] = values
     return pandas.DataFrame(columns)

@@ -15,6 +15,7 @@ from ..estimators._arm_bandit import arms_of
 from ..persistence._files import dumps, loads, types_in
 from ..persistence._trust import parts_of
 from ._bandits import last_step
+from ._guardrails import Guardrails
 from ._settings import Settings
 
 if TYPE_CHECKING:
@@ -30,10 +31,18 @@ class State(NamedTuple):
     request_format: RequestFormat | None  # None before the first decision
     batch: int  # the last training batch that the model has learned
     bandit: Any
+    guardrails: Guardrails
 
     @property
     def arms(self) -> Arms:
         return arms_of(last_step(self.bandit))
+
+    def dumps(self) -> bytes:
+        """Return the checkpoint: the bandit, or a pair of it and the guardrails."""
+        guardrails = self.guardrails
+        return dumps(
+            (self.bandit, vars(guardrails)) if guardrails.models else self.bandit
+        )
 
 
 class ModelStore:
@@ -67,13 +76,16 @@ class ModelStore:
     def load(self, batch: int | None = None) -> State:
         """Read the last checkpoint, or the last up to `batch`. The caller owns it."""
         row, archive = self.record.checkpoints.read(batch)
+        stored = self.unpack(archive)
+        bandit, guardrails = stored if type(stored) is tuple else (stored, {})
         return State(
             row.version,
             row.revision,
             Settings.loads(row.settings),
             row.layout and RequestFormat.loads(row.layout),
             row.batch,
-            self.unpack(archive),
+            bandit,
+            Guardrails(**guardrails),
         )
 
     def newest(self) -> State:

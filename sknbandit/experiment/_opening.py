@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from ..estimators._arm_bandit import arms_of
@@ -20,6 +21,7 @@ def open_experiment(
     url: Any,
     options: tuple[Any, Any, Any, Any],
     column_types: Any,
+    bounds: dict[str, Any] | None,
     trusted: Iterable[Any],
 ) -> ModelStore:
     """Return the models of an experiment. Only with a `bandit` is anything created.
@@ -41,7 +43,9 @@ def open_experiment(
                 "give a bandit."
             )
         given.check_offer(arms_of(last_step(bandit), need_offer=True))
-        text = given.with_types(column_types or {}).dumps()
+        given = replace(given, bounds=bounds or {}).with_types(column_types or {})
+        given.check_guardable(bandit, None)
+        text = given.dumps()
         record = Record.create(database, name, text, models.archive(bandit, given.seed))
     models.record = record
     archive = None if given is None else models.archive(bandit, given.seed)
@@ -54,6 +58,12 @@ def open_experiment(
     state.settings.check_agrees(asked, earlier, state.arms, strict=given is not None)
     if bandit is None and column_types is not None:
         _check_types(state, column_types, updates)
+    had = [d["old_guardrails"] for d in updates if "guardrails" in d]
+    if bounds is not None and bounds not in [state.settings.bounds, *had]:
+        raise ValueError(
+            f"This experiment was started with guardrails={state.settings.bounds}, and "
+            f"not {bounds}. Give that, or call update(guardrails=...)."
+        )
     return models
 
 

@@ -1,4 +1,4 @@
-"""The settings of an experiment, of which the window and the types may change."""
+"""The settings of an experiment, some of which `Experiment.update` may change."""
 
 from __future__ import annotations
 
@@ -6,15 +6,17 @@ import copy
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .._utils.parameters import check_number
+from .._utils.pipelines import unwrap
 from .._utils.random import as_seed, wrapper_seed
-from ..data import Arms, check_labels
+from ..data import Arms, RequestFormat, check_labels
 from ..estimators._arm_bandit import arms_of, reward_check
+from ..estimators._sup_policies import Sup
 from ._bandits import last_step
 from ._times import in_words, read_window
 
@@ -30,6 +32,8 @@ class Settings:
     seed: int  # of the draws for the hold-out and for the arms
     #: Pairs of a column and its type, since the keys of JSON are strings alone.
     column_types: Sequence[Any] = ()
+    #: The least and the most for the mean of each guarded metric; either may be None.
+    bounds: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -69,6 +73,13 @@ class Settings:
             raise ValueError(
                 "A holdout needs a control, and that arm must be on offer."
             )
+
+    def check_guardable(self, bandit: Any, form: RequestFormat | None) -> None:
+        """Raise if there are guardrails, and the bandit could not keep them."""
+        if self.bounds and isinstance(unwrap(last_step(bandit).policy)[1], Sup):
+            raise TypeError("A Sup policy makes its own choices: give no guardrails.")
+        if self.bounds and form is not None and (form.top_k or 1) > 1:
+            raise ValueError("Guardrails are for one arm a round, and not for slates.")
 
     def check_agrees(
         self, given: Settings, earlier_windows: list[int], arms: Arms, *, strict: bool

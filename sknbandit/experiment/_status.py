@@ -28,6 +28,8 @@ def closed_decisions(
         rows = record.decisions.between(
             None, now - before.settings.window, contexts=contexts
         )
+        window, guarded = before.settings.window, before.settings.bounds
+        rows |= record.rewards.metrics(rows["id"], window, guarded)
         exclusions = exclusions_in(record.history())
         # Read last, so that it has every arm and column of those rows.
         if (state := models.newest()).revision == before.revision:
@@ -57,7 +59,8 @@ def _report(
     rows = rows | models.record.rewards.events(rows["id"], now, settings.window)
     rows = rows | {"reward": with_default(rows, settings)}
     rows["propensity"] = rows["propensity"] / rows["kept"]
-    return build_report(name, rows, state.arms, settings, confidence, now)
+    unmet = [*state.guardrails.problems(rows, settings)]
+    return build_report(name, rows, state.arms, settings, confidence, now, unmet)
 
 
 def status(models: ModelStore, name: str, now: int) -> Bunch:
@@ -85,7 +88,10 @@ def decisions_between(
     record, last = models.record, None if end is None else end - 1
     rows = record.decisions.between(start, last, contexts=True)
     rows["excluded"] = are_excluded(rows, exclusions_in(record.history()))
-    return models.newest(), rows
+    settings = (state := models.newest()).settings
+    return state, rows | record.rewards.metrics(
+        rows["id"], settings.window, settings.bounds
+    )
 
 
 def history(models: ModelStore) -> list[Bunch]:
@@ -97,7 +103,7 @@ def history(models: ModelStore) -> list[Bunch]:
 def _described(change: Change, arms: Arms, is_in_force: bool) -> Bunch:
     """Return a change with labels for its arms, and datetimes for its times."""
     details: dict[str, Any] = change.details.get("rule", {}) | change.details
-    hidden = "rule", "snapshots", "old_window"
+    hidden = "rule", "snapshots", "old_window", "old_guardrails"
     details = {k: v for k, v in details.items() if v is not None and k not in hidden}
     for name, value in details.items():
         if name in ("start", "end", "before"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -103,6 +104,7 @@ def build_report(
     settings: Settings,
     confidence: float,
     now: int,
+    unmet_guardrails: Sequence[str] = (),
 ) -> Report:
     """Report on the decisions in `rows`, whose reward windows have closed by `now`.
 
@@ -115,6 +117,7 @@ def build_report(
     problems, is_biased = find_problems(
         rounds, values, rows, arms, settings, confidence, now
     )
+    problems += unmet_guardrails
     winner, answer, chances = None, "Not yet.", {}
     if not len(rounds):
         advice = f"Each decision counts once it is {in_words(window)} old. None is yet."

@@ -1,4 +1,4 @@
-"""The queries on one experiment's rewards.
+"""The queries on one experiment's rewards and other metrics.
 
 A reward is an *event* of a decision. An event has one row, with its latest value and
 the time of its first one. It counts if that time is inside the decision's window, so a
@@ -7,7 +7,7 @@ correction counts however late it comes.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from ..._utils.linalg import batches
 from ..._utils.typing import Array
 from .._times import SECOND, in_words
+from . import Rows
 from ._database import MAX_PARAMETERS, Database, by_row
 from ._schema import decisions, rewards, total_reward
 
@@ -50,35 +51,69 @@ class RewardTable:
         self,
         connection: sa.Connection,
         columns: dict[str, list[Any]],
+        metric: str,
         window: int,
-        check_totals: Callable[[Array], None],
-    ) -> int | None:
-        """Store events, and return the first training batch whose rewards changed.
+    ) -> tuple[list[float], int | None]:
+        """Store events of a metric, or of the reward if that is empty.
 
-        `check_totals` gets the decisions' new total rewards, and may raise.
+        Returns the decisions' new totals, and the first training batch in which one has
+        changed.
         """
         ids = sorted(set(columns["decision"]))
         chunks = [_d.id.in_(ids[i]) for i in batches(len(ids), MAX_PARAMETERS)]
-        query = sa.select(_d.id, _d.experiment, _d.time, _d.learned, _d.reward)
-        query = query.order_by(_d.id).with_for_update()
-        before = {
-            row.id: row
-            for chunk in chunks
-            for row in connection.execute(query.where(chunk)).all()
-            if row.experiment == self.experiment
-        }
+
+        def run(statement: Any) -> list[Any]:
+            return [r for c in chunks for r in connection.execute(statement.where(c))]
+
+        total = total_reward(window, metric)
+        query = sa.select(_d.id, _d.experiment, _d.time, _d.learned)
+        query = query.add_columns((total if metric else _d.reward).label("total"))
+        found = run(query.order_by(_d.id).with_for_update(of=decisions))
+        before = {row.id: row for row in found if row.experiment == self.experiment}
         _check_decisions(columns, before)
-        more = {"metric": [""] * len(columns["time"]), "first_time": columns["time"]}
+        more = {
+            "metric": [metric] * len(columns["time"]),
+            "first_time": columns["time"],
+        }
         connection.execute(self._upsert, by_row(columns | more))
-        update = decisions.update().values(reward=total_reward(window))
-        update = update.returning(_d.id, _d.reward)
-        totals = [r for c in chunks for r in connection.execute(update.where(c)).all()]
-        if counted := [total for _, total in totals if total is not None]:
-            check_totals(np.array(counted, dtype=float))
-        changed = (
-            before[i].learned for i, total in totals if total != before[i].reward
+        update = decisions.update().values(reward=total).returning(_d.id, _d.reward)
+        after = run(sa.select(_d.id, total) if metric else update)
+        changed = (before[i].learned for i, new in after if new != before[i].total)
+        totals = [new for _, new in after if new is not None]
+        return totals, min(filter(None, changed), default=None)
+
+    def metrics(
+        self,
+        ids: Array,
+        window: int,
+        names: Iterable[str],
+        connection: sa.Connection | None = None,
+    ) -> Rows:
+        """Return a column "metric:NAME" for these `names`, and any others that occur.
+
+        It has the total of each decision, which is 0 if no event came in time.
+        """
+        columns = {f"metric:{name}": np.zeros(len(ids)) for name in names}
+        if not len(ids):
+            return columns
+        query = sa.select(_r.decision, _r.metric, sa.func.sum(_r.value)).where(
+            *self._is_mine,
+            _r.decision.between(int(ids.min()), int(ids.max())),
+            _r.metric != "",
+            _r.first_time <= _d.time + window,
         )
-        return min(filter(None, changed), default=None)
+        query = query.group_by(_r.decision, _r.metric)
+        if connection is None:
+            found = self.database.fetch(query, bulk=True)
+        else:
+            found = connection.execute(query).all()
+        places = dict(zip(ids.tolist(), range(len(ids)), strict=True)) if found else {}
+        for id_, name, total in found:
+            if id_ in places:
+                if (column := f"metric:{name}") not in columns:
+                    columns[column] = np.zeros(len(ids))
+                columns[column][places[id_]] = total
+        return dict(sorted(columns.items()))
 
     def attribute(self, connection: sa.Connection, old: int, new: int) -> list[Any]:
         """Total the rewards under a `new` window in place of the `old` one.

@@ -96,11 +96,11 @@ stale = sa.Table(
 )
 
 
-def total_reward(window: int) -> sa.ScalarSelect[float]:
+def total_reward(window: int, metric: str = "") -> sa.ScalarSelect[float]:
     """Return the sum of a decision's events that began inside its window, or NULL.
 
-    The column `reward` of the decisions is kept equal to this.
+    For the reward itself, the decisions' column `reward` is kept equal to this.
     """
     r, d = rewards.c, decisions.c
-    counts = r.decision == d.id, r.metric == "", r.first_time <= d.time + window
+    counts = r.decision == d.id, r.metric == metric, r.first_time <= d.time + window
     return sa.select(sa.func.sum(r.value)).where(*counts).scalar_subquery()
