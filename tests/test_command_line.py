@@ -44,9 +44,10 @@ def test_status_learn_and_report(test, run, tmp_path):
     status = json.loads(run("status offers --json"))
     assert status["closed"] == 200
     assert status["last_decision"] == "2020-03-02T00:00:00+00:00"
-    assert run("report offers") == f"{test.report()}\n"
-    run("report offers --html", page := tmp_path / "page.html")
-    assert page.read_text(encoding="utf-8") == test.report().to_html()
+    report = test.report(now="2020-03-04")
+    assert run("report offers --now 2020-03-04") == f"{report}\n"
+    run("report offers --now 2020-03-04 --html", page := tmp_path / "page.html")
+    assert page.read_text(encoding="utf-8") == report.to_html()
 
 
 def test_exclude_restore_and_forget(test, run):

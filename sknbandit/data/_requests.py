@@ -287,6 +287,26 @@ class RequestFormat:
                 array = _narrowed(rows, self.types[0])
         return array.reshape(len(rows), *self.shape)
 
+    def column(self, texts: Array, name: Any) -> tuple[list[Any], bool]:
+        """Return one column of stored contexts, and whether it has numbers or times.
+
+        A column without a name goes by its position, or by a name such as "x0".
+        """
+        names = self.names or [f"x{j}" for j in range(len(self.holds))]
+        places = {} if self.names else {str(j): j for j in range(len(names))}
+        places |= {str(known): j for j, known in enumerate(names)}
+        if (j := names.index(name) if name in names else places.get(str(name))) is None:
+            known = f"the columns {reprlib.repr(names)}" if names else "no context"
+            raise ValueError(f"{name!r} is not a column: the decisions have {known}.")
+        values = [row[j] for row in self._rows(texts)]
+        if self.holds[j] not in _KINDS:
+            return values, False
+        convert, _ = self._converter(j, keep_types=False)
+        kept = (bool, int) if self.holds[j] == "numbers" else ()
+        return [
+            None if is_gap(v) else v if type(v) in kept else convert(v) for v in values
+        ], True
+
     def columns(self, texts: Array) -> dict[Any, Any]:
         """Return stored contexts as columns for a pandas frame, by name."""
         names = self.names or [f"x{j}" for j in range(len(self.holds))]

@@ -90,6 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     command(_learn)("--now", **now)
     add = command(_report)
     add("--html", metavar="PATH", help="write a page to this file instead")
+    add("--by", metavar="COLUMN", help="add the segments of this column")
     add("--confidence", type=float, default=0.95, help="of the intervals; 0.95")
     add("--now", **now)
     add = command(_export)
@@ -169,8 +170,8 @@ def _learn(args: Any) -> None:
 
 
 def _report(args: Any) -> None:
-    """Print whether the bandit works, which arm is best, and what is amiss."""
-    report = _open(args).report(confidence=args.confidence, now=args.now)
+    """Print what to do now, whether the bandit works, and which arm is best."""
+    report = _open(args).report(by=args.by, confidence=args.confidence, now=args.now)
     if args.html:
         report.to_html(args.html)
     else:

@@ -340,13 +340,18 @@ class Experiment:
         X = form.table(rows["context"][:: form.top_k or 1])
         return X, as_log(rows, state.arms, form, state.settings)
 
-    def report(self, *, confidence: float = 0.95, now: Any = None) -> Report:
-        """Tell whether the bandit works, which arm is best, and what is amiss.
+    def report(
+        self, *, by: Any = None, confidence: float = 0.95, now: Any = None
+    ) -> Report:
+        """Tell what to do now, whether the bandit works, and which arm is best.
 
         It covers the decisions whose window has closed, and is safe to read every day.
 
         Parameters
         ----------
+        by : str or int, default=None
+            A column of the context, for `Report.segments`. Over 12 different numbers or
+            times are cut into five ranges. Beyond 20 categories, rare ones are pooled.
         confidence : float, default=0.95
             The chance that an interval holds the truth at all times.
         now : datetime, str or float, default=None
@@ -358,7 +363,9 @@ class Experiment:
             Print it, or call its `to_html`.
         """
         confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
-        return _status.report(self._models, self.name, confidence, read_timestamp(now))
+        return _status.report(
+            self._models, self.name, confidence, read_timestamp(now), by
+        )
 
     def status(self, *, now: Any = None) -> Bunch:
         """Tell what is waiting, when something last happened, and what is amiss.

@@ -12,7 +12,7 @@ from ..data import Arms
 from ._exclusions import are_excluded, exclusions_in, without_excluded
 from ._logs import with_default
 from ._model_store import ModelStore, State
-from .report import Report, build_report
+from .report import Activity, Report, Segmentation, build_report, find_segments
 from .store import Change, Rows
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -40,10 +40,17 @@ def closed_decisions(
             )
 
 
-def report(models: ModelStore, name: str, confidence: float, now: int) -> Report:
-    return _report(
-        models, name, confidence, now, *closed_decisions(models, now, contexts=False)
-    )
+def report(
+    models: ModelStore, name: str, confidence: float, now: int, by: Any
+) -> Report:
+    state, closed, rows = closed_decisions(models, now, contexts=by is not None)
+    segmentation = None
+    if by is not None:
+        column: tuple[list[Any], bool] = [], False  # before the first decision
+        if (form := state.request_format) is not None:
+            column = form.column(rows["context"][rows["slot"] == 0], by)
+        segmentation = find_segments(by, *column)
+    return _report(models, name, confidence, now, state, closed, rows, segmentation)
 
 
 def _report(
@@ -54,13 +61,28 @@ def _report(
     state: State,
     closed: Rows,
     rows: Rows,
+    by: Segmentation | None = None,
 ) -> Report:
-    settings = state.settings
-    rows = rows | models.record.rewards.events(rows["id"], now, settings.window)
+    settings, record, form = state.settings, models.record, state.request_format
+    opened = record.decisions.between(now - settings.window + 1, now, contexts=False)
+    made = {
+        name: np.r_[closed[name], opened[name]] for name in ("time", "slot", "cost")
+    }
+    needs_repair = bool(record.checkpoints.stale_marks())
+    rows = rows | record.rewards.events(rows["id"], now, settings.window)
     rows = rows | {"reward": with_default(rows, settings)}
     rows["propensity"] = rows["propensity"] / rows["kept"]
-    unmet = [*state.guardrails.problems(rows, settings)]
-    return build_report(name, rows, state.arms, settings, confidence, now, unmet)
+    return build_report(
+        name,
+        rows,
+        state.arms,
+        settings,
+        confidence,
+        Activity.of(made, rows, now, settings.window, needs_repair),
+        unmet_guardrails=[*state.guardrails.problems(rows, settings)],
+        has_context=form is not None and form.form != "none",
+        by=by,
+    )
 
 
 def status(models: ModelStore, name: str, now: int) -> Bunch:

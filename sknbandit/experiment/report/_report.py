@@ -20,10 +20,28 @@ from ...evaluation._intervals import are_clicks
 from .._settings import Settings
 from .._times import in_words
 from ..store import Rows
+from ._action import Action, Adviser
+from ._activity import Activity
 from ._estimates import ClosedRounds, Contrast, estimate_lift, estimate_value
-from ._html import as_fragment, as_page
+from ._formats import as_typed, format_time
+from ._html import as_html
+from ._metrics import estimate_metrics
 from ._problems import find_problems
-from ._text import History, Story, as_text, describe_lift, describe_period, table_cells
+from ._segments import Segmentation, estimate_segments
+from ._text import (
+    ARMS_HEADER,
+    History,
+    Story,
+    arm_cells,
+    as_text,
+    describe_lift,
+    describe_period,
+    headline_figures,
+    metrics_table,
+    rank_arms,
+    segments_table,
+    standings,
+)
 from ._winner import Ranking
 
 # The plots have at most so many points in time.
@@ -39,6 +57,9 @@ class Report:
 
     Attributes
     ----------
+    action : {"keep", "ship", "wait", "mend"}
+        What to do now: keep the bandit, ship one arm to everyone, wait, or mend the
+        data. It allows for costs, guardrails and masks, which `winner` does not.
     lift : OffPolicyEstimate
         How much more a round of the bandit has earned than one of the control or, if
         there is none, of a uniform choice.
@@ -52,6 +73,14 @@ class Report:
         What to do about the winner, or what would bring one sooner.
     problems : list of str
         What may be wrong with the data.
+    metrics : dict of OffPolicyEstimate
+        The lift in each named metric, by its name.
+    spend : float
+        The total cost of the decisions so far, open and excluded ones too.
+    segments : structured ndarray or None
+        With `by`, for each `value` of that column: its `rounds`; the `lift`, between
+        `low` and `high`; the `best` arm so far; and whether that `is_winner`. The
+        confidence is for all segments together. The value of gaps is None.
 
     Examples
     --------
@@ -65,18 +94,27 @@ class Report:
     ('new', True, [])
     """
 
+    action: str
     lift: OffPolicyEstimate
     arms: Array
     winner: Any
     advice: str
     problems: list[str]
+    metrics: dict[str, OffPolicyEstimate]
+    spend: float
+    segments: Array | None
     _story: Story
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Release 0.3 stored none of these.
+        vars(self).update(action=None, metrics={}, spend=math.nan, segments=None)
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         return as_text(self._story)
 
     def _repr_html_(self) -> str:
-        return as_fragment(self._story)
+        return as_html(self._story, is_page=False)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Return a page that needs no other file, and no knowledge of statistics.
@@ -91,7 +129,7 @@ class Report:
         html : str
             The page.
         """
-        html = as_page(self._story)
+        html = as_html(self._story, is_page=True)
         if path is not None:
             Path(path).write_text(html, encoding="utf-8")
         return html
@@ -103,22 +141,25 @@ def build_report(
     arms: Arms,
     settings: Settings,
     confidence: float,
-    now: int,
-    unmet_guardrails: Sequence[str] = (),
+    activity: Activity,
+    *,
+    unmet_guardrails: Sequence[str],
+    has_context: bool,
+    by: Segmentation | None,
 ) -> Report:
-    """Report on the decisions in `rows`, whose reward windows have closed by `now`.
+    """Report on the decisions in `rows`, whose reward windows have closed.
 
     The rows have the columns of `RewardTable.events` too.
     """
     labels, offered, window = arms.labels, arms.offered, settings.window
-    rounds = ClosedRounds.from_rows(rows, len(labels))
+    rounds, now = ClosedRounds.from_rows(rows, len(labels)), activity.now
     lift = estimate_lift(rounds, settings.control, settings.holdout, confidence)
     values = {k: estimate_value(rounds, k, confidence) for k in range(len(labels))}
     problems, is_biased = find_problems(
         rounds, values, rows, arms, settings, confidence, now
     )
     problems += unmet_guardrails
-    winner, answer, chances = None, "Not yet.", {}
+    winner, ranking, answer, chances = None, None, "Not yet.", {}
     if not len(rounds):
         advice = f"Each decision counts once it is {in_words(window)} old. None is yet."
     elif not offered:
@@ -136,27 +177,70 @@ def build_report(
     baseline = "a choice at random"
     if settings.control is not None:
         baseline = f"giving everyone {labels[settings.control]!r}"
+    metrics = estimate_metrics(rows, len(labels), settings, confidence)
+    adviser = Adviser(
+        rounds=rounds,
+        costs=rows["cost"][rows["slot"] == 0],
+        lift=lift,
+        baseline=baseline,
+        ranking=ranking,
+        metrics=metrics,
+        activity=activity,
+        arms=arms,
+        settings=settings,
+        confidence=confidence,
+        has_context=has_context,
+    )
+    action = adviser.action(is_biased)
+    if ranking is not None and ranking.has_winner and action.kind == "keep":
+        advice = (
+            f"{winner!r} beats each of the other single arms, but keep the bandit. "
+            f"{action.reason}"
+        )
+    advice, problems = as_typed(advice), list(map(as_typed, problems))
+
+    segments, tables = None, [metrics_table(metrics, baseline)] if metrics else []
+    if by is not None:
+        segments = estimate_segments(rounds, by, arms, settings, confidence, is_biased)
+        tables.append(segments_table(segments, by.name, is_rate))
     verdict, amount = describe_lift(lift, baseline, is_rate)
+    words = standings(table, offered, ranking)
+    order = rank_arms(table, words)
+    history = _history(rounds, settings, confidence, is_rate)
     story = Story(
-        name,
-        describe_period(rounds.time, rounds.held_out, bool(rows["slot"].any())),
-        "Unsure, until the problem is mended." if is_biased else verdict,
-        amount,
-        answer,
-        advice,
-        problems,
-        table_cells(table, offered, is_rate),
-        table["rounds"],
-        baseline,
-        confidence,
-        _history(rounds, settings, confidence, is_rate),
+        name=name,
+        about=describe_period(rounds.time, rounds.held_out, bool(rows["slot"].any())),
+        verdict="Unsure, because of the problem above." if is_biased else verdict,
+        lift=as_typed(amount),
+        winner=as_typed(answer),
+        advice=advice,
+        problems=problems,
+        cells=arm_cells(table[order], [words[arm] for arm in order], is_rate),
+        counts=table["rounds"][order],
+        baseline=as_typed(baseline),
+        confidence=confidence,
+        history=history and history._replace(shares=history.shares[:, order]),
+        header=ARMS_HEADER,
+        ranges=np.c_[table["reward"], table["low"], table["high"]][order],
+        action=Action(*map(as_typed, action)),
+        as_of=format_time(now),
+        waiting=activity.describe_waiting(),
+        spend=activity.describe_spend(),
+        figures=headline_figures(
+            None if is_biased else lift, len(rounds), activity, is_rate
+        ),
+        tables=tables,
     )
     return Report(
+        action=action.kind,
         lift=lift,
         arms=table,
         winner=winner,
         advice=advice,
         problems=problems,
+        metrics={name: metric.lift for name, metric in metrics.items()},
+        spend=activity.spend,
+        segments=segments,
         _story=story,
     )
 

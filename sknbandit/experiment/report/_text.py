@@ -4,15 +4,30 @@ from __future__ import annotations
 
 import math
 import textwrap
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._utils.typing import Array
 from ...evaluation import OffPolicyEstimate
-from .._times import DAY
+from ._action import Action
+from ._activity import Activity
+from ._formats import (
+    as_typed,
+    display_width,
+    format_change,
+    format_count,
+    format_mean,
+    format_name,
+    format_number,
+    format_range,
+    format_time,
+)
+from ._metrics import Metric
+from ._winner import Ranking
 
-HEADER = "Arm", "Rounds", "Share", "Reward", "Range", "Chance of best"
+ARMS_HEADER = "Arm", "Rounds", "Share", "Reward", "Range", "Standing"
 
 
 class History(NamedTuple):
@@ -24,10 +39,19 @@ class History(NamedTuple):
     is_per_thousand: bool  # whether `lifts` counts clicks in 1,000 rounds
 
 
-class Story(NamedTuple):
-    """The sentences and the table of a report, ready to show as text or HTML.
+class Table(NamedTuple):
+    """A section that is a table. Pickles hold it, so its fields must stay."""
 
-    Pickled reports hold it, so its fields must stay.
+    title: str
+    header: Sequence[str]
+    cells: list[list[str]]
+    note: str
+
+
+class Story(NamedTuple):
+    """The sentences and the tables of a report, ready to show as text or HTML.
+
+    Pickled reports hold it, so its fields must stay, and a new one needs a default.
     """
 
     name: str
@@ -37,31 +61,34 @@ class Story(NamedTuple):
     winner: str  # the answer to "Is there a winner?"
     advice: str
     problems: list[str]
-    cells: list[list[str]]  # the table under `HEADER`, with a row for each arm
-    counts: Array  # each arm's number of rounds
+    cells: list[list[str]]  # the table under `header`, with a row for each arm
+    counts: Array  # each of those arms' number of rounds
     baseline: str  # what the lift is measured against
     confidence: float
     history: History | None
-
-
-def format_number(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
-
-
-def format_time(time: int, span: int) -> str:
-    """Show a time in microseconds; only its date, if the `span` shown is days long."""
-    text = str(np.datetime64(int(time), "us")).replace("T", " ")
-    return text[:10] if span >= 3 * DAY else f"{text[:16]} UTC"
+    header: Sequence[str] = (*ARMS_HEADER[:-1], "Chance of best")  # as in release 0.3
+    ranges: Array | None = None  # each arm's reward, and the ends of its interval
+    action: Action | None = None
+    as_of: str = ""
+    waiting: Sequence[str] = ()
+    spend: str = ""
+    figures: Sequence[tuple[str, str]] = ()  # the headline numbers, with their captions
+    tables: Sequence[Table] = ()  # of the metrics and the segments
 
 
 def describe_period(times: Array, held_out: Array, has_slots: bool) -> str:
     if not len(times):
-        return "No rounds so far."
+        return "No round counts yet."
     first, last = (format_time(time, np.ptp(times)) for time in times[[0, -1]])
     when = f"at {first}" if first == last else f"from {first} to {last}"
     held = f" Of these, {held_out.sum():,} were held out." * bool(held_out.any())
     slots = " Only the first slot of each slate is judged." * has_slots
-    return f"{len(times):,} round{'s' * (len(times) > 1)} {when}.{held}{slots}"
+    return f"{format_count(len(times), 'round')} {when}.{held}{slots}"
+
+
+def _is_known(low: float, high: float, is_rate: bool) -> bool:
+    """Tell whether the interval of a lift rules anything out."""
+    return math.isfinite(high - low) and not (is_rate and high - low >= 2)
 
 
 def describe_lift(
@@ -71,11 +98,10 @@ def describe_lift(
 
     `is_rate` tells that the rewards are clicks, which are counted in 1,000 rounds.
     """
-    scale, early = 1000 if is_rate else 1, "Too early to say."
-    value, low, high = (v * scale for v in (lift.value, *lift.interval))
+    (low, high), early = lift.interval, "Too early to say."
     if low == high == 0:
         return early, f"So far the bandit has done the same as {baseline}."
-    if not math.isfinite(value + low + high) or (is_rate and high - low >= 2000):
+    if not _is_known(low, high, is_rate):
         return early, f"Too few rewards differ to compare it with {baseline}."
     verdict = (
         "Yes." if low > 0 else "No: it does worse." if high < 0 else "Not clear yet."
@@ -84,52 +110,156 @@ def describe_lift(
 
     def amount(gain: float) -> str:
         word = "more" if gain >= 0 else "fewer" if is_rate else "less"
-        return f"{format_number(float(f'{abs(gain):.2g}'))} {word}"
+        return f"{format_change(gain, is_rate).lstrip('+-')} {word}"
 
     return verdict, (
-        f"Compared with {baseline}, the bandit has earned about {amount(value)} "
+        f"Compared with {baseline}, the bandit has earned about {amount(lift.value)} "
         f"{what}. Allowing for luck, it is between {amount(low)} and {amount(high)}."
     )
 
 
-def table_cells(table: Array, offered: list[int], is_rate: bool) -> list[list[str]]:
-    """Format the rows of `Report.arms`, for the columns of `HEADER`."""
+def _lift_cells(value: float, low: float, high: float, is_rate: bool) -> list[str]:
+    if not _is_known(low, high, is_rate):
+        return ["-", "unknown"]
+    change, *ends = (format_change(v, is_rate) for v in (value, low, high))
+    return [change, " to ".join(ends)]
 
-    def reward(value: float) -> str:
-        return f"{100 * value:.3g}%" if is_rate else format_number(value)
 
-    def chance(p: float) -> str:
-        if math.isnan(p):
-            return "-"
-        return "over 99%" if p > 0.99 else "under 1%" if p < 0.01 else f"{p:.0%}"
+def _lift_unit(is_rate: bool) -> str:
+    return "per 1,000 rounds" if is_rate else "per round"
 
+
+def headline_figures(
+    lift: OffPolicyEstimate | None, n_rounds: int, activity: Activity, is_rate: bool
+) -> list[tuple[str, str]]:
+    """Return the numbers at the top of the page. `lift` is None if it is in doubt."""
+    figures = [
+        (f"{n_rounds:,}", "rounds counted"),
+        (f"{len(activity.open_times):,}", "waiting for rewards"),
+    ]
+    if lift is not None and _is_known(*lift.interval, is_rate):
+        change, ends = _lift_cells(lift.value, *lift.interval, is_rate)
+        figures.insert(0, (change, f"lift {_lift_unit(is_rate)} ({ends})"))
+    if activity.has_costs:
+        figures.append((format_number(activity.spend), "spent"))
+    return figures
+
+
+def standings(table: Array, offered: list[int], ranking: Ranking | None) -> list[str]:
+    """Say where each arm stands, by the same tests that name the winner."""
+    words = ["removed"] * len(table)
+    for arm in offered:
+        words[arm] = "-"
+        if ranking is None:
+            continue
+        if arm == ranking.leader and ranking.has_winner:
+            words[arm] = "winner"
+        elif arm != ranking.leader and ranking.leads[arm].interval[0] > 0:
+            words[arm] = "beaten"
+        elif not math.isfinite(table["high"][arm] - table["low"][arm]):
+            words[arm] = "too few data"
+        else:
+            words[arm] = "ahead so far" if arm == ranking.leader else "may be best"
+    return words
+
+
+def rank_arms(table: Array, words: list[str]) -> Array:
+    """Return the arms' order: the leader, then by reward, and removed ones last."""
+    groups = {"winner": 0, "ahead so far": 0, "too few data": 2, "removed": 3}
+    return np.lexsort([-table["reward"], [groups.get(word, 1) for word in words]])
+
+
+def arm_cells(table: Array, words: list[str], is_rate: bool) -> list[list[str]]:
+    """Format the rows of `Report.arms`, for the columns of `ARMS_HEADER`."""
+    columns = table[["arm", "rounds", "share", "reward", "low", "high"]].tolist()
     return [
         [
-            str(arm),
+            format_name(arm),
             f"{count:,}",
-            f"{share:.0%}",
-            "-" if math.isnan(value) else reward(value),
-            f"{reward(low)} to {reward(high)}" if math.isfinite(high - low) else "-",
-            chance(best) if k in offered else "removed",
+            "<1%" if 0 < share <= 0.005 else f"{share:.0%}",
+            format_mean(value, is_rate),
+            format_range(low, high, is_rate),
+            word,
         ]
-        for k, (arm, count, share, value, low, high, best) in enumerate(table.tolist())
+        for (arm, count, share, value, low, high), word in zip(
+            columns, words, strict=True
+        )
     ]
+
+
+def metrics_table(metrics: dict[str, Metric], baseline: str) -> Table:
+    cells = []
+    for name, metric in metrics.items():
+        is_rate, lift = metric.is_rate, metric.lift
+        sides = {"at least": metric.least, "at most": metric.most}
+        bounds = [
+            f"{side} {format_mean(bound, is_rate)}"
+            for side, bound in sides.items()
+            if math.isfinite(bound)
+        ]
+        change, ends = _lift_cells(lift.value, *lift.interval, is_rate)
+        change += " per 1,000" * (is_rate and change != "-")
+        means = [format_mean(metric.mean(latest), is_rate) for latest in (1, 0.25)]
+        guardrail = ", ".join(bounds) or "none"
+        cells.append([format_name(name), *means, guardrail, change, ends])
+    note = (
+        "Overall is the mean of all rounds, and Lately that of the last quarter of "
+        f"them. The lift is the bandit's effect on that mean, compared with {baseline}."
+    )
+    header = "Metric", "Overall", "Lately", "Guardrail", "Lift", "Range"
+    return Table("What else has changed?", header, cells, as_typed(note))
+
+
+def segments_table(segments: Array, by: Any, is_rate: bool) -> Table:
+    cells = [
+        [
+            "(missing)" if value is None else format_name(value),
+            f"{count:,}",
+            *_lift_cells(lift, low, high, is_rate),
+            "-" if best is None else format_name(best),
+            "-" if best is None else "winner" if is_winner else "ahead so far",
+        ]
+        for value, count, lift, low, high, best, is_winner in segments.tolist()
+    ]
+    note = (
+        f"The lift is the bandit's extra reward {_lift_unit(is_rate)}. The ranges and "
+        f"the winners allow for looking at {format_count(len(cells), 'segment')}."
+    )
+    header = format_name(by), "Rounds", "Lift", "Range", "Best arm", "Standing"
+    return Table("For whom does it work?", header, cells, note)
 
 
 def as_text(story: Story) -> str:
     """Lay a report out for a terminal."""
-    rows = [
-        [c if c.isprintable() else repr(c) for c in r] for r in [HEADER, *story.cells]
-    ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-        for row in rows
-    ]
+    action = story.action
     paragraphs = [
-        f"Experiment {story.name!r}: {story.about}",
+        action and f"What to do now: {action.title} {action.reason}",
         *(f"Problem: {problem}" for problem in story.problems),
-        f"Is it working? {story.verdict} {story.lift}",
+        " ".join([story.as_of and f"As of {story.as_of}.", *story.waiting]).strip(),
+        f"Is it working? {story.verdict} {story.lift} {story.spend}",
         f"Is there a winner? {story.winner} {story.advice}",
     ]
-    return "\n\n".join([*(textwrap.fill(p, 80) for p in paragraphs), "\n".join(table)])
+    about = f"Experiment {as_typed(repr(story.name))}: {story.about}"
+    parts = [_wrapped(text) for text in [about, *paragraphs] if text]
+    parts.append(_aligned([story.header, *story.cells]))
+    for table in story.tables:
+        parts.append(_wrapped(f"{table.title} {table.note}"))
+        parts.append(_aligned([table.header, *table.cells]))
+    return "\n\n".join(parts)
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, 80, break_on_hyphens=False, break_long_words=False)
+
+
+def _aligned(rows: list[Sequence[str]]) -> str:
+    rows = [list(map(format_name, row)) for row in rows]  # release 0.3 stored raw names
+    widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for first, *others in rows:
+        gaps = [
+            " " * (width - display_width(cell))
+            for cell, width in zip([first, *others], widths, strict=True)
+        ]
+        lines.append("  ".join([first + gaps[0], *map(str.__add__, gaps[1:], others)]))
+    return "\n".join(lines)
