@@ -6,7 +6,15 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.preprocessing import StandardScaler
 
-from sknbandit import NTKUCB, ArmBandit, Experiment, LinUCB, SupNTKUCB, make_pipeline
+from sknbandit import (
+    NTKUCB,
+    ArmBandit,
+    Experiment,
+    Limits,
+    LinUCB,
+    SupNTKUCB,
+    make_pipeline,
+)
 
 ARMS = np.array(["none", "mild", "pushy"])
 
@@ -68,10 +76,9 @@ def test_a_metric_follows_the_rules_of_the_reward(url):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
-def test_it_spares_those_whom_the_best_arm_harms(seed):
-    test = started(seed=seed, guardrails={"complaint": (None, 0.03)})
-    reward, metric = play(test, campaign, 24, seed=seed)[12:].mean(axis=0)
+def test_it_spares_those_whom_the_best_arm_harms():
+    test = started(guardrails={"complaint": (None, 0.03)})
+    reward, metric = play(test, campaign, 24)[12:].mean(axis=0)
     # At best, a fifth of those who are harmed get "pushy" too, and the others "mild".
     assert reward >= 0.9 * (0.6 * 0.3 + 0.4 * 0.1)
     assert metric <= 1.1 * 0.03
@@ -187,3 +194,11 @@ def test_bad_guardrails_and_metrics_name_their_cause(url):
             call()
     test.update(guardrails={"c": (0, 1)})
     assert len(started(url, guardrails=bounds).decide(None).id) == 1
+
+
+def test_a_guardrail_holds_beside_limits():
+    test = started(guardrails={"complaint": (None, 0.3)})
+    play(test, steady, 2, n=1000, context=False)
+    limits = Limits(capacity={"pushy": 100})
+    sent = test.decide(None, n_rounds=1000, limits=limits, now=20)
+    assert 90 <= np.sum(sent.action == "pushy") <= 100

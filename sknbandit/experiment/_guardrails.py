@@ -1,16 +1,16 @@
 """Keeping the mean of a metric within bounds, by putting a price on it.
 
 Each guarded metric has a model of its own, which learns from the same decisions as the
-bandit. The bandit's rule then chooses by the Lagrangian: the expected reward less each
-metric's price times its expected value. So it spares those whom an arm would harm. The
-prices are the least at which the rule keeps the bounds on a sample of recent contexts.
+bandit. The bandit's rule then sees each arm's expected reward less the price of its
+expected metrics, and so spares those whom an arm would harm. After each training batch,
+the prices are set anew on a sample of recent contexts; see `limits._lagrangian`.
 """
 
 from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,16 +22,14 @@ from ..data import NoContext, RequestFormat, RoundBatch, split_pipeline, transfo
 from ..estimators import ArmBandit, AutoPolicy
 from ..estimators._arm_bandit import arms_of, read_rounds
 from ..estimators._base import read_rows
-from ..rules._belief import Belief, Rule
+from ..limits._lagrangian import MetricBelief, Mixture, find_mixture
+from ..rules._belief import Belief
 from ._bandits import accepts_of, follow_arms
 from ._settings import Settings
 from .store import Rows, unpack_masks
 
 # The prices are set on so many of the latest rounds.
 _SAMPLE_SIZE = 1000
-# At the highest price, a metric counts so many times as much as the reward, each in
-# units of its standard deviation. The rule then does next to the least harm.
-_HIGHEST_PRICE = 100.0
 # The models' errors are averaged over about this share of the rounds so far.
 _MEMORY = 0.25
 
@@ -47,10 +45,9 @@ class Guardrails:
     n_rounds: int = 0
     #: The latest rounds: each one's stored context, and its mask in hexadecimal.
     sample: list[list[Any]] = field(default_factory=list)
-    prices: dict[str, float] = field(default_factory=dict)
-    #: The `weight` and the `shifts`, by arm, of a `_Mixture`.
-    weight: float = 0.0
-    shifts: dict[int, float] = field(default_factory=dict)
+    #: The weight of each part of the `Mixture`, and each metric's price in those parts.
+    weights: list[float] = field(default_factory=list)
+    prices: dict[str, list[float]] = field(default_factory=dict)
     #: For a metric whose bound cannot be kept, the best mean that can be expected.
     unmet: dict[str, float] = field(default_factory=dict)
 
@@ -87,54 +84,32 @@ class Guardrails:
 
     def set_prices(self, bandit: Any, form: RequestFormat, settings: Settings) -> None:
         """Find the prices at which the bandit, as it now is, keeps the bounds."""
-        self.prices, self.weight, self.shifts, self.unmet = {}, 0.0, {}, {}
+        self.weights, self.prices, self.unmet = [], {}, {}
         names = [name for name in settings.bounds if name in self.models]
         if not names or not (found := self._sampled_rounds(bandit, form)):
             return
         last, table, mask = found
         arms, learner, batch = read_rounds(last, table, mask)
-        reward = learner.beliefs(batch)[0]
-        metrics = {name: self._belief(name, last, table, mask) for name in names}
+        metrics = [self._belief(name, last, table, mask) for name in names]
+        belief = MetricBelief.of(
+            learner.beliefs(batch)[0], metrics, np.zeros(len(names))
+        )
+        belief.metric_means += [self.errors[name] for name in names]
         held_out = settings.holdout * np.equal(arms.offered, settings.control or 0)
 
-        def proba(prices: dict[str, float]) -> Array:
-            return learner.probabilities(_net(reward, metrics, prices))
+        def proba_of(priced: Belief) -> Array:
+            return (1 - settings.holdout) * learner.probabilities(priced) + held_out
 
-        def mean(name: str, chances: Array) -> float:
-            chances = (1 - settings.holdout) * chances + held_out
-            expected = np.mean(np.sum(chances * metrics[name].mean, axis=1))
-            return float(expected + self.errors[name])
-
-        # Each price depends on the others, so several metrics take turns.
-        prices, last_priced = dict.fromkeys(names, 0.0), None
-        for name in names * (1 if len(names) == 1 else 4):
-            unit = reward.scale / metrics[name].scale
-            prices[name], cheaper, bound = _least_price(
-                lambda price, k=name: mean(k, proba(prices | {k: price})),  # type: ignore[misc]
-                *settings.bounds[name],
-                unit,
-            )
-            self.unmet.pop(name, None)
-            if abs(prices[name]) == unit * _HIGHEST_PRICE:
-                self.unmet[name] = mean(name, proba(prices))
-            elif prices[name]:
-                last_priced = name, cheaper, bound
-        self.prices = prices
-        if last_priced is None:
-            return
-
-        # A rule that is not random changes all rounds of one kind at a single price.
-        # Mixing its choices on both sides of that price uses up the bound.
-        name, cheaper, bound = last_priced
-        safe, values = proba(prices), metrics[name].mean
-        changes = np.abs(proba(prices | {name: cheaper}) - safe).sum(axis=1) > 0.1
-        if changes.any():
-            shifts = 2 * (prices[name] - cheaper) * values[changes].mean(axis=0)
-            net = _net(reward, metrics, prices)
-            bold = learner.probabilities(replace(net, mean=net.mean + shifts))
-            if step := mean(name, bold) - mean(name, safe):
-                self.weight = min(max((bound - mean(name, safe)) / step, 0.0), 1.0)
-                self.shifts = dict(zip(arms.offered, shifts.tolist(), strict=True))
+        bounds = [settings.bounds[name] for name in names]
+        weights, prices, missed = find_mixture(belief, proba_of, bounds)
+        if prices.any():
+            self.weights = weights.tolist()
+            self.prices = dict(zip(names, prices.T.tolist(), strict=True))
+        for name, (least, most), gap in zip(
+            names, bounds, missed.tolist(), strict=True
+        ):
+            if gap:
+                self.unmet[name] = gap + (most if gap > 0 else least)
 
     def problems(self, rows: Rows, settings: Settings) -> Iterator[str]:
         """Name each bound that the models cannot keep, if recent rounds confirm it."""
@@ -181,82 +156,25 @@ class Guardrails:
         self, learner: Learner, bandit: ArmBandit, table: Data, mask: Array | None
     ) -> Learner:
         """Return a learner for these rounds, whose beliefs are net of the prices."""
-        if not (prices := {name: p for name, p in self.prices.items() if p}):
+        if not self.prices:
             return learner
-        metrics = {name: self._belief(name, bandit, table, mask) for name in prices}
-        rule = learner.rule
-        if self.weight:
-            shifts = [self.shifts.get(arm, 0.0) for arm in arms_of(bandit).offered]
-            rule = _Mixture(rule, self.weight, np.array(shifts))
+        metrics = [self._belief(name, bandit, table, mask) for name in self.prices]
+        weights, prices = np.array(self.weights), np.transpose([*self.prices.values()])
+        rule = Mixture(learner.rule, weights, prices)
         options = learner.epsilon, learner.surplus
-        return _PricedLearner(learner.model, rule, *options, metrics, prices)
+        return _PricedLearner(learner.model, rule, *options, metrics, weights @ prices)
 
 
 @dataclass(slots=True)
 class _PricedLearner(Learner):
     """A learner for one batch, which also knows the metrics that are expected there."""
 
-    metrics: dict[str, Belief]
-    prices: dict[str, float]
+    metrics: list[Belief]
+    prices: Array
 
     def beliefs(self, batch: RoundBatch) -> list[Belief]:
-        return [_net(Learner.beliefs(self, batch)[0], self.metrics, self.prices)]
-
-
-@dataclass(frozen=True)
-class _Mixture:
-    """A rule that, with the probability `weight`, sees each arm's mean shifted."""
-
-    rule: Rule
-    weight: float
-    shifts: Array
-
-    def probabilities(self, belief: Belief) -> Array:
-        plain = self.rule.probabilities(belief)
-        shifted = self.rule.probabilities(
-            replace(belief, mean=belief.mean + self.shifts)
-        )
-        return plain + self.weight * (shifted - plain)
-
-
-def _net(
-    reward: Belief, metrics: dict[str, Belief], prices: dict[str, float]
-) -> Belief:
-    """Return the belief about the reward less the priced metrics."""
-    mean, std, scale, offset = reward.mean, reward.std, reward.scale, reward.offset
-    for name, price in prices.items():
-        metric = metrics[name]
-        mean, offset = mean - price * metric.mean, offset - price * metric.offset
-        scale = math.hypot(scale, price * metric.scale)
-        if std is not None and metric.std is not None:
-            std = np.hypot(std, price * metric.std)
-    return replace(reward, mean=mean, std=std, scale=scale, offset=offset)
-
-
-def _least_price(
-    mean_at: Callable[[float], float],
-    least: float | None,
-    most: float | None,
-    unit: float,
-) -> tuple[float, float, float]:
-    """Find by bisection the price nearest 0 at which a mean keeps its bounds.
-
-    Returns it, a slightly smaller one that does not, and the bound. The price of a
-    lower bound is negative. If no price will do, it is the highest.
-    """
-    free = mean_at(0.0)
-    if most is not None and free > most:
-        sign, bound = 1.0, most
-    elif least is not None and free < least:
-        sign, bound = -1.0, least
-    else:
-        return 0.0, 0.0, free
-    low, high = 0.0, sign * unit * _HIGHEST_PRICE
-    for _ in range(26 if sign * mean_at(high) <= sign * bound else 0):
-        middle = (low + high) / 2
-        is_kept = sign * mean_at(middle) <= sign * bound
-        low, high = (low, middle) if is_kept else (middle, high)
-    return high, low, bound
+        reward = Learner.beliefs(self, batch)[0]
+        return [MetricBelief.of(reward, self.metrics, self.prices)]
 
 
 def _input_of(bandit: ArmBandit, table: Data) -> Data:

@@ -14,7 +14,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 from scipy import optimize, sparse
@@ -125,8 +125,10 @@ def _priced(
 
 def _of_rounds(belief: Belief, i: Array) -> Belief:
     """Return the belief about the rounds `i` alone."""
-    std = None if belief.std is None else belief.std[i]
-    return replace(belief, mean=belief.mean[i], std=std, available=belief.available[i])
+    given = {field.name: getattr(belief, field.name) for field in fields(belief)}
+    return replace(
+        belief, **{k: v[i] for k, v in given.items() if type(v) is np.ndarray}
+    )
 
 
 def _softmax(logits: Array, prices: Array) -> tuple[Array, float]:
