@@ -273,7 +273,7 @@ def test_without_a_winner_it_says_what_would_bring_one(rng):
     report = test.report(now=4 * DAY)
     assert report.winner is None
     assert "'b' is ahead of 'a'" in report.advice
-    assert "Limits(share={'a': (0.4, 1)})" in report.advice
+    assert "any capacity, budget or share that holds 'a' back" in report.advice
     assert 0.9 < report.arms["best"][1] < 0.99
 
 

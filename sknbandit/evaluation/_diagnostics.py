@@ -20,6 +20,7 @@ def sample_ratio_mismatch(
     clusters: Clusters,
     labels: list[Any],
     risk: float = 0.006,
+    which: Array | None = None,
 ) -> str | None:
     """Return a sentence that names an arm whose rounds are missing, if there is one.
 
@@ -27,22 +28,25 @@ def sample_ratio_mismatch(
     rounds in which it was available. Less than that proves nothing, since the arm may
     at times have had no chance. But lost rounds leave too large a share to the *other*
     arms, and that is tested. A complete log is flagged with the chance `risk` at most.
+
+    `available` has a mask for each round, or else the row `which` of it is the round's.
     """
+    which = np.arange(len(arms)) if which is None else which
     weights, n_arms = 1 / propensities, len(labels)
-    expected = available.sum(axis=0)
+    expected = np.einsum("m,mk", np.bincount(which, None, len(available)), available)
     found, squares = (np.bincount(arms, w, n_arms) for w in (weights, weights**2))
     deviates = (found - expected) / np.sqrt(np.maximum(squares - found, 0) + 1)
     # An arm counts by its typical propensity, since its weights tell that much.
     typical = found / np.maximum(squares, 1)
     for k in np.argsort(np.where(found > 0, deviates, 0))[:3]:
         others = typical * (np.arange(n_arms) != k)
-        due = available @ others
+        due, offered = (available @ others)[which], available[which, k]
         if deviates[k] > -2 or not due.any():
             continue
         terms = others[arms] * weights - due
         excess, own = terms.sum() / due.sum(), found[k] / expected[k]
         contrast = terms / due.mean()
-        contrast -= (weights * (arms == k) - available[:, k]) / available[:, k].mean()
+        contrast -= (weights * (arms == k) - offered) / offered.mean()
         if (
             contrast.mean() > 2.5 * clusters.standard_error(contrast)
             and upper_bound(-terms, clusters, due.max(), risk / n_arms) < 0

@@ -8,6 +8,7 @@ for one that is monitored as it grows. Both treat a key's rounds as one cluster.
 from __future__ import annotations
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
@@ -59,12 +60,19 @@ def upper_bound(terms: Array, clusters: Clusters, most: float, risk: float) -> f
     Bayesian bootstrap). That is found by a saddlepoint approximation, whose leading
     term is the ratio of empirical likelihood.
     """
-    means = np.append(clusters.sums(terms) / clusters.sizes, most)
-    typical = np.average(clusters.sizes, weights=clusters.sizes)
-    sizes = np.append(clusters.sizes, typical)
+    means, sizes = clusters.sums(terms) / clusters.sizes, clusters.sizes
+    return upper_bound_of_counts(means, sizes, np.ones(len(sizes)), most, risk)
+
+
+def upper_bound_of_counts(
+    means: Array, sizes: Array, counts: Array, most: float, risk: float
+) -> float:
+    """Return `upper_bound`, given the `counts` of clusters with each mean and size."""
+    typical = np.average(sizes, weights=counts * sizes)
     # Equal clusters are counted, not repeated. A complex number holds the pair.
-    pairs, counts = np.unique(means + 1j * sizes, return_counts=True)
-    values, sizes = pairs.real, pairs.imag
+    pairs = np.append(means + 1j * sizes, most + 1j * typical)
+    pairs, which = np.unique(pairs, return_inverse=True)
+    values, sizes, counts = pairs.real, pairs.imag, np.bincount(which, np.r_[counts, 1])
     centre = float(np.average(values, weights=counts * sizes))
     if (span := values[-1] - centre) <= 1e-12 * abs(centre):
         return float(values[-1])
@@ -104,13 +112,65 @@ def _deviate(gaps: Array, counts: Array) -> float:
 _TUNED_ROUNDS = 1000
 
 
-def anytime_boundary(n_rounds: float, confidence: float) -> float:
+def anytime_boundary(clock: Any, confidence: float) -> Any:
     """Return the half-width of a confidence sequence, in standard errors.
 
-    It is Robbins's normal mixture, as in Waudby-Smith et al. (arXiv:2103.06476).
+    It is Robbins's normal mixture (Howard et al., arXiv:1810.08240). Its `clock` is the
+    variance of the sum so far, in units of the variance of one of the first rounds.
     """
-    age = n_rounds / _TUNED_ROUNDS
-    return math.sqrt((1 + 1 / age) * (math.log1p(age) - 2 * math.log(1 - confidence)))
+    age = clock / _TUNED_ROUNDS
+    return np.sqrt((1 + 1 / age) * (np.log1p(age) - 2 * math.log(1 - confidence)))
+
+
+class Noise(NamedTuple):
+    """The moments of a log's residuals, in a `unit` in which no power overflows."""
+
+    unit: float
+    variance: float  # of a cluster's sum
+    skew: float  # its third moment over its second
+    n_early: int  # the number of first rounds, which set the unit of the clock
+    early_variance: float  # of one of those rounds
+
+    @classmethod
+    def of(cls, residuals: Array, rewards: Array, clusters: Clusters) -> Noise:
+        unit = float(np.abs(residuals).max()) or 1.0
+        residuals = residuals / unit
+        sums = clusters.sums(residuals - residuals.mean())
+        square, cube = sums @ sums, sums @ sums**2
+        # Where rewards are rare, it takes more rounds to tell their variance.
+        tenth = np.flatnonzero(rewards != np.median(rewards[:_TUNED_ROUNDS]))[9:10]
+        n_early = max(_TUNED_ROUNDS, tenth[0] + 1) if len(tenth) else len(rewards)
+        n_early = min(int(n_early), len(rewards))
+        early = float(residuals[:n_early].var())
+        return cls(unit, square / len(sums), cube / (square or 1.0), n_early, early)
+
+
+def power_sums(gaps: Array, slopes: Array) -> Array:
+    """Return the sums of powers that `anytime_margins` needs, over some clusters.
+
+    A cluster's gap is the sum of its centred terms, and its slope their mean slope.
+    """
+    g2, s2 = gaps * gaps, slopes * slopes
+    return np.array([g2.sum(), g2 @ gaps, s2.sum(), s2 @ slopes, s2 @ s2])
+
+
+def anytime_margins(
+    sums: Array, early_slopes: float, noise: Noise, n_rounds: int, confidence: float
+) -> Array:
+    """Return the ends of `anytime_interval`, less its centre.
+
+    `sums` are the `power_sums`, in the noise's unit. `early_slopes` is the sum of the
+    squared slopes of the first rounds.
+    """
+    g2, g3, s2, s3, s4 = sums
+    tick = max(early_slopes / noise.n_early, 1.0) * noise.early_variance
+    clock = max(g2 / tick if tick else n_rounds, min(n_rounds, _TUNED_ROUNDS))
+    z = anytime_boundary(clock, confidence)
+    # As Student's t does, this allows for a variance that rests on few clusters.
+    variance = g2 + z * z / 2 * s4 / (s2 or 1.0) * noise.variance
+    shifts = z * z / 3 * np.sort([g3 / (g2 or 1.0), s3 / (s2 or 1.0) * noise.skew])
+    ends = shifts + np.array([-1, 1]) * np.sqrt(shifts**2 + z * z * variance)
+    return ends * noise.unit / n_rounds
 
 
 def anytime_interval(
@@ -122,27 +182,16 @@ def anytime_interval(
     noise. A few large terms skew the mean, and before they have come the terms do not
     show it. So the skew is also estimated from the slopes and the residuals apart.
     """
-    z, centre = anytime_boundary(len(terms), confidence), float(terms.mean())
-    gaps = clusters.sums(terms - centre)
-    noise = clusters.sums(residuals - residuals.mean())
-    slopes = clusters.sums(slopes) / clusters.sizes
+    centre, noise = float(terms.mean()), Noise.of(residuals, residuals, clusters)
+    gaps = clusters.sums(terms - centre) / noise.unit
     if not (slopes.any() or gaps.any()):
         return centre, centre
     if len(gaps) < 2 or np.ptp(residuals) == 0:
         return -math.inf, math.inf
-    # As Student's t does, this allows for a variance that rests on few clusters.
-    variance = gaps @ gaps + z * z / 2 * _moment_ratio(slopes**2, 1) * np.mean(noise**2)
-    skews = _moment_ratio(gaps, 2), _moment_ratio(slopes, 2) * _moment_ratio(noise, 2)
-    down, up = (z * z * skew / 3 for skew in sorted(skews))
-    low = down - math.sqrt(down**2 + z * z * variance)
-    high = up + math.sqrt(up**2 + z * z * variance)
-    return centre + low / len(terms), centre + high / len(terms)
-
-
-def _moment_ratio(values: Array, power: int) -> float:
-    """Return ``sum(values ** (power + 1)) / sum(values ** power)``."""
-    weights = (values / (np.abs(values).max() or 1.0)) ** power  # which cannot overflow
-    return float(weights @ values / (weights.sum() or 1.0))
+    sums = power_sums(gaps, clusters.sums(slopes) / clusters.sizes)
+    early = np.sum(slopes[: noise.n_early] ** 2)
+    low, high = centre + anytime_margins(sums, early, noise, len(terms), confidence)
+    return float(low), float(high)
 
 
 def are_clicks(rewards: Array) -> bool:

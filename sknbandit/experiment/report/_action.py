@@ -76,7 +76,8 @@ class Adviser:
         return Action("wait", self._wait(), f"{unknown}, nor which arm is the best.")
 
     def _wait(self) -> str:
-        return "Wait."
+        forecast = self.ranking and self.ranking.forecast
+        return f"Wait {forecast.in_time()}." if forecast and forecast.pace else "Wait."
 
     def _gain(self) -> str:
         if not self.lift.interval[0] > 0:
@@ -107,7 +108,7 @@ class Adviser:
     def _bandit_or(self, winner: int) -> Action:
         """Ship the winner, unless the bandit seems to earn more by personalising."""
         name, rounds = repr(self.arms.labels[winner]), self.rounds
-        rounds = rounds.where(rounds.available[:, winner])
+        rounds = rounds.offering(winner)
         weights = ~rounds.held_out / (1 - self.settings.holdout), rounds.weights(winner)
         edge = estimate_contrast(rounds, *weights, self.confidence).estimate
         if self.has_context and edge.value > edge.standard_error:
@@ -144,8 +145,9 @@ class Adviser:
                     f"{everyone} would break the guardrail on {name!r}, with about "
                     f"{format_mean(level, metric.is_rate)}."
                 )
-        since = rounds.available[:, arm].argmax()  # it may have been added later
-        recent = rounds.available[max(since, len(rounds) * 9 // 10) :, arm]
+        is_available = rounds.masks[rounds.mask, arm]
+        since = is_available.argmax()  # it may have been added later
+        recent = is_available[max(since, len(rounds) * 9 // 10) :]
         if not recent.all():
             return (
                 f"{everyone} is not possible: it was available in only "

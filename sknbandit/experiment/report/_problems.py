@@ -1,11 +1,13 @@
-"""Health checks of an experiment: lost rounds, late or no rewards, stalled learning.
+"""An experiment's problems, and whether they may have decided its verdict.
 
-Each check yields a sentence for the report, for each problem that it finds.
+`_damage` finds the faults in the rewards. Here the verdict is worked out again as if
+they were mended, and the rounds and the learner are checked.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,15 +17,13 @@ from ...data._arms import Arms
 from ...evaluation._diagnostics import sample_ratio_mismatch
 from .._settings import Settings
 from .._times import DAY, in_words
-from ..store import Rows
-from ._estimates import ClosedRounds, Contrast
+from ..store import Rows, take
+from . import _damage
+from ._estimates import ClosedRounds, Contrast, estimate_lift, estimate_value
+from ._winner import Ranking
 
-# A run of decisions without a reward is reported if its p-value is below this.
-_P_VALUE = 1e-5
-# So many rounds should have brought at least one reward.
-_MANY_ROUNDS = 2000
-# The shares of late rewards above which there is a warning, and no winner is named.
-_LATE_WARNING, _LATE_LIMIT = 0.01, 0.2
+# So many gaps are described. Mending them brings up the rest.
+_N_GAPS = 10
 
 
 def find_problems(
@@ -35,24 +35,75 @@ def find_problems(
     confidence: float,
     now: int,
 ) -> tuple[list[str], bool]:
-    """Return the problems, and whether they may have decided which arm leads."""
+    """Return the problems, and whether they may have decided the verdict."""
     if not len(rounds):
         return [], False
     labels, offered, window = arms.labels, arms.offered, settings.window
-    n_rewards = rows["n_late"].sum(), (rows["n_events"] - rows["n_late"]).sum()
-    logged = rounds.arm, rounds.propensity, rounds.available, rounds.clusters
-    biasing = [lost] if (lost := sample_ratio_mismatch(*logged, labels)) else []
-    biasing += _stopped_rewards(rounds, labels, offered, settings)
-    others = [
-        *_late_rewards(*n_rewards, settings),
-        *_stopped_learner(rows["time"], rows["learned"], now - window, window),
-        *_untried_arms(rounds, values, labels, offered),
-    ]
+    first = take(rows, rows["slot"] == 0) if rows["slot"].any() else rows
+    damage = [*_damage.dominating_keys(rounds, first)]
+    # The other checks leave those keys out, since they might hide a fault or feign one.
+    is_sound = _outside(damage, len(rounds))
+    usual, first = rounds.where(is_sound), take(first, is_sound) if damage else first
+    others = [] if damage else [*_untried_arms(rounds, values, labels, offered)]
+    others += _stopped_learner(rows["time"], rows["learned"], now - window, window)
     if (failed := rows["error"].astype(bool)).any():
         pairs = zip(rows["id"][failed].tolist(), rows["error"][failed], strict=True)
         others.append(describe_failures([*pairs]))
-    is_too_late = n_rewards[0] > _LATE_LIMIT * sum(n_rewards)
-    return biasing + others, bool(biasing) or is_too_late
+
+    has_event, mended = first["n_events"] > 0, usual
+    gaps = [*_damage.gaps_in_rewards(usual, has_event, labels, now)]
+    judged = {None, settings.control, *offered}
+    unreliable = [gap for arm, gap in gaps if arm in judged]
+    damage += [gap for _, gap in gaps[:_N_GAPS]]
+    if huge := _damage.huge_rewards(usual, first, labels):
+        damage, unreliable = [*damage, huge], [*unreliable, huge]
+    if late := _damage.late_rewards(first, labels, window):
+        damage.append(late)
+        mended = replace(usual, reward=_damage.with_late_rewards(first, now))
+    mended = mended.where(_outside(unreliable, len(usual)))
+
+    # For these two faults, nothing tells what the mended data would be.
+    lost = [*_lost_rounds(usual, labels)]
+    watched = [arm for arm in offered if arm != settings.control]
+    silent, is_sure = _damage.silent_arms(usual, has_event, watched)
+    options = offered, settings, confidence
+    if is_sure or (silent and _verdict(rounds, *options)[1]):
+        lost.append(_damage.describe_silence(usual, has_event, silent, labels))
+    is_decisive = bool(lost) or (
+        bool(damage) and _verdict(rounds, *options) != _verdict(mended, *options)
+    )
+    return [*lost, *(each.sentence for each in damage), *others], is_decisive
+
+
+def _outside(damage: list[_damage.Damage], n_rounds: int) -> Array:
+    is_outside = np.ones(n_rounds, bool)
+    for each in damage:
+        is_outside[each.rounds] = False
+    return is_outside
+
+
+def _verdict(
+    rounds: ClosedRounds, offered: list[int], settings: Settings, confidence: float
+) -> tuple[int | None, bool, int]:
+    """Return the leader, whether it is the winner, and the proven sign of the lift."""
+    if not (len(rounds) and offered):
+        return None, False, 0
+    values = {arm: estimate_value(rounds, arm, confidence) for arm in offered}
+    ranking = Ranking(rounds, values, confidence)
+    lift = estimate_lift(rounds, settings.control, settings.holdout, confidence)
+    low, high = lift.interval
+    return ranking.leader, ranking.has_winner, (low > 0) - (high < 0)
+
+
+def _lost_rounds(rounds: ClosedRounds, labels: list[Any]) -> Iterator[str]:
+    """Check each arm's number of rounds; or of keys, if arms affect their return."""
+    r = rounds.by_key if rounds.visits_differ else rounds
+    logged = r.arm, r.propensity, r.masks, r.clusters
+    if lost := sample_ratio_mismatch(*logged, labels, which=r.mask):
+        yield (
+            f"{lost} This covers the decisions {_damage.name_period(r.time)}. Restore "
+            "the rounds, or exclude(start=..., end=...) the days that lack them."
+        )
 
 
 def describe_failures(failed: list[tuple[int, str]]) -> str:
@@ -63,17 +114,6 @@ def describe_failures(failed: list[tuple[int, str]]) -> str:
         f"aside: the ids {ids}. The first error was {failed[0][1]!r}. Correct their "
         "rewards, or exclude(ids=...) them."
     )
-
-
-def _late_rewards(n_late: int, n_in_time: int, settings: Settings) -> Iterator[str]:
-    if n_late > _LATE_WARNING * (n_late + n_in_time):
-        yield (
-            f"{n_late:,} of {n_late + n_in_time:,} rewards came after the window of "
-            f"{in_words(settings.window)}, and were not used. Arms whose rewards come "
-            "slowly look worse than they are. If they were only sent late, send "
-            "them again with the time of each as 'now'. Otherwise lengthen the window, "
-            "with update(window=...)."
-        )
 
 
 def _stopped_learner(
@@ -95,35 +135,6 @@ def _stopped_learner(
         )
 
 
-def _stopped_rewards(
-    rounds: ClosedRounds, labels: list[Any], offered: list[int], settings: Settings
-) -> Iterator[str]:
-    """Check that rewards still arrive: any at all, and then those of each arm."""
-    is_rewarded = rounds.reward != settings.default_reward
-    check = "Check that they are still sent to 'reward'."
-    if not is_rewarded.any():
-        if len(rounds) >= _MANY_ROUNDS:
-            yield f"None of {len(rounds):,} decisions has had a reward in time."
-    elif n := _rounds_without_reward(is_rewarded, rounds.time):
-        yield f"Rewards have stopped: the last {n:,} decisions had none. {check}"
-    else:
-        for arm in offered:
-            own = rounds.arm == arm
-            if n := _rounds_without_reward(is_rewarded[own], rounds.time[own]):
-                yield (
-                    f"The rewards of {labels[arm]!r} have stopped: its last {n:,} "
-                    f"decisions had none. {check}"
-                )
-
-
-def _rounds_without_reward(is_rewarded: Array, time: Array) -> int:
-    """Return the number of rounds since the last reward if it is unlikely, else 0."""
-    if not is_rewarded.any():
-        return 0
-    n = int(np.count_nonzero(time > time[is_rewarded][-1]))
-    return n if (1 - n / len(time)) ** int(is_rewarded.sum()) < _P_VALUE else 0
-
-
 def _untried_arms(
     rounds: ClosedRounds,
     values: dict[int, Contrast],
@@ -131,12 +142,11 @@ def _untried_arms(
     offered: list[int],
 ) -> Iterator[str]:
     """Check that each arm had a chance in the rounds in which it was available."""
-    is_due = rounds.available.sum(axis=0) >= 100 * len(offered)
-    untried = [repr(labels[k]) for k in offered if is_due[k] and values[k].unsupported]
-    if untried:
-        more = f" and {len(untried) - 5} more" * (len(untried) > 5)
+    is_due = rounds.n_available >= 100 * len(offered)
+    if untried := [k for k in offered if is_due[k] and values[k].unsupported]:
         yield (
-            f"In some rounds there was next to no chance of {', '.join(untried[:5])}"
-            f"{more}. What that would have earned is unknown, so the ranges are wide. "
+            "In some rounds there was next to no chance of "
+            f"{_damage.name_arms(untried, labels)}. What that would have earned is "
+            "unknown, so the ranges are wide. "
             "A policy with some epsilon, or a least share in each batch, prevents this."
         )

@@ -37,6 +37,7 @@ from ._text import (
     describe_lift,
     describe_period,
     headline_figures,
+    keys_table,
     metrics_table,
     rank_arms,
     segments_table,
@@ -67,6 +68,9 @@ class Report:
         For each `arm`: its `rounds` and their `share`; the mean `reward` that it would
         have earned in all rounds in which it was available, between `low` and `high`;
         and its chance of being the `best` single arm. ``pandas.DataFrame`` takes it.
+    per_key : structured ndarray or None
+        If keys have several rounds, for each `arm`: the number of `keys` that got it
+        first, and the total `reward` of such a key, between `low` and `high`.
     winner : label or None
         The arm that is shown to be the best to give to everyone, of those on offer.
     advice : str
@@ -97,6 +101,7 @@ class Report:
     action: str
     lift: OffPolicyEstimate
     arms: Array
+    per_key: Array | None
     winner: Any
     advice: str
     problems: list[str]
@@ -108,7 +113,7 @@ class Report:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Release 0.3 stored none of these.
         vars(self).update(action=None, metrics={}, spend=math.nan, segments=None)
-        vars(self).update(state)
+        vars(self).update({"per_key": None} | state)
 
     def __repr__(self) -> str:
         return as_text(self._story)
@@ -165,7 +170,7 @@ def build_report(
     elif not offered:
         advice = "No arm is on offer."
     elif is_biased:
-        advice = "With rounds or rewards missing, no winner can be named."
+        advice = "No winner is named while a problem may have decided it."
     else:
         ranking = Ranking(rounds, {arm: values[arm] for arm in offered}, confidence)
         chances, advice = ranking.chances(), ranking.advice(labels)
@@ -200,6 +205,8 @@ def build_report(
     advice, problems = as_typed(advice), list(map(as_typed, problems))
 
     segments, tables = None, [metrics_table(metrics, baseline)] if metrics else []
+    if (per_key := _per_key(labels, rounds, confidence)) is not None:
+        tables.append(keys_table(per_key, are_clicks(rounds.by_key.reward)))
     if by is not None:
         segments = estimate_segments(rounds, by, arms, settings, confidence, is_biased)
         tables.append(segments_table(segments, by.name, is_rate))
@@ -235,6 +242,7 @@ def build_report(
         action=action.kind,
         lift=lift,
         arms=table,
+        per_key=per_key,
         winner=winner,
         advice=advice,
         problems=problems,
@@ -258,6 +266,20 @@ def _table(
     found = np.transpose([[e.value, *e.interval] for e, _ in values.values()])
     columns |= dict(zip(("reward", "low", "high"), found, strict=True))
     columns["best"] = np.array([chances.get(arm, math.nan) for arm in values])
+    return structured(columns, len(labels))
+
+
+def _per_key(
+    labels: list[Any], rounds: ClosedRounds, confidence: float
+) -> Array | None:
+    """Return `Report.per_key`."""
+    if not rounds.keys_repeat:
+        return None
+    keys = rounds.by_key
+    values = {k: estimate_value(keys, k, confidence) for k in range(len(labels))}
+    table = _table(labels, keys, values, {})
+    columns = {"arm": table["arm"], "keys": table["rounds"]}
+    columns |= {name: table[name] for name in ("reward", "low", "high")}
     return structured(columns, len(labels))
 
 

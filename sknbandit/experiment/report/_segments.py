@@ -118,7 +118,7 @@ def estimate_segments(
         own = rounds.where(segments == k)
         lift = estimate_lift(own, settings.control, settings.holdout, confidence)
         lifts[k] = lift.value, *lift.interval
-        offered = [arm for arm in arms.offered if own.available[:, arm].any()]
+        offered = [arm for arm in arms.offered if own.n_available[arm]]
         if offered and np.ptp(own.reward) and not is_biased:
             values = {arm: estimate_value(own, arm, confidence) for arm in offered}
             ranking = Ranking(own, values, confidence)

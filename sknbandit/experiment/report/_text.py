@@ -156,7 +156,10 @@ def standings(table: Array, offered: list[int], ranking: Ranking | None) -> list
             words[arm] = "winner"
         elif arm != ranking.leader and ranking.leads[arm].interval[0] > 0:
             words[arm] = "beaten"
-        elif not math.isfinite(table["high"][arm] - table["low"][arm]):
+        elif not (
+            ranking.values[arm].is_known
+            and np.isfinite(table["high"][arm] - table["low"][arm])
+        ):
             words[arm] = "too few data"
         else:
             words[arm] = "ahead so far" if arm == ranking.leader else "may be best"
@@ -208,6 +211,26 @@ def metrics_table(metrics: dict[str, Metric], baseline: str) -> Table:
     )
     header = "Metric", "Overall", "Lately", "Guardrail", "Lift", "Range"
     return Table("What else has changed?", header, cells, as_typed(note))
+
+
+def keys_table(per_key: Array, is_rate: bool) -> Table:
+    ranked = per_key[np.argsort(-per_key["reward"], kind="stable")]
+    cells = [
+        [
+            format_name(arm),
+            f"{count:,}",
+            format_mean(value, is_rate),
+            format_range(low, high, is_rate),
+        ]
+        for arm, count, value, low, high in ranked.tolist()
+    ]
+    note = (
+        "A key may have several rounds. This is the total reward of a key, by the arm "
+        "that it got first."
+    )
+    return Table(
+        "What does each key bring?", ("Arm", "Keys", "Reward", "Range"), cells, note
+    )
 
 
 def segments_table(segments: Array, by: Any, is_rate: bool) -> Table:

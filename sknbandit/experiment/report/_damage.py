@@ -1,0 +1,249 @@
+"""Finding damage in an experiment's rewards: late, lost, or swamped by a few rounds.
+
+Each search covers the whole history. It returns or yields what it finds as `Damage`,
+whose sentence names the arm or key, the dates, and the call that mends it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._utils.typing import Array
+from .._times import DAY, SECOND, in_words
+from ..store import Rows
+from ._estimates import ClosedRounds
+
+# The chance that sound data is reported to have a gap, or an arm without rewards.
+_RISK = 1e-3
+# The rate of all arms together may fall to this share of its mean without a fault.
+_LULL = 1 / 3
+# So many rounds should have brought at least one reward.
+_MANY_ROUNDS = 2000
+# So many arms are named in one sentence.
+_N_NAMED = 5
+
+
+class Damage(NamedTuple):
+    """A fault in the data, and the positions of the rounds that it makes unreliable."""
+
+    sentence: str
+    rounds: Array | slice = slice(0)
+
+
+def name_arms(arms: Any, labels: list[Any]) -> str:
+    more = f" and {len(arms) - _N_NAMED:,} more" * (len(arms) > _N_NAMED)
+    return ", ".join(repr(labels[k]) for k in arms[:_N_NAMED]) + more
+
+
+def name_period(times: Array) -> str:
+    first, last = (_format_time(time, DAY) for time in (times.min(), times.max()))
+    return f"on {first}" if first == last else f"from {first} to {last}"
+
+
+def _format_time(time: int, step: int) -> str:
+    """Return a time in UTC as `exclude` reads it, to a `step` of a day or less."""
+    unit = {DAY: "D", 60 * SECOND: "m", SECOND: "s", 1: "us"}[step]
+    return str(np.datetime64(int(time), "us").astype(f"M8[{unit}]")).replace("T", " ")
+
+
+def late_rewards(rows: Rows, labels: list[Any], window: int) -> Damage | None:
+    """Find whether over 1% of all events came late, or over 5% of one arm's."""
+    late, total = (np.bincount(rows["arm"], rows[k]) for k in ("n_late", "n_events"))
+    is_slow = (late >= 5) & (late > 0.05 * total)
+    if late.sum() <= 0.01 * total.sum() and not is_slow.any():
+        return None
+    arms = np.argsort(-late / np.maximum(total, 1), kind="stable")
+    arms = arms[(is_slow if is_slow.any() else late > 0)[arms]]
+    shares = ", ".join(
+        f"{late[k] / total[k]:.0%} of those of {labels[k]!r}" for k in arms[:_N_NAMED]
+    )
+    is_late = rows["n_late"] > 0
+    delay = np.quantile(rows["delay"][is_late], 0.99, method="higher") / SECOND
+    size, unit = (3600, "h") if delay > 3600 else (1, "s")
+    return Damage(
+        f"{late.sum():,.0f} of {total.sum():,.0f} rewards came after the window of "
+        f"{in_words(window)}, and were not used: {shares}, for decisions "
+        f"{name_period(rows['time'][is_late])}. Arms whose rewards come slowly look "
+        "worse than they are. If they were only sent late, send them again with the "
+        "time of each as 'now'. Otherwise count them, with "
+        f"update(window='{math.ceil(delay / size)}{unit}')."
+    )
+
+
+def with_late_rewards(rows: Rows, now: int) -> Array:
+    """Return the rewards as they would be if the late ones counted.
+
+    Recent rounds still wait for theirs. So each late reward is divided by the share of
+    its arm's importance weight that is old enough to show such a delay.
+    """
+    rewards, late = rows["reward"].copy(), np.flatnonzero(rows["n_late"])
+    rewards[late[rows["n_late"][late] == rows["n_events"][late]]] = 0  # no default
+    # In order of arm and then of time, one search finds each arm's old rounds.
+    keys = rows["arm"] * (len(rewards) + 1) + np.arange(len(rewards))
+    order = np.argsort(keys)
+    weights = np.r_[0, np.cumsum(1 / rows["propensity"][order])]
+    n_old = rows["time"].searchsorted(now - rows["delay"][late], "right")
+    first, old, end = (
+        weights[keys[order].searchsorted(rows["arm"][late] * (len(rewards) + 1) + n)]
+        for n in (0, n_old, len(rewards))
+    )
+    rewards[late] += rows["late"][late] * (end - first) / (old - first)
+    return rewards
+
+
+def dominating_keys(rounds: ClosedRounds, rows: Rows) -> Iterator[Damage]:
+    """Find keys with 5% of the rounds or more, and 20 times as many as the others."""
+    sizes = rounds.clusters.sizes
+    large = np.flatnonzero(sizes >= max(50, 0.05 * len(rounds)))
+    if len(large) == len(sizes):
+        return
+    # The size of a typical round's cluster, so that a long tail of keys is no fault.
+    others = np.delete(sizes, large)
+    for cluster in large[sizes[large] >= 20 * (others @ others) / others.sum()]:
+        i = np.flatnonzero(rounds.clusters.numbers == cluster)
+        key = rows["key"][i[0]]
+        yield Damage(
+            f"The key {key!r} has {len(i) / len(rounds):.0%} of the rounds, "
+            f"{name_period(rounds.time[i])}. They count as one person's, which blurs "
+            "every figure. If it is a bot or a placeholder, leave it out with "
+            f"exclude(keys={[key]}).",
+            i,
+        )
+
+
+def huge_rewards(rounds: ClosedRounds, rows: Rows, labels: list[Any]) -> Damage | None:
+    """Find up to ten rewards that are 100 times as far from the median as any other."""
+    gaps = np.abs(rounds.reward - np.median(rounds.reward))
+    order = np.flatnonzero(gaps)
+    order = order[np.argsort(-gaps[order], kind="stable")]
+    top = gaps[order[: min(10, len(order) // 10) + 1]]
+    if not len(jumps := np.flatnonzero(top[:-1] >= 100 * top[1:])):
+        return None
+    i, rest = order[: jumps[-1] + 1], order[jumps[-1] + 1 :]
+    if np.sum((gaps[rest] / gaps[i[0]]) ** 2) > 1:  # they do not dominate the variance
+        return None
+    ids, first = rows["id"][i].tolist(), i[0]
+    return Damage(
+        f"The decision {ids[0]}, of {labels[rounds.arm[first]]!r} "
+        f"{name_period(rounds.time[i[:1]])}, has a reward of "
+        f"{rounds.reward[first]:,.10g}"
+        + f", and {len(i) - 1} more are extreme too"
+        * (len(i) > 1)
+        + f". The next most extreme is {rounds.reward[rest[0]]:,.10g}, so this swamps "
+        f"every figure. Send the right value with reward({ids[0]}, ...), or "
+        f"exclude(ids={ids}).",
+        i,
+    )
+
+
+def silent_arms(
+    rounds: ClosedRounds, has_event: Array, arms: list[int]
+) -> tuple[list[int], bool]:
+    """Return those `arms` that never had an event, and whether that is beyond luck."""
+    counts = np.bincount(rounds.arm, minlength=rounds.n_arms)
+    events = np.bincount(rounds.arm, has_event, rounds.n_arms)
+    silent = [k for k in arms if counts[k] and not events[k]]
+    if not has_event.any():
+        return silent, len(rounds) >= _MANY_ROUNDS
+    # Even the arm with the lowest rate would have had an event in so many rounds.
+    rate = np.min(events[events > 0] / counts[events > 0])
+    limit = math.log(rounds.n_arms / _RISK)
+    sure = [
+        k
+        for k in silent
+        if counts[k] * rate > limit and _n_keys(rounds, rounds.of_arm(k)) * rate > limit
+    ]
+    return sure or silent, bool(sure)
+
+
+def describe_silence(
+    rounds: ClosedRounds, has_event: Array, arms: list[int], labels: list[Any]
+) -> str:
+    if not has_event.any():
+        return (
+            f"None of {len(rounds):,} decisions {name_period(rounds.time)} has had a "
+            "reward. Check that they are sent to 'reward'."
+        )
+    times = rounds.time[np.isin(rounds.arm, arms)]
+    return (
+        f"No reward has ever come for {name_arms(arms, labels)}, in {len(times):,} "
+        f"decisions {name_period(times)}. If they were lost, send them with the time "
+        "of each as 'now'. If there were none, confirm it with reward(id, 0) for one "
+        "decision of each such arm."
+    )
+
+
+def gaps_in_rewards(
+    rounds: ClosedRounds, has_event: Array, labels: list[Any], now: int
+) -> Iterator[tuple[int | None, Damage]]:
+    """Find spans of time without an event: of all arms (None), and then of each arm.
+
+    An arm's gap is judged by how the other arms did in it, so that a quiet period for
+    all is not blamed on one.
+    """
+    time, seen = rounds.time, np.r_[0, has_event.cumsum()]
+    is_left = np.ones(len(rounds), bool)
+    for arm in (None, *np.unique(rounds.arm[has_event]).tolist()):
+        own = np.arange(len(rounds)) if arm is None else rounds.of_arm(arm)
+        own = own[is_left[own]]
+        if not (n_events := np.count_nonzero(has_event[own])):
+            continue
+        # The runs of rounds between the times of events. Rounds of one time are in no
+        # meaningful order, so a run has all of them or none.
+        times, marks = time[own], np.unique(time[own[has_event[own]]])
+        starts = np.r_[0, times.searchsorted(marks, "right")]
+        ends = np.r_[times.searchsorted(marks), len(own)]
+        limit = math.log(len(starts) * (1 if arm is None else rounds.n_arms) / _RISK)
+        lengths = ends - starts
+        for run in np.flatnonzero(-n_events * np.log1p(-lengths / len(own)) > limit):
+            i = own[starts[run] : ends[run]]
+            a, b = time.searchsorted([time[i[0]], time[i[-1]] + 1])
+            ratio = _LULL
+            if arm is not None:  # the others' rate of events inside, over that outside
+                inside, n_inside = seen[b] - seen[a], b - a - len(i)
+                outside = seen[-1] - n_events - inside
+                rate = (outside + 1) / (len(rounds) - len(own) - n_inside + 1)
+                ratio = min((inside + 1) / (n_inside * rate + 1), 1.0)
+            odds = ratio * _n_keys(rounds, i) / (len(own) - len(i))
+            if n_events * math.log1p(odds) > limit:
+                is_left[i] = False
+                before = marks[run - 1] if run else None
+                after = marks[run] if run < len(marks) else None
+                label = [] if arm is None else [labels[arm]]
+                sentence = _describe_gap(time[i], before, after, now, label)
+                yield arm, Damage(sentence, slice(a, b))
+
+
+def _n_keys(rounds: ClosedRounds, i: Array) -> int:
+    """Count the clusters of some rounds, since one key's rounds may all go alike."""
+    return len(np.unique(rounds.clusters.numbers[i]))
+
+
+def _describe_gap(
+    times: Array, before: int | None, after: int | None, now: int, arms: list[Any]
+) -> str:
+    """Describe the rounds at `times`, between events at `before` and `after`."""
+    # The roundest times that take in the whole gap, and no round with an event.
+    steps, first, last = (DAY, 60 * SECOND, SECOND, 1), times[0], times[-1]
+    step = next(s for s in steps if before is None or first // s * s > before)
+    start = _format_time(first, step)
+    limit = now if after is None else after
+    step = next(s for s in steps if (last // s + 1) * s <= limit)
+    end = _format_time((last // step + 1) * step, step)
+    whose = f"The rewards of {arms[0]!r}" if arms else "Rewards"
+    what = f"{len(times):,} decisions had none, {name_period(times)}."
+    if after is None:
+        what = (
+            f"{whose} have stopped: {'its' if arms else 'the'} last {what} Check that "
+            "they are still sent to 'reward'."
+        )
+    else:
+        what = f"{whose} have a gap: {what}"
+    return (
+        f"{what} Send them with the time of each as 'now', or 0 if there were none. "
+        f"Or else exclude({f'arms={arms}, ' * bool(arms)}start={start!r}, end={end!r})."
+    )
