@@ -1,6 +1,9 @@
 """Choosing within limits: what it earns, and how long it takes."""
 
 import functools
+import os
+import tempfile
+import uuid
 
 import numpy as np
 from common import best_times, main, report
@@ -10,17 +13,19 @@ from task_runs import in_parallel, people
 from tasks import make
 from workloads import random_log
 
-from sknbandit import ArmBandit, Limits, LinUCB, make_log
+from sknbandit import ArmBandit, Experiment, Limits, LinUCB, make_log
+
+
+def knowing(k):
+    """Return a greedy bandit that knows the rewards: the context's columns."""
+    rows = np.random.default_rng(0).normal(size=(200 * k, k))
+    arms = np.arange(len(rows)) % k
+    bandit = ArmBandit(LinUCB(beta=0, sigma=1e-3), random_state=0)
+    return bandit.fit(rows, make_log(arms, rows[range(len(rows)), arms]))
 
 
 def optimum(folder, n=2000, k=10):
-    """A greedy bandit that knows the rewards, which are the context's columns."""
-    rows, arms = (
-        np.random.default_rng(0).normal(size=(200 * k, k)),
-        np.arange(200 * k) % k,
-    )
-    bandit = ArmBandit(LinUCB(beta=0, sigma=1e-3), random_state=0)
-    bandit.fit(rows, make_log(arms, rows[range(len(rows)), arms]))
+    bandit = knowing(k)
     shares = []
     for rng in map(np.random.default_rng, range(20)):
         cost = np.r_[0, rng.lognormal(-1, 1.5, k - 1)]
@@ -110,5 +115,91 @@ def speed(folder):
         report(what, times["limits"] / times[""], at_most=2)
 
 
+def in_hindsight(gains, cost, budget, most):
+    """Return the most that a budget, and a capacity for the last arm, can earn."""
+    n, k = gains.shape
+    return -optimize.linprog(
+        -gains.ravel(),
+        [cost.ravel(), np.tile(np.eye(k)[-1], n)],
+        [budget, most],
+        sparse.kron(sparse.eye(n), np.ones((1, k))),
+        np.ones(n),
+    ).fun
+
+
+def paced_days(seed, n_days=4, n=1500):
+    """Return each day's reward over the best in hindsight, and the refused requests.
+
+    Traffic peaks at a random hour, at nine times its low, and its level varies by day.
+    The cheapest arm earns nothing, so all of the reward is due to the allocation.
+    """
+    rng, found, n_refused = np.random.default_rng(seed), [], 0
+    test = Experiment("paced", knowing(4), url="sqlite://")
+    prices, peak = np.array([0.01 * (seed % 2), 0.1, 0.4, 1]), rng.random()
+    budget, most = n * rng.uniform(0.05, 0.3), n // 20
+    for day in range(n_days):
+        times = np.sort(rng.random(rng.poisson(2 * n * rng.uniform(0.8, 1.2))))
+        rate = 0.5 + 0.4 * np.cos(2 * np.pi * (times - peak))
+        times = 86_400 * (day + times[rng.random(len(times)) < rate])
+        gains = rng.gamma(2, size=(len(times), 4)) * np.sqrt([0, 0.1, 0.4, 1])
+        cost, earned = rng.lognormal(-0.125, 0.5, (len(times), 1)) * prices, 0.0
+        for time, x, c in zip(times, gains, cost, strict=True):
+            limits = Limits(
+                cost=dict(enumerate(c)), budget=budget, capacity={3: most}, per="1D"
+            )
+            try:
+                earned += x[test.decide([x], limits=limits, now=time).action[0]]
+            except ValueError:
+                n_refused += 1
+        found.append(earned / in_hindsight(gains, cost, budget, most))
+    return [*found, n_refused]
+
+
+def pacing(folder, n_seeds=6):
+    found = in_parallel([delayed(paced_days)(seed) for seed in range(n_seeds)])
+    first, later = found[:, 0], found[:, 1:-1]
+    report("Paced, over the best in hindsight: all days", found[:, :-1].mean())
+    report("  the first day, with no history", first.mean())
+    report("  the worst first day", first.min())
+    report("  later days", later.mean(), at_least=0.97)
+    report("  the worst later day", later.min())
+    report("  requests refused", found[:, -1].sum())
+
+
+def paced_speed(folder):
+    """On a SQLite file, or on the server at POSTGRESQL_URL."""
+    X, log = random_log(2000, 5)
+    limits = Limits(
+        cost={arm: arm / 4 for arm in range(5)}, budget=1e3, capacity={1: 1e3}, per="1D"
+    )
+
+    def requests(test, limits):
+        for i in range(200):
+            test.decide(X[i : i + 1], limits=limits)
+
+    with tempfile.TemporaryDirectory() as path:
+        url = os.environ.get("POSTGRESQL_URL", f"sqlite:///{path}/speed.db")
+        for name, policy in {"AutoPolicy": None, "LinUCB": LinUCB()}.items():
+            test = Experiment(uuid.uuid4().hex, ArmBandit(policy).fit(X, log), url=url)
+            ways = {"plain": None, "paced": limits}
+            times = best_times(
+                {k: functools.partial(requests, test, v) for k, v in ways.items()}, 7
+            )
+            what = f"{name}: a paced decision, {5 * times['paced']:.2f} ms; over plain"
+            report(what, times["paced"] / times["plain"], at_most=1.5)
+
+
+def masks(folder, k=20):
+    bandit, rng, tasks = knowing(k), np.random.default_rng(0), {}
+    cost = dict(enumerate(np.r_[0, rng.uniform(0.1, 2, k - 1)]))
+    for n in 4000, 40_000:
+        mask = rng.random((n, k)) < np.r_[1, np.full(k - 1, 0.7)]
+        options = {"available": mask, "limits": Limits(cost=cost, budget=0.3 * n)}
+        tasks[n] = functools.partial(bandit.select, rng.random((n, k)), **options)
+    times = best_times(tasks, 2)
+    report("20 costed arms with masks, 4,000 rounds, in seconds", times[4000])
+    report("  40,000 rounds over that", times[40_000] / times[4000], at_most=10)
+
+
 if __name__ == "__main__":
-    main(__doc__, optimum, campaign, speed)
+    main(__doc__, optimum, campaign, speed, masks, pacing, paced_speed)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ._utils.typing import Array
 from .data import RoundBatch
-from .limits import Bounds, allocate
+from .limits import Bounds, Draws, allocate
 from .models import Feedback, Model, Window
 from .rules._belief import Belief, Rule
 
@@ -133,20 +133,22 @@ class Learner:
                 levels[i] = found
         return Choices(actions, propensities, levels)
 
-    def allocate(
-        self, batch: RoundBatch, bounds: Bounds, seed: Any, fixed: Array | None = None
-    ) -> Choices:
-        """Do `choose` for one arm a round, within limits on all rounds together."""
+    def belief_for_limits(self, batch: RoundBatch) -> Belief:
+        """Return the belief about rounds that each get one arm, within limits."""
         batch.count_slots(None)
         if (belief := self.beliefs(batch)[0]).mean.ndim > 2:
             raise TypeError(
                 "A Sup policy must make its own draws, so it takes no limits."
             )
+        return belief
+
+    def allocate(
+        self, batch: RoundBatch, bounds: Bounds, seed: Any, fixed: Array | None = None
+    ) -> Draws:
+        """Do `choose` for one arm a round, within limits on all rounds together."""
+        belief, rng = self.belief_for_limits(batch), np.random.default_rng(seed)
         fixed = np.full(batch.n_rounds, -1) if fixed is None else fixed
-        rng = np.random.default_rng(seed)
-        columns, proba = allocate(belief, self.probabilities, bounds, fixed, rng)
-        taken = np.arange(len(proba))[:, None], columns[:, None]
-        return Choices(batch.groups[0].index[taken], proba[taken])
+        return allocate(belief, self.probabilities, bounds, fixed, rng)
 
     def levels_of(self, belief: Belief, slates: Array) -> Array | None:
         """Return the level that made each choice. Only a Sup policy has levels."""

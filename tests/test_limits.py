@@ -1,6 +1,8 @@
 """Budgets, capacities and shares, against enumeration and scipy's linear programme."""
 
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -229,3 +231,63 @@ def test_a_decision_stores_its_cost():
     test.decide(None, limits=Limits(capacity={"a": 1}), now=0)
     sent = test.decide(None, n_rounds=9, limits=Limits(cost={"b": 2}, budget=6), now=1)
     assert_array_equal(test.export()["cost"], np.r_[np.nan, 2 * (sent.action == "b")])
+
+
+@pytest.mark.parametrize("budget", [10 - sum([0.1] * 100), 2e-14, 1e-300, 0])
+def test_a_budget_that_is_all_but_spent_leaves_the_free_arms(rng, budget):
+    limits = Limits(cost={1: 0.1, 2: 3}, budget=budget)
+    assert not SOFT.select(rng.normal(size=(50, 3)), limits=limits).any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n", [1000, 4000])
+def test_the_solver_gets_a_small_problem_however_many_masks(rng, monkeypatch, n):
+    sizes, solve = [], optimize.milp
+
+    def counted(c, **arguments):
+        assert arguments["options"]["time_limit"] < 30
+        sizes.append(len(c))
+        return solve(c, **arguments)
+
+    monkeypatch.setattr(optimize, "milp", counted)
+    cost = np.r_[0, rng.uniform(0.1, 2, 19)]
+    mask = rng.random((n, 20)) < np.r_[1, [0.7] * 19]
+    limits = Limits(cost=dict(enumerate(cost)), budget=0.3 * n)
+    actions = knowing(20).select(rng.random((n, 20)), available=mask, limits=limits)
+    assert 0.29 * n < cost[actions].sum() <= 0.3 * n
+    assert mask[range(n), actions].all()
+    assert 0 < sum(sizes) < 7000
+
+
+FORKS_AFTER_SOLVING = """
+import functools, os, signal, numpy as np
+from scipy import optimize
+from sknbandit import ArmBandit, Limits, LinUCB
+
+solve, solved = optimize.milp, []
+
+def on_two_threads(c, *, options, **arguments):  # as HiGHS does from three cores
+    solved.append(c)
+    return solve(c, options=options | {"threads": 2}, **arguments)
+
+optimize.milp = on_two_threads
+select = functools.partial(
+    ArmBandit(LinUCB(epsilon=0.5), arms=range(6), random_state=0).select,
+    None,
+    n_rounds=101,
+    limits=Limits(cost=dict(enumerate([0, 0.3, 0.7, 1.1, 1.9, 2.3])), budget=41.37),
+)
+select()
+assert solved
+solved.clear()
+if not os.fork():
+    signal.alarm(20)
+    select()
+    os._exit(0 if solved else 1)
+assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.slow
+def test_a_forked_child_can_use_the_solver_after_its_parent():
+    subprocess.run([sys.executable, "-c", FORKS_AFTER_SOLVING], check=True, timeout=90)

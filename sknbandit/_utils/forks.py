@@ -10,6 +10,8 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 # Windows does not fork.
 _register = getattr(os, "register_at_fork", lambda **hooks: None)
@@ -32,6 +34,16 @@ def before_fork(prepare: Callable[[], object]) -> None:
 def after_fork(undo: Callable[[], object]) -> None:
     """Have each forked process call this first. It must wait for nothing."""
     _register(after_in_child=undo)
+
+
+def in_fresh_thread(solve: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Call one of scipy's HiGHS solvers in a thread of its own.
+
+    HiGHS keeps a pool of workers for each thread that calls it. A forked process would
+    inherit the pool but not the workers, and wait for them for ever.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(solve, *args, **options).result()
 
 
 #: Held where a fork must not happen: in short updates of shared state, and in the

@@ -43,7 +43,7 @@ from ..data._slates import NOTHING_SEEN
 from ..data._transformers import fit_missing, transform
 from ..evaluation._off_policy import OffPolicyScorer
 from ..evaluation._play import Episode, Player
-from ..limits import Bounds, Limits
+from ..limits import Bounds, Limits, check_cost_rows
 from ..models import Feedback, Model, has_std
 from ._auto_policy import AutoPolicy
 from ._base import BaseBandit, Problem, read_rows
@@ -430,7 +430,8 @@ class ArmBandit(BaseBandit, DefaultPart):
             user keeps their choice for as long as its probabilities stand.
         limits : Limits, default=None
             What these rounds may use together. The draws then depend on each other, so
-            there can be no `keys`, and no `top_k`.
+            there can be no `keys`, and no `top_k`. Limits with `per` need an
+            `Experiment`.
 
         Returns
         -------
@@ -442,6 +443,13 @@ class ArmBandit(BaseBandit, DefaultPart):
         """
         if limits is not None and (keys is not None or top_k is not None):
             raise ValueError("With limits, select takes neither keys nor top_k.")
+        if limits is not None:
+            check_cost_rows(limits, X)
+            if limits.per is not None:
+                raise ValueError(
+                    "Limits with per need a record of what earlier calls have used, "
+                    "which a bare bandit does not keep. Use Experiment.decide."
+                )
         if keys is not None:
             check_aligned(X=X, keys=keys)
             keys = check_labels(keys, "keys")
@@ -454,7 +462,7 @@ class ArmBandit(BaseBandit, DefaultPart):
         else:
             bounds = Bounds.of(limits, arms.on_offer, arms.number, batch.n_rounds)
             seed = (self._uniforms((1, 2))[0] * 2**53).astype(np.int64)
-            actions, proba, _ = learner.allocate(batch, bounds, seed)
+            actions, proba = learner.allocate(batch, bounds, seed).chosen()
         if top_k is None:
             actions, proba = actions[:, 0], proba[:, 0]
         labels = arms.columns[actions % len(arms.offered)]

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .._utils.typing import Array, Data
 from ..data import Keys, check_length
 from ..estimators._arm_bandit import ArmBandit, check_rows, read_rounds
-from ..limits import Bounds, Limits
+from ..limits import Bounds, Holdout, Limits, Period, pace
 from ._guardrails import Guardrails
 from ._settings import Settings
+
+if TYPE_CHECKING:
+    from .store._writer import DecisionWriter
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,7 @@ class Request(NamedTuple):
     top_k: int | None
     limits: Limits | None
     ids: Array  # (n_rounds, n_slots)
+    time: int
 
 
 def decide(
@@ -64,9 +68,13 @@ def decide(
     guardrails: Guardrails,
     settings: Settings,
     request: Request,
+    writer: DecisionWriter,
 ) -> tuple[Decisions, dict[str, list[Any]]]:
-    """Return the decisions, and columns of the decisions table with a row per slot."""
-    table, mask, keys, top_k, limits, ids = request
+    """Return the decisions, and columns of the decisions table with a row per slot.
+
+    Limits with a period are entered in its ledger, which the `writer` locks.
+    """
+    table, mask, keys, top_k, limits, ids, time = request
     (n, n_slots), share = ids.shape, settings.holdout
     arms, learner, batch = read_rounds(bandit, table, mask)
     check_rows(bandit, batch.X)
@@ -85,6 +93,7 @@ def decide(
         is_held_out = groups.pick(np.array([[1 - share, share]]), slice(None), 0) == 1
         fixed[is_held_out] = control
 
+    is_paced, levels = limits is not None and limits.per is not None, None
     if limits is None:
         batch.keys = Keys.of(draw_keys, n, arms.by_number, settings.seed)
         actions, proba, levels = learner.choose(batch, top_k, fixed=fixed)
@@ -93,14 +102,28 @@ def decide(
     else:
         bounds = Bounds.of(limits, arms.on_offer, arms.number, n)
         seed = [settings.seed, ids[0, 0]]
-        actions, proba, levels = learner.allocate(batch, bounds, seed, fixed)
+        if is_paced:
+            belief = learner.belief_for_limits(batch)  # before the ledger is locked
+            hashed = Keys.of(draw_keys, n, arms.by_number, settings.seed)
+            order = (
+                np.random.default_rng(seed).permutation(n) if n > 1 else np.arange(1)
+            )
+            holdout = Holdout(share, control, fixed >= 0) if share else None
+            period = Period.at(time, limits.per, limits.timezone)
+            ledger, n_later = writer.ledger(period, time, n)
+            rounds = arms.offered, hashed, order, n_later, holdout
+            draws = pace(belief, learner.probabilities, bounds, ledger, *rounds)
+        else:
+            draws = learner.allocate(batch, bounds, seed, fixed)
+        (actions, proba), mask = draws.chosen(), draws.available
     chosen = actions % len(arms.offered)
     numbers = np.take(arms.offered, chosen)
-    proba = (1 - share) * proba + share * (numbers == settings.control)
+    if not is_paced:  # pacing has allowed for the hold-out already
+        proba = (1 - share) * proba + share * (numbers == settings.control)
 
     by_slot = {"id": ids, "arm": numbers, "propensity": proba}
     if limits is not None and limits.cost is not None:
-        by_slot["cost"] = bounds.cost[chosen]
+        by_slot["cost"] = bounds.cost_of(chosen[:, 0])
     if levels is not None:  # a Sup policy learns the hold-out in its first level
         by_slot["level"] = np.where(fixed[:, None] < 0, levels, 1)
     columns = {column: values.ravel().tolist() for column, values in by_slot.items()}

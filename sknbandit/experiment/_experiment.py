@@ -27,7 +27,7 @@ from ..data import (
 from ..data._masks import read_available
 from ..data._rounds import check_choice
 from ..estimators._arm_bandit import arms_of, reward_check
-from ..limits import Limits
+from ..limits import Limits, check_cost_rows
 from ..models import check_rewards
 from . import _changes, _status
 from ._arguments import (
@@ -181,8 +181,9 @@ class Experiment:
             Choose so many different arms in each round, each with an id of its own. It
             must be the same in every call.
         limits : Limits, default=None
-            What these rounds may use together, the hold-out included. A key then keeps
-            its place in or out of the hold-out, but not its arm.
+            What these rounds may use together, or with `per` all rounds of a period,
+            the hold-out included. With `per`, a key keeps its arm while the prices
+            stand; without it, only its place in or out of the hold-out.
         now : datetime, str or float, default=None
             The time, if it is not the clock's. A datetime without a zone is in UTC,
             text is in ISO 8601, and a number counts the seconds since 1970.
@@ -196,6 +197,8 @@ class Experiment:
         top_k = None if top_k is None else check_integer(top_k, "top_k")
         if X is not None and n_rounds != 1:
             raise ValueError("n_rounds is for X=None; each row of X is a round.")
+        if limits is not None:
+            check_cost_rows(limits, X)
         if keys is not None:
             check_aligned(X=X, keys=keys)
             if not (keys := read_texts(keys, "keys")):
@@ -218,12 +221,16 @@ class Experiment:
             mask = read_available(arms, available, n, X)
             check_choice(len(arms.offered), top_k)
             ids = self._record.decisions.new_ids(n * k).reshape(n, k)
-            request = Request(transform(steps, table), mask, keys, top_k, limits, ids)
-            decisions, columns = decide(self.name, last, guardrails, settings, request)
-            columns |= {"time": [time] * (n * k), "context": [None] * (n * k)}
-            columns["context"][::k] = contexts  # in the first slot of each round
+            table = transform(steps, table)
+            request = Request(table, mask, keys, top_k, limits, ids, time)
             text = None if form is old else form.dumps()
-            self._record.add_decisions(columns, version, text)
+            with self._record.adding_decisions(version, text) as writer:
+                decisions, columns = decide(
+                    self.name, last, guardrails, settings, request, writer
+                )
+                columns |= {"time": [time] * (n * k), "context": [None] * (n * k)}
+                columns["context"][::k] = contexts  # in the first slot of each round
+                writer.insert(columns)
             return decisions
 
         return retry_on_conflict(attempt)

@@ -3,39 +3,24 @@
 from __future__ import annotations
 
 import datetime
-import re
 import time
 from typing import Any
 
 import numpy as np
 
+from .._utils.durations import DAY as DAY
+from .._utils.durations import SECOND, UNITS, read_duration
 from .._utils.typing import Array
 from ..data import as_python
 from ..data._times import in_seconds, read_times
 
-SECOND, DAY = 1_000_000, 86_400_000_000
-_UNITS = {"ms": 1e-3, "s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600}
-_UNITS |= {"hour": 3600, "d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
-_SPAN = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})s?", re.IGNORECASE)
 # About the years 1000 and 5000. A larger number counts a finer unit than seconds.
 _EARLIEST, _LATEST = -3e10, 1e11
 
 
 def read_window(window: Any) -> int:
     """Return a duration in microseconds."""
-    seconds = window
-    if isinstance(window, str) and (found := _SPAN.fullmatch(window.strip())):
-        seconds = float(found[1]) * _UNITS[found[2].lower()]
-    elif isinstance(window, datetime.timedelta):
-        seconds = window.total_seconds()
-    elif isinstance(window, np.timedelta64):
-        seconds = window / np.timedelta64(1, "s")
-    if not (isinstance(seconds, int | float | np.number) and 1e-6 <= seconds < _LATEST):
-        raise ValueError(
-            "window must be a span of time above 0, such as '2D', '6h', '30min', "
-            f"'10s', a timedelta or a number of seconds; got {window!r}."
-        )
-    return round(float(seconds) * SECOND)
+    return read_duration(window, "window")
 
 
 def read_timestamps(now: Any, n: int) -> Array:
@@ -67,7 +52,7 @@ def read_timestamp(now: Any) -> int:
 def in_words(span: float) -> str:
     """Format a duration for a message, such as "2 days"."""
     for unit in ("day", "hour", "minute", "second"):
-        if (count := span / SECOND / _UNITS[unit]) >= 1:
+        if (count := span / SECOND / UNITS[unit]) >= 1:
             break
     number = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
     return f"{number} {unit}{'s' * (number != '1')}"

@@ -9,21 +9,25 @@
 2. Repair. A small integer programme moves the least probability needed for every
    rounding of the expected counts to meet the limits.
 3. Dependent rounding draws the arms, so that each count is its expectation, rounded.
+
+Where costs differ between rounds, counts do not fix the total, so the rounds are paced.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse
 
-from .._utils.forks import no_fork
+from .._utils.forks import in_fresh_thread, no_fork
 from .._utils.linalg import distinct_rows
 from .._utils.typing import Array
 from ..rules._belief import Belief
 from ._limits import ROUNDING, Bounds
+from ._pacing import Draws, of_rounds, pace_batch
 
 # Probabilities are drawn as whole multiples of one over this, so that sums are exact.
 _ONE = 2**40
@@ -33,6 +37,8 @@ _SAMPLE = 2000
 _SMOOTHING = 0.01
 # The starting probability of an arm that the rule never plays, but a limit may need.
 _LEAST_PROBA = 1e-3
+# The integer programme stops with its best solution after so many nodes or seconds.
+_SOLVER_LIMITS = {"node_limit": 1000, "time_limit": 20.0}
 
 
 def allocate(
@@ -41,16 +47,19 @@ def allocate(
     bounds: Bounds,
     fixed: Array,
     rng: np.random.Generator,
-) -> tuple[Array, Array]:
+) -> Draws:
     """Return the column of each round's chosen arm, and the probability of every arm.
 
     `fixed` is -1 for a round that is free, and otherwise the column that it must get,
     as in a hold-out. Such a round reports the probabilities of similar free rounds.
     """
     free, columns = fixed < 0, fixed.copy()
-    bounds = bounds.after(np.bincount(fixed[~free], minlength=len(bounds.low)))
+    bounds = bounds.after(fixed)
     if (bounds.high < 0).any() or bounds.budget < -ROUNDING * bounds.cost.max():
         raise ValueError("The limits cannot be met: the hold-out alone exceeds them.")
+    if bounds.cost.ndim > 1:
+        draws = pace_batch(belief, rule, bounds, free, rng)
+        return draws._replace(columns=np.where(free, draws.columns, fixed))
     if free.any():
         proba = _priced(belief, rule, free, *bounds.inequalities())
     else:
@@ -63,7 +72,7 @@ def allocate(
         order = rng.permutation(np.flatnonzero(free))
         columns[order] = _rounded(Q[order], rng)
         if bounds.admit(np.bincount(columns[order], minlength=Q.shape[1])):
-            return columns, Q / _ONE
+            return Draws(columns, Q / _ONE, belief.available)
     raise ValueError("The limits cannot be met, by a margin as small as rounding.")
 
 
@@ -91,7 +100,7 @@ def _priced(
         return proba
     rounds = np.flatnonzero(free)
     sample = np.random.default_rng(0).permutation(rounds)[:_SAMPLE]
-    some = _of_rounds(belief, sample)
+    some = of_rounds(belief, sample)
     means = np.ma.array(some.mean, mask=~some.available)
     unit = _SMOOTHING * (float(means.std(axis=1).mean()) or belief.scale or 1.0)
 
@@ -121,14 +130,6 @@ def _priced(
         of_free = found if free.all() else found[:, free].copy()
         tilts = _solve_dual(of_free, A, b, tilts, -prices, 1.0)
     return _softmax(found, tilts @ A)[0].T
-
-
-def _of_rounds(belief: Belief, i: Array) -> Belief:
-    """Return the belief about the rounds `i` alone."""
-    given = {field.name: getattr(belief, field.name) for field in fields(belief)}
-    return replace(
-        belief, **{k: v[i] for k, v in given.items() if type(v) is np.ndarray}
-    )
 
 
 def _softmax(logits: Array, prices: Array) -> tuple[Array, float]:
@@ -181,7 +182,9 @@ def _repaired(proba: Array, available: Array, free: Array, bounds: Bounds) -> Ar
     first, kinds = distinct_rows(np.packbits(by_group > 0, axis=1))
     had = np.transpose([np.bincount(kinds, p * free) for p in by_group.T])
     limits = bounds.low[arms], bounds.high[arms], cost[arms], budget
-    if (moves := _least_moves(had, by_group[first] > 0, *limits)) is None:
+    least = np.where(available[free], cost, np.inf).min(axis=1).sum()
+    moves = None if least > budget else _few_moves(had, by_group[first] > 0, *limits)
+    if moves is None:
         raise ValueError(_why_infeasible(available[free], bounds))
     gained, lost = moves
     lost = np.divide(lost, had, out=0 * had, where=had > 0).clip(0, 1)
@@ -192,41 +195,74 @@ def _repaired(proba: Array, available: Array, free: Array, bounds: Bounds) -> Ar
     return proba * (new / np.maximum(by_group, 1e-300))[:, groups]
 
 
+def _few_moves(had: Array, is_open: Array, *limits: Any) -> Array | None:
+    """Do `_least_moves` on few kinds of round, and on more only if those cannot do.
+
+    The probabilities nearly meet the limits already, so the programme stays small
+    however many kinds there are. Each group brings the kinds that give it the most.
+    """
+    ranked, size = np.argsort(-had - is_open, axis=0, kind="stable"), 8
+    while True:
+        some = np.unique(ranked[:size])
+        found = _least_moves(had.sum(axis=0), had[some], is_open[some], *limits)
+        if found is not None:
+            moves = np.zeros((2, *had.shape))
+            moves[:, some] = found
+            return moves
+        if len(some) == len(had):
+            return None
+        size *= 4
+
+
 def _least_moves(
-    had: Array, is_open: Array, low: Array, high: Array, cost: Array, budget: float
+    totals: Array,
+    had: Array,
+    is_open: Array,
+    low: Array,
+    high: Array,
+    cost: Array,
+    budget: float,
 ) -> Array | None:
     """Return the probability that each group gains and loses; None if infeasible.
 
-    `had` is the expected count, by kind of round and group of arms. Rounding may raise
-    a group's count to a whole number, which the budget must cover. Those numbers are
-    the integer variables.
+    `totals` is the expected count of each group of arms, and `had` its part in each
+    kind of round that may change. Rounding may raise a group's count to a whole number,
+    which the budget must cover. Those numbers are the integer variables.
     """
+    # A group that cannot be afforded once is closed, and its cost does not matter.
+    high, cost = high * (cost <= budget), cost * (cost <= budget)
     if budget < 0 or (low > high).any():
         return None
     n_kinds, k = had.shape
     by_kind = sparse.kron(sparse.eye(n_kinds), np.ones((1, k)))
     by_group = sparse.kron(np.ones((1, n_kinds)), sparse.eye(k))
     # The costs are scaled far above the solver's absolute tolerance.
-    scale = 1e4 / (budget or cost[cost > 0].min(initial=1.0))
+    scaled = 1e4 * (cost / (budget or 1.0))
     A = sparse.bmat(
         [
             [by_kind, -by_kind, None],
             [by_group, -by_group, None],
             [by_group, -by_group, -sparse.eye(k)],
-            [None, None, sparse.csr_matrix(scale * cost)],
+            [None, None, sparse.csr_matrix(scaled)],
         ]
     )
-    totals, zeros, inf = had.sum(axis=0), np.zeros(n_kinds), np.full(k, np.inf)
+    zeros, inf = np.zeros(n_kinds), np.full(k, np.inf)
     least = np.r_[zeros, low - totals, -inf, -np.inf]
-    most = np.r_[zeros, inf, -totals, scale * budget]
+    most = np.r_[zeros, inf, -totals, 1e4]
     room = np.r_[(is_open * had.sum(axis=1, keepdims=True)).ravel(), had.ravel(), high]
-    found = optimize.milp(
+    found = in_fresh_thread(
+        optimize.milp,
         np.repeat([1, 0], [had.size, had.size + k]),
         integrality=np.r_[np.zeros(2 * had.size), cost > 0],
         bounds=optimize.Bounds(0, room),
         constraints=optimize.LinearConstraint(A, least, most),
-        options={"mip_rel_gap": 0.2, "presolve": False},
+        options={"mip_rel_gap": 0.2, "presolve": False, **_SOLVER_LIMITS},
     )
+    if found.x is None and found.status == 1:
+        raise ValueError(
+            "The limits are so tight that the solver found no way to meet them in its "
+            "time. Loosen them, or decide fewer rounds in each call."
+        )
     return None if found.x is None else found.x[:-k].reshape(2, n_kinds, k).clip(0)
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from .._utils.forks import in_fresh_thread
 from .._utils.typing import Array
 from ..rules._belief import Belief, Rule
 
@@ -133,7 +134,8 @@ def _best_weights(
     """
     rewards, excesses = map(np.array, zip(*columns, strict=True))
     n, m = excesses.shape
-    found = optimize.linprog(
+    found = in_fresh_thread(
+        optimize.linprog,
         np.r_[-rewards, np.full(m, _HIGHEST_PRICE)],
         A_ub=np.c_[excesses.T, -np.eye(m)],
         b_ub=np.zeros(m),

@@ -23,6 +23,7 @@ from ._decisions import DecisionTable
 from ._migration import prepare
 from ._rewards import RewardTable
 from ._schema import changes, experiments
+from ._writer import DecisionWriter
 
 _e, _c = experiments.c, changes.c
 
@@ -106,17 +107,12 @@ class Record:
                 raise Conflict
             yield connection
 
-    def add_decisions(
-        self, columns: dict[str, list[Any]], version: int, layout: str | None
-    ) -> None:
-        """Insert decisions. A new `layout` of the contexts makes a new version."""
-        n = len(columns["id"])
-        if layout is not None:
-            writing = self.change(version, layout=layout)
-        else:
-            writing = self.database.transaction() if n > 1 else self.database.connect()
-        with writing as connection:
-            self.decisions.insert(connection, columns | {"version": [version] * n})
+    def adding_decisions(
+        self, version: int, layout: str | None
+    ) -> contextlib.AbstractContextManager[DecisionWriter]:
+        """Yield a writer of decisions. A new `layout` makes a new version."""
+        change = None if layout is None else self.change(version, layout=layout)
+        return DecisionWriter.open(self.decisions, version, change)
 
     def history(self) -> list[Change]:
         query = sa.select(_c.number, _c.time, _c.kind, _c.details).order_by(_c.number)

@@ -1,8 +1,9 @@
 """The tables of a database of experiments; doc/storage.md describes their columns.
 
 `decisions`, `rewards` and `changes` hold the facts. `checkpoints` holds models that
-were trained on them, and `stale` says which of those a later fact has outdated. Times
-are microseconds since 1970.
+were trained on them, and `stale` says which of those a later fact has outdated.
+`ledgers` holds what each period has used of its limits. Times are microseconds
+since 1970.
 """
 
 from __future__ import annotations
@@ -86,6 +87,15 @@ checkpoints = sa.Table(
     sa.Column("part", sa.Integer, primary_key=True),
     sa.Column("n_learned", sa.BigInteger, nullable=False),
     sa.Column("archive", sa.LargeBinary, nullable=False),
+)
+ledgers = sa.Table(
+    "sknbandit_ledger",
+    metadata,
+    sa.Column("experiment", sa.Integer, primary_key=True),
+    sa.Column("series", sa.Text, primary_key=True),
+    sa.Column("start", sa.BigInteger, primary_key=True),
+    sa.Column("spent", sa.Double, nullable=False),
+    sa.Column("state", sa.LargeBinary, nullable=False),
 )
 stale = sa.Table(
     "sknbandit_stale",
