@@ -216,7 +216,10 @@ DATES = [datetime.date(2030, 1, 1) + datetime.timedelta(k) for k in range(100)]
             {"under 20": 20, "20 to under 40": 20, "40 to under 60": 20}
             | {"60 to under 80": 20, "80 or more": 20, None: 1},
         ),
-        ([0.0] * 900 + [*np.arange(1, 21) / 8], {"under 0.12": 900, "0.12 or more": 20}),
+        (
+            [0.0] * 900 + [*np.arange(1, 21) / 8],
+            {"under 0.12": 900, "0.12 or more": 20},
+        ),
         (
             [*DATES, *[DATES[50]] * 900],
             {"before 2030-02-20": 50, "from 2030-02-20": 950},

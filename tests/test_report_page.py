@@ -96,19 +96,25 @@ def show(browser, report, tmp_path):
 
 def luminance(colour):
     levels = np.array(re.findall(r"\d+", colour)[:3], float) / 255
-    linear = np.where(levels < 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
+    linear = np.where(
+        levels < 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4
+    )
     return linear @ [0.2126, 0.7152, 0.0722]
 
 
 def least_contrast(page):
     """Return the lowest contrast ratio of any text, as WCAG defines it."""
     texts = page.evaluate(TEXTS)
-    pairs = 0.05 + np.array([[luminance(t[k]) for k in ("colour", "back")] for t in texts])
+    pairs = 0.05 + np.array(
+        [[luminance(t[k]) for k in ("colour", "back")] for t in texts]
+    )
     return np.min(pairs.max(axis=1) / pairs.min(axis=1))
 
 
 def styles(page, selector, name):
-    return page.eval_on_selector_all(selector, f"e => e.map(e => getComputedStyle(e).{name})")
+    return page.eval_on_selector_all(
+        selector, f"e => e.map(e => getComputedStyle(e).{name})"
+    )
 
 
 def test_names_stay_text_and_are_shown_as_typed(show):

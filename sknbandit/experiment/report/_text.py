@@ -28,6 +28,7 @@ from ._metrics import Metric
 from ._winner import Ranking
 
 ARMS_HEADER = "Arm", "Rounds", "Share", "Reward", "Range", "Standing"
+_LONGEST_NAME = 24
 
 
 class History(NamedTuple):
@@ -276,13 +277,15 @@ def _wrapped(text: str) -> str:
 
 
 def _aligned(rows: list[Sequence[str]]) -> str:
+    """Lay out a table. A long name in the first column gets a line to itself."""
     rows = [list(map(format_name, row)) for row in rows]  # release 0.3 stored raw names
-    widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
+    sizes = np.array([list(map(display_width, row)) for row in rows])
+    is_long = sizes[:, 0] > _LONGEST_NAME
+    sizes[is_long, 0] = 0
     lines = []
-    for first, *others in rows:
-        gaps = [
-            " " * (width - display_width(cell))
-            for cell, width in zip([first, *others], widths, strict=True)
-        ]
-        lines.append("  ".join([first + gaps[0], *map(str.__add__, gaps[1:], others)]))
+    for (name, *cells), gaps, wraps in zip(
+        rows, sizes.max(axis=0) - sizes, is_long, strict=True
+    ):
+        padded = (" " * gap + cell for gap, cell in zip(gaps[1:], cells, strict=True))
+        lines.append("  ".join([name + "\n" * int(wraps) + " " * gaps[0], *padded]))
     return "\n".join(lines)
