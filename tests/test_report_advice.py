@@ -20,15 +20,13 @@ def started(arms="abc", policy=None, url="sqlite://", **options):
     return Experiment("test", bandit, url=url, **options)
 
 
-def play(test, days, rates, rng, n=1000, learns=False, **options):
-    """Return each day's decisions. Unless it `learns`, the shares stay even."""
+def play(test, days, rates, rng, n=1000, **options):
+    """Return each day's decisions. Nothing is learned, so the shares stay even."""
     found = []
     for day in days:
         found.append(sent := test.decide(None, n_rounds=n, now=day * DAY, **options))
         clicks = rng.random(n) < [rates[arm] for arm in sent.action]
         test.reward(sent.id[clicks], 1, now=day * DAY)
-        if learns:
-            test.learn(now=(day + 1) * DAY)
     return found
 
 
@@ -42,7 +40,7 @@ def test_a_winner_beyond_the_budget_is_not_shipped(url, rng):
     play(test, range(4), rates, rng, limits=Limits(cost={"call": 2}, budget=150))
     report = test.report(now=3.5 * DAY)
     assert (report.winner, report.action, report.spend) == ("call", "keep", 600)
-    assert "keep the bandit" in report.advice
+    assert "do not ship it. Keep the bandit." in report.advice
     assert "What to do now: Keep the bandit." in words(report)
     for text in words(report), report.to_html():
         assert "would cost about 2,000 a day, and the spend is 150 a day" in text
@@ -58,6 +56,14 @@ def test_a_winner_within_the_spend_is_shipped(rng):
     report = test.report(now=2 * DAY)
     assert report.action == "ship"
     assert "What to do now: Ship 'c' to everyone." in words(report)
+
+
+def test_a_winner_under_a_capacity_is_not_shipped(rng):
+    test, limits = started(), Limits(capacity={"c": 60})
+    play(test, range(3), {"a": 0.1, "b": 0.1, "c": 0.6}, rng, limits=limits)
+    report = test.report(now=3 * DAY)
+    assert (report.winner, report.action) == ("c", "keep")
+    assert "'c' got only 6% of the latest rounds" in report.advice
 
 
 def test_a_winner_that_some_may_not_get_is_not_shipped(rng):
@@ -139,6 +145,21 @@ def test_open_decisions_are_counted_and_it_says_how_long_to_wait():
         assert "1,500 rounds, which will count by 2030-03-02 12:00 UTC" in text
 
 
+def test_without_a_result_it_says_how_long_to_wait():
+    for every, title in (
+        (10, "Wait, and look again in about 2 days."),
+        (7, r"Wait .*\d"),
+    ):
+        test = started("ab")
+        for day in range(2):
+            sent = test.decide(None, n_rounds=500, now=day * DAY)
+            for arm, step in ("a", 10), ("b", every):
+                test.reward(sent.id[sent.action == arm][::step], 1, now=day * DAY)
+        report = test.report(now=2 * DAY)
+        assert report.action == "wait"
+        assert re.search(f"What to do now: {title}", words(report).split(" It is")[0])
+
+
 def test_it_says_when_decisions_have_stopped(rng):
     test = started()
     play(test, range(3), dict.fromkeys("abc", 0.1), rng)
@@ -149,7 +170,7 @@ def test_it_says_when_decisions_have_stopped(rng):
 
 
 def test_once_the_data_are_mended_it_stops_asking_for_that(rng):
-    test, rates = started("ab"), {"a": 0.1, "b": 0.3}
+    test, rates = started("ab"), {"a": 0.2, "b": 0.3}
     play(test, range(2), rates, rng)
     play(test, [2], rates | {"b": 0}, rng)
     test.learn(now=3 * DAY)
@@ -244,6 +265,17 @@ def test_there_are_few_segments_and_their_ranges_allow_for_their_number(rng):
     test.exclude(ids=test.export().query("x != @first.name")["id"])
     alone = test.report(confidence=1 - 0.05 / 20, now=DAY).lift
     assert [alone.value, *alone.interval] == pytest.approx([*first["lift":"high"]])
+
+
+def test_late_rewards_that_decide_a_segment_leave_it_without_a_winner(rng):
+    test, is_rare = started("ab"), np.arange(6000) < 1000
+    sent = test.decide({"is_rare": is_rare}, now=0)
+    clicks = rng.random(6000) < np.where(sent.action == "b", 0.5, 0.2)
+    is_late = is_rare & (sent.action == "b") & (rng.random(6000) < 0.95)
+    test.reward(sent.id[clicks], 1, now=1.1 * DAY * is_late[clicks])
+    report = test.report(by="is_rare", now=1.2 * DAY)
+    assert report.winner == "b"
+    assert report.segments["is_winner"].tolist() == [True, False]
 
 
 def test_segments_of_no_rounds_of_no_column_and_on_the_command_line(url, rng, capsys):

@@ -28,7 +28,7 @@ ARMS = ["", *ODD, *(f"offer {k}" for k in range(30)), WINNER]
 NAME, COLUMN, METRIC = "</title><b>Spring", '"><u>region', "<em>refund"
 DESKTOP, PHONE = {"width": 1200, "height": 800}, {"width": 320, "height": 640}
 
-# For each piece of visible text: its colour, the colour behind it, its size and its box.
+# For each piece of visible text: its colour, the colour behind it, its size and box.
 TEXTS = """() => [...document.querySelectorAll('.skn *')]
   .filter(e => e.checkVisibility())
   .filter(e => [...e.childNodes].some(n => n.nodeType == 3 && n.data.trim()))

@@ -391,7 +391,7 @@ class Experiment:
             times ``last_decision``, ``last_reward`` and ``last_learn``, in UTC or None;
             and the report's ``problems``.
         """
-        return _status.status(self._models, self.name, read_timestamp(now))
+        return _status.status(self._models, read_timestamp(now))
 
     def history(self) -> list[Bunch]:
         """Return the changes that have been made, the oldest first.

@@ -12,7 +12,7 @@ from ..data import Arms
 from ._exclusions import are_excluded, exclusions_in, without_excluded
 from ._logs import with_default
 from ._model_store import ModelStore, State
-from .report import Activity, Report, Segmentation, build_report, find_segments
+from .report import Activity, Findings, Report, as_typed, build_report, find_segments
 from .store import Change, Rows
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -44,48 +44,38 @@ def report(
     models: ModelStore, name: str, confidence: float, now: int, by: Any
 ) -> Report:
     state, closed, rows = closed_decisions(models, now, contexts=by is not None)
+    record, form, window = models.record, state.request_format, state.settings.window
     segmentation = None
     if by is not None:
         column: tuple[list[Any], bool] = [], False  # before the first decision
-        if (form := state.request_format) is not None:
+        if form is not None:
             column = form.column(rows["context"][rows["slot"] == 0], by)
         segmentation = find_segments(by, *column)
-    return _report(models, name, confidence, now, state, closed, rows, segmentation)
-
-
-def _report(
-    models: ModelStore,
-    name: str,
-    confidence: float,
-    now: int,
-    state: State,
-    closed: Rows,
-    rows: Rows,
-    by: Segmentation | None = None,
-) -> Report:
-    settings, record, form = state.settings, models.record, state.request_format
-    opened = record.decisions.between(now - settings.window + 1, now, contexts=False)
-    made = {
-        name: np.r_[closed[name], opened[name]] for name in ("time", "slot", "cost")
-    }
+    opened = record.decisions.between(now - window + 1, now, contexts=False)
+    made = {key: np.r_[closed[key], opened[key]] for key in ("time", "slot", "cost")}
     needs_repair = bool(record.checkpoints.stale_marks())
-    rows = rows | record.rewards.events(rows["id"], now, settings.window)
-    rows = rows | {"reward": with_default(rows, settings)}
-    rows["propensity"] = rows["propensity"] / rows["kept"]
+    activity = Activity.of(made, rows, now, window, needs_repair)
+    found, problems = _findings(models, state, rows, confidence, now)
+    has_context = form is not None and form.form != "none"
     return build_report(
-        name,
-        rows,
-        state.arms,
-        settings,
-        confidence,
-        Activity.of(made, rows, now, settings.window, needs_repair),
-        unmet_guardrails=[*state.guardrails.problems(rows, settings)],
-        has_context=form is not None and form.form != "none",
-        by=by,
+        name, found, activity, problems, has_context=has_context, by=segmentation
     )
 
 
-def status(models: ModelStore, name: str, now: int) -> Bunch:
+def _findings(
+    models: ModelStore, state: State, rows: Rows, confidence: float, now: int
+) -> tuple[Findings, list[str]]:
+    """Return what some closed decisions show, and all problems."""
+    settings = state.settings
+    rows = rows | models.record.rewards.events(rows["id"], now, settings.window)
+    rows = rows | {"reward": with_default(rows, settings)}
+    rows["propensity"] = rows["propensity"] / rows["kept"]
+    found = Findings(rows, state.arms, settings, confidence, now)
+    problems = *found.problems, *state.guardrails.problems(rows, settings)
+    return found, list(map(as_typed, problems))
+
+
+def status(models: ModelStore, now: int) -> Bunch:
     record = models.record
     state, closed, rows = closed_decisions(models, now, contexts=False)
     n_closed = len(closed["id"])
@@ -99,7 +89,7 @@ def status(models: ModelStore, name: str, now: int) -> Bunch:
         last_decision=_as_datetime(record.decisions.latest_time()),
         last_reward=_as_datetime(record.rewards.latest_time()),
         last_learn=_as_datetime(record.last_learn()),
-        problems=_report(models, name, 0.95, now, state, closed, rows).problems,
+        problems=_findings(models, state, rows, 0.95, now)[1],
     )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,20 +12,17 @@ import numpy as np
 
 from ..._utils.typing import Array
 from ...data import label_array
-from ...data._arms import Arms
 from ...data._log import structured
 from ...evaluation import OffPolicyEstimate
 from ...evaluation._intervals import are_clicks
 from .._settings import Settings
 from .._times import in_words
-from ..store import Rows
-from ._action import Action, Adviser
+from ._action import Action, choose_action
 from ._activity import Activity
 from ._estimates import ClosedRounds, Contrast, estimate_lift, estimate_value
+from ._findings import Findings
 from ._formats import as_typed, format_time
 from ._html import as_html
-from ._metrics import estimate_metrics
-from ._problems import find_problems
 from ._segments import Segmentation, estimate_segments
 from ._text import (
     ARMS_HEADER,
@@ -43,7 +39,6 @@ from ._text import (
     segments_table,
     standings,
 )
-from ._winner import Ranking
 
 # The plots have at most so many points in time.
 _N_POINTS = 30
@@ -142,115 +137,90 @@ class Report:
 
 def build_report(
     name: str,
-    rows: Rows,
-    arms: Arms,
-    settings: Settings,
-    confidence: float,
+    found: Findings,
     activity: Activity,
+    problems: list[str],
     *,
-    unmet_guardrails: Sequence[str],
     has_context: bool,
     by: Segmentation | None,
 ) -> Report:
-    """Report on the decisions in `rows`, whose reward windows have closed.
+    """Assemble the attributes of a report, and the words that it prints."""
+    labels, rounds, ranking = found.arms.labels, found.rounds, found.ranking
+    chances = {} if ranking is None else ranking.chances()
+    table = _table(labels, rounds, found.values, chances)
+    per_key = _per_key(labels, rounds, found.confidence)
+    segments = None if by is None else estimate_segments(found, by)
+    winner = None if found.winner is None else labels[found.winner]
+    action = choose_action(found, activity, has_context)
+    advice = as_typed(_advice(found, action))
 
-    The rows have the columns of `RewardTable.events` too.
-    """
-    labels, offered, window = arms.labels, arms.offered, settings.window
-    rounds, now = ClosedRounds.from_rows(rows, len(labels)), activity.now
-    lift = estimate_lift(rounds, settings.control, settings.holdout, confidence)
-    values = {k: estimate_value(rounds, k, confidence) for k in range(len(labels))}
-    problems, is_biased = find_problems(
-        rounds, values, rows, arms, settings, confidence, now
-    )
-    problems += unmet_guardrails
-    winner, ranking, answer, chances = None, None, "Not yet.", {}
-    if not len(rounds):
-        advice = f"Each decision counts once it is {in_words(window)} old. None is yet."
-    elif not offered:
-        advice = "No arm is on offer."
-    elif is_biased:
-        advice = "No winner is named while a problem may have decided it."
-    else:
-        ranking = Ranking(rounds, {arm: values[arm] for arm in offered}, confidence)
-        chances, advice = ranking.chances(), ranking.advice(labels)
-        if ranking.has_winner:
-            winner = labels[ranking.leader]
-            answer = f"Yes: {winner!r}."
-
-    table, is_rate = _table(labels, rounds, values, chances), are_clicks(rounds.reward)
-    baseline = "a choice at random"
-    if settings.control is not None:
-        baseline = f"giving everyone {labels[settings.control]!r}"
-    metrics = estimate_metrics(rows, len(labels), settings, confidence)
-    adviser = Adviser(
-        rounds=rounds,
-        costs=rows["cost"][rows["slot"] == 0],
-        lift=lift,
-        baseline=baseline,
-        ranking=ranking,
-        metrics=metrics,
-        activity=activity,
-        arms=arms,
-        settings=settings,
-        confidence=confidence,
-        has_context=has_context,
-    )
-    action = adviser.action(is_biased)
-    if ranking is not None and ranking.has_winner and action.kind == "keep":
-        advice = (
-            f"{winner!r} beats each of the other single arms, but keep the bandit. "
-            f"{action.reason}"
-        )
-    advice, problems = as_typed(advice), list(map(as_typed, problems))
-
-    segments, tables = None, [metrics_table(metrics, baseline)] if metrics else []
-    if (per_key := _per_key(labels, rounds, confidence)) is not None:
+    is_rate, is_biased = are_clicks(rounds.reward), found.is_biased
+    tables = [metrics_table(found.metrics, found.baseline)] if found.metrics else []
+    if per_key is not None:
         tables.append(keys_table(per_key, are_clicks(rounds.by_key.reward)))
-    if by is not None:
-        segments = estimate_segments(rounds, by, arms, settings, confidence, is_biased)
+    if by is not None and segments is not None:
         tables.append(segments_table(segments, by.name, is_rate))
-    verdict, amount = describe_lift(lift, baseline, is_rate)
-    words = standings(table, offered, ranking)
+    verdict, amount = describe_lift(found.lift, found.baseline, is_rate)
+    words = standings(table, found.arms.offered, ranking)
     order = rank_arms(table, words)
-    history = _history(rounds, settings, confidence, is_rate)
+    history = _history(rounds, found.settings, found.confidence, is_rate)
+    has_slots = bool(found.rows["slot"].any())
     story = Story(
         name=name,
-        about=describe_period(rounds.time, rounds.held_out, bool(rows["slot"].any())),
+        about=describe_period(rounds.time, rounds.held_out, has_slots),
         verdict="Unsure, because of the problem above." if is_biased else verdict,
         lift=as_typed(amount),
-        winner=as_typed(answer),
+        winner="Not yet." if found.winner is None else as_typed(f"Yes: {winner!r}."),
         advice=advice,
         problems=problems,
         cells=arm_cells(table[order], [words[arm] for arm in order], is_rate),
         counts=table["rounds"][order],
-        baseline=as_typed(baseline),
-        confidence=confidence,
+        baseline=as_typed(found.baseline),
+        confidence=found.confidence,
         history=history and history._replace(shares=history.shares[:, order]),
         header=ARMS_HEADER,
         ranges=np.c_[table["reward"], table["low"], table["high"]][order],
-        action=Action(*map(as_typed, action)),
-        as_of=format_time(now),
+        action=action._replace(
+            title=as_typed(action.title), reason=as_typed(action.reason)
+        ),
+        as_of=format_time(found.now),
         waiting=activity.describe_waiting(),
         spend=activity.describe_spend(),
         figures=headline_figures(
-            None if is_biased else lift, len(rounds), activity, is_rate
+            None if is_biased else found.lift, len(rounds), activity, is_rate
         ),
         tables=tables,
     )
     return Report(
         action=action.kind,
-        lift=lift,
+        lift=found.lift,
         arms=table,
         per_key=per_key,
         winner=winner,
         advice=advice,
         problems=problems,
-        metrics={name: metric.lift for name, metric in metrics.items()},
+        metrics={name: metric.lift for name, metric in found.metrics.items()},
         spend=activity.spend,
         segments=segments,
         _story=story,
     )
+
+
+def _advice(found: Findings, action: Action) -> str:
+    """Return `Report.advice`."""
+    if not len(found.rounds):
+        age = in_words(found.settings.window)
+        return f"Each decision counts once it is {age} old. None is yet."
+    if not found.arms.offered:
+        return "No arm is on offer."
+    if found.ranking is None:
+        return "No winner is named while a problem may have decided it."
+    if found.winner is not None and action.arm != found.winner:
+        return (
+            f"{found.arms.labels[found.winner]!r} beats each of the other single arms, "
+            f"but do not ship it. {action.title} {action.reason}"
+        )
+    return found.ranking.advice(found.arms.labels)
 
 
 def _table(

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import datetime
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._utils.typing import Array
-from ...data import Arms, label_array
+from ...data import label_array
 from ...data._log import structured
 from ...data._values import infer_kind, is_gap, spell
-from .._settings import Settings
-from ._estimates import ClosedRounds, estimate_lift, estimate_value
+from ..store import take
+from ._findings import Findings
 from ._formats import format_number
 from ._winner import Ranking
 
@@ -102,27 +103,22 @@ def _quantiles(points: Array) -> Array:
     return np.unique(np.maximum(cuts, ordered[ordered > ordered[0]][0]))
 
 
-def estimate_segments(
-    rounds: ClosedRounds,
-    by: Segmentation,
-    arms: Arms,
-    settings: Settings,
-    confidence: float,
-    is_biased: bool,
-) -> Array:
+def estimate_segments(found: Findings, by: Segmentation) -> Array:
     """Return the structured array of `Report.segments`."""
-    n, (_, labels, segments) = len(by.labels), by
-    confidence = 1 - (1 - confidence) / max(n, 1)  # a Bonferroni correction
+    n, rows = len(by.labels), take(found.rows, found.rows["slot"] == 0)
+    confidence = 1 - (1 - found.confidence) / max(n, 1)  # a Bonferroni correction
     lifts, best, is_winner = np.empty((n, 3)), np.full(n, None), np.zeros(n, bool)
     for k in range(n):
-        own = rounds.where(segments == k)
-        lift = estimate_lift(own, settings.control, settings.holdout, confidence)
-        lifts[k] = lift.value, *lift.interval
-        offered = [arm for arm in arms.offered if own.n_available[arm]]
-        if offered and np.ptp(own.reward) and not is_biased:
-            values = {arm: estimate_value(own, arm, confidence) for arm in offered}
-            ranking = Ranking(own, values, confidence)
-            best[k], is_winner[k] = arms.labels[ranking.leader], ranking.has_winner
-    columns = {"value": label_array(labels), "rounds": np.bincount(segments, None, n)}
+        own = replace(found, rows=take(rows, by.segments == k), confidence=confidence)
+        lifts[k] = own.lift.value, *own.lift.interval
+        offered = [arm for arm in own.arms.offered if own.rounds.n_available[arm]]
+        if offered and np.ptp(own.rounds.reward) and not found.is_biased:
+            values = {arm: own.values[arm] for arm in offered}
+            ranking = Ranking(own.rounds, values, confidence)
+            best[k] = own.arms.labels[ranking.leader]
+            # Damage that leaves the whole verdict standing may decide a segment's.
+            is_winner[k] = ranking.has_winner and not (found.problems and own.is_biased)
+    counts = np.bincount(by.segments, minlength=n)
+    columns = {"value": label_array(by.labels), "rounds": counts}
     columns |= dict(zip(("lift", "low", "high"), lifts.T, strict=True))
     return structured(columns | {"best": best, "is_winner": is_winner}, n)
