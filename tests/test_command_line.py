@@ -105,6 +105,15 @@ def test_in_another_folder_it_fails_and_creates_nothing(
     assert not list(tmp_path.iterdir())
 
 
+def test_a_large_integer_beside_a_gap_is_exported_whole(run, tmp_path):
+    test = Experiment(
+        "t", ArmBandit(arms=["a"]), url=(url := f"sqlite:///{tmp_path}/db")
+    )
+    test.decide({"account": [2**60 + 1, None]})
+    run(f"export t --url {url}", tmp_path / "out.csv")
+    assert str(2**60 + 1) in (tmp_path / "out.csv").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("command", COMMANDS.split())
 def test_each_command_has_help(command, capsys):
     with pytest.raises(SystemExit, match="0"):

@@ -11,6 +11,7 @@ from pages import ROOT
 from stored_experiments import X, carry_on
 
 from sknbandit import ArmBandit, Experiment
+from sknbandit.__main__ import main
 
 STORED = ROOT / "tests" / "stored" / "schema1"
 pytestmark = pytest.mark.filterwarnings("ignore:This process.*fork")
@@ -121,3 +122,11 @@ def test_a_killed_migration_loses_nothing(url):
 
     assert kill_at_each_statement(url, work, check, version) > 30
     check_it_goes_on(url)
+
+
+def test_list_and_backup_leave_an_old_database_as_it_is(tmp_path, capsys):
+    before = rows_of(url := load_schema_1(f"sqlite:///{tmp_path}/db"))
+    assert main(["list", "--url", url]) == 0
+    assert capsys.readouterr().out == "slates\ntable\n"
+    assert main(["backup", f"{tmp_path}/copy", "--url", url]) == 0
+    assert rows_of(url) == rows_of(f"sqlite:///{tmp_path}/copy") == before

@@ -55,7 +55,7 @@ class Reference:
         }
 
     def learn(self, now):
-        self.n_batches += 1
+        self.n_batches, self.last_learn = self.n_batches + 1, now
         new = [d for d in self.decisions if not d.batch and d.time + self.window <= now]
         for d in new:
             d.batch = self.n_batches
@@ -171,8 +171,9 @@ class Histories(RuleBasedStateMachine):
         self.test.update(window=window)
         learned = [d for d in self.reference.decisions if d.batch]
         latest = max((d.time for d in learned), default=0)
+        now = max(self.reference.last_learn, latest + self.reference.window)
         for d in learned:  # which may be open again
-            d.batch *= d.time + window <= latest + self.reference.window
+            d.batch *= d.time + window <= now
         self.reference.window = window
 
     @rule(policy=st.sampled_from(POLICIES))

@@ -2,6 +2,7 @@
 
 import datetime
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ import pytest
 import sqlalchemy as sa
 from helpers import kill_at_each_statement, sql
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV
 
 from sknbandit import (
     NTKUCB,
@@ -436,6 +439,89 @@ def test_a_bad_change_names_its_cause_and_stores_nothing(url):
         with pytest.raises((ValueError, TypeError), match=message):
             call()
     assert stored() == before
+
+
+def test_excluding_an_arm_invents_no_lift():
+    test = started(policy=LinUCB(epsilon=1.0), arms="abc", control="a")
+    test.decide(None, n_rounds=3000, now=0)
+    test.add_arm("d").remove_arm("b")
+    test.reward(test.decide(None, n_rounds=3000, now=10).id, 1, now=10)
+    test.exclude(arms="b")
+    assert test.report(now=20).lift.value == pytest.approx(0, abs=1e-9)
+
+
+def test_a_long_read_holds_up_neither_a_repair_nor_the_servers(tmp_path):
+    test = linear((url := f"sqlite:///{tmp_path}/db") + "?timeout=600")
+    (sent,), server = play(test, 1), linear(url + "?timeout=1")
+    with sa.create_engine(url, poolclass=sa.NullPool).connect() as reader:
+        reader.exec_driver_sql("BEGIN")
+        reader.exec_driver_sql("SELECT * FROM sknbandit_decision").all()
+        test.reward(sent.id, 5, now=10)
+        with ThreadPoolExecutor(1) as pool:
+            work = pool.submit(lambda: test.learn(now=10) + test.forget([0]))
+            try:
+                while not work.done():
+                    server.decide({"x": 0.0}, now=99)
+            finally:
+                reader.rollback()
+    assert work.result() == 1
+
+
+def test_a_new_bandit_does_not_learn_the_record_twice():
+    test = linear()
+    play(test, 2, n=40)
+    test.remove_arm("b")
+    plain = ArmBandit(LinUCB(sigma=1.0), arms=["a", "b"])
+    with pytest.raises(ValueError, match="learn them twice"):
+        test.update(bandit=clone(plain).fit(*test.log(now=20)))
+    search = GridSearchCV(plain, {"policy__beta": [1, 4]}, cv=2).fit(*test.log(now=20))
+    assert_it_has_learned_its_log(test.update(bandit=search))
+    old = make_log(["a", "b"], [9, 9])
+    test.update(bandit=clone(plain).fit(pd.DataFrame({"x": [0.0, 1]}), old))
+    assert test.bandit.information_gain_ > search.best_estimator_.information_gain_
+
+
+def test_a_column_that_is_added_before_the_first_decision_may_be_absent():
+    test = started().update(column_types={"z": "number"})
+    test.decide({"x": 1.0}, now=0)
+    assert test.learn(now=10) == 1
+    assert test.column_types_ == {"x": "number", "z": "number"}
+    test = linear().update(column_types={"z": "number"})
+    with pytest.raises(ValueError, match="NaN"):
+        test.decide({"x": 1.0})
+    play(test := linear(), 1)
+    test.exclude(end=99)
+    with pytest.raises(ValueError, match="NaN"):
+        test.update(column_types={"z": "number"})
+
+
+def test_column_types_pass_between_an_experiment_and_a_new_bandit():
+    test = started(column_types={"d": "category"})
+    test.decide({"c": 41, "d": 1}, now=0)
+    test.update(bandit=ArmBandit(AutoPolicy(column_types={"c": "category"})))
+    test.decide({"c": "CH", "d": "one"}, now=0)
+    assert test.learn(now=10) == 2
+    assert test.column_types_ == {"c": "category", "d": "category"}
+
+
+def test_an_error_that_no_row_caused_sets_none_aside(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("The device is lost.")
+
+    test = linear()
+    test.decide(None, n_rounds=5, now=0)
+    monkeypatch.setattr(ArmBandit, "partial_fit", fail)
+    with pytest.raises(RuntimeError, match="device"):
+        test.learn(now=10)
+    monkeypatch.undo()
+    assert test.learn(now=10) == 5
+
+
+def test_a_longer_window_leaves_learned_what_closed_long_ago():
+    test = linear()
+    test.decide(None, n_rounds=5, now=0)
+    test.learn(now=1000)
+    assert test.update(window=20).status(now=1000).unlearned == 0
 
 
 CHANGES = {

@@ -78,8 +78,10 @@ def typed(values: list[Any], kind: dict[str, Any] | None, library: Any) -> Data:
     if kinds and all(issubclass(kind, quantities) for kind in kinds):
         if all(isinstance(v, numbers.Integral) and abs(int(v)) < 2**63 for v in values):
             return values
+        would_round = any(type(v) is int and 2**53 < abs(v) < 2**64 for v in values)
         with contextlib.suppress(OverflowError):
-            return np.array(values, dtype=float)
+            if not (would_round and library == "pandas"):
+                return np.array(values, dtype=float)
     elif not is_mixed:
         with contextlib.suppress(Exception):
             column = frame_of(new_frame({"": values}, library))[""]

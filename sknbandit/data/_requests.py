@@ -72,9 +72,27 @@ class RequestFormat:
 
     @classmethod
     def of(
+        cls,
+        X: Data,
+        schema: Schema,
+        accepts: Accepts,
+        updates: dict[Any, str],
+        top_k: int | None,
+    ) -> RequestFormat:
+        """Return the format of a first request, to a bandit that has this schema.
+
+        `updates` are column types that were set since; the request may lack those.
+        """
+        own = {
+            k: v for k, v in (accepts.column_types or {}).items() if k not in updates
+        }
+        first = cls._of(X, schema, accepts._replace(column_types=own), top_k)
+        return first.with_types(updates)
+
+    @classmethod
+    def _of(
         cls, X: Data, schema: Schema, accepts: Accepts, top_k: int | None
     ) -> RequestFormat:
-        """Return the format of a first request, to a bandit that has this schema."""
         types: list[Any] = []
         form, names = "array", []
         if has_no_context(X):

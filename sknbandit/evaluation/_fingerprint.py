@@ -140,8 +140,19 @@ def check_leakage(
     policy: Any, table: Data, slots: list[LoggedRounds], log: Log
 ) -> None:
     """Raise if the policy has learned from rounds of this log."""
+    if has_learned(policy, table, slots, log):
+        raise ValueError(
+            "The policy has learned from rounds of this log, so the estimate would "
+            "flatter it. Split the log: fit on one part, and judge on the other. If "
+            "these are new rounds of users who keep their arm, give make_log their "
+            "`keys` and `times`, in both parts."
+        )
+
+
+def has_learned(policy: Any, table: Data, slots: list[LoggedRounds], log: Log) -> bool:
+    """Test a policy's training fingerprint for the rounds of a log."""
     if getattr(policy, "_seen", None) is None:
-        return
+        return False
     fingerprint = _tallied(policy._seen)
     episode, X = slots[0].episode, policy._rows(table)[0]
     rows, arms = np.array(_row_hashes(X))[episode.index], np.zeros(1, np.int64)
@@ -176,13 +187,7 @@ def check_leakage(
         for in_part in {False, same_choices or not (keys is None or times is None)}:
             odds = _reward_evidence(*tally, outcomes, rewards, in_part)
             is_learned |= odds > _THRESHOLD
-    if is_learned:
-        raise ValueError(
-            "The policy has learned from rounds of this log, so the estimate would "
-            "flatter it. Split the log: fit on one part, and judge on the other. If "
-            "these are new rounds of users who keep their arm, give make_log their "
-            "`keys` and `times`, in both parts."
-        )
+    return bool(is_learned)
 
 
 def _complete(tally: Tally, shift: int) -> tuple[Tally, int]:

@@ -6,6 +6,8 @@ import copy
 import reprlib
 from typing import Any
 
+from sklearn.base import clone
+
 from .._utils.pipelines import is_active, is_fitted, unwrap
 from ..data import Accepts, Arms, check_column_types
 from ..estimators import AutoPolicy
@@ -29,6 +31,18 @@ def accepts_of(bandit: Any) -> Accepts:
     return Accepts() if has_transformers else accepted_input(last)
 
 
+def declared_types(bandit: Any) -> dict[Any, str]:
+    return dict(accepts_of(bandit).column_types or {})
+
+
+def unfitted_best(bandit: Any) -> Any:
+    """Return a search's best estimator without what its last step has learned."""
+    if not hasattr(bandit, "best_estimator_"):
+        return bandit
+    steps, last = unwrap(best := bandit.best_estimator_)
+    return type(best)([*steps, ("bandit", clone(last))]) if steps else clone(last)
+
+
 def count_fitted_steps(bandit: Any) -> int:
     """Count the fitted transformers, in front of the `ArmBandit` or inside it."""
     steps = unwrap(bandit)[0] + unwrap(last_step(bandit).policy)[0]
@@ -47,7 +61,7 @@ def with_column_types(bandit: Any, column_types: Any) -> Any:
 
 def retyped(bandit: Any, column_types: dict[Any, str]) -> Any:
     """Return a copy of a bandit whose `AutoPolicy`, if any, has these column types."""
-    own = accepts_of(bandit).column_types or {}
+    own = declared_types(bandit)
     if not _takes_types(bandit) or own.items() >= column_types.items():
         return bandit
     if not bandit.__sklearn_is_fitted__():

@@ -17,16 +17,19 @@ import numpy as np
 
 from .._utils.linalg import batches
 from .._utils.typing import Array
-from ..data import RequestFormat
+from ..data import RequestFormat, split_pipeline, transform
 from ..estimators._arm_bandit import reward_check
 from ..estimators._snapshot import snapshot
+from ..evaluation._fingerprint import has_learned
+from ..evaluation._logged import read_slots
 from ..persistence._files import dumps
-from ._bandits import last_step, retyped, with_arms
+from ._bandits import declared_types, follow_arms, last_step, retyped, with_arms
 from ._exclusions import Exclusion, are_excluded, exclusions_in
 from ._guardrails import Guardrails
 from ._learning import guarded_metrics, learn_rows, repair
+from ._logs import as_log
 from ._model_store import ModelStore, State
-from .store import Conflict, retry_on_conflict, take
+from .store import Conflict, Rows, retry_on_conflict, take
 
 # The most decisions that one transaction erases, so that others need not wait long.
 _MAX_ERASED = 5000
@@ -129,6 +132,7 @@ def update(
         if start.version != current.version:
             raise Conflict
         old = settings = start.settings
+        learned = record.last_learn()
         details: dict[str, Any] = {}
         if window not in (None, old.window):
             settings = replace(settings, window=window or 0)
@@ -147,6 +151,9 @@ def update(
                 new = models.unpack(models.archive(bandit, old.seed))
                 details["snapshots"].append(snapshot(new))
                 details["bandit"] = repr(bandit)
+                # The columns keep their types, unless the new bandit has others.
+                types = declared_types(start.bandit) | old.types | declared_types(new)
+                settings = settings.with_types(types | dict(column_types or {}))
             new = retyped(with_arms(new, start.bandit), settings.types)
             form = _check_fits(models, new, current._replace(settings=settings))
             archive = dumps(new)
@@ -172,8 +179,9 @@ def update(
                     reward_check(last_step(new))(np.array(totals, dtype=float))
                 stale += [batch for batch, _ in moved]
                 # Under a longer window, the latest decisions may be open again.
-                if (longer := settings.window - old.window) > 0:
-                    stale.append(record.decisions.reopen(connection, longer))
+                if settings.window > old.window:
+                    windows = old.window, settings.window
+                    stale.append(record.decisions.reopen(connection, learned, *windows))
             record.checkpoints.mark_stale(connection, _first_batch(stale))
             record.add_change(connection, "update", **details)
 
@@ -194,6 +202,8 @@ def _check_fits(models: ModelStore, bandit: Any, state: State) -> RequestFormat 
     form, exclusions = old.with_types(settings.types), exclusions_in(record.history())
     sample = None
     for rows in record.decisions.in_chunks(form.top_k or 1):
+        _check_unseen(bandit, form, state, rows)
+        sample = rows if sample is None else sample
         rows = take(rows, ~are_excluded(rows, exclusions) & ~rows["error"].astype(bool))
         if form.holds != old.holds:
             form.check_stored(rows["context"][:: form.top_k or 1])
@@ -206,6 +216,25 @@ def _check_fits(models: ModelStore, bandit: Any, state: State) -> RequestFormat 
         sample |= guarded_metrics(models, settings, sample)
         learn_rows(state._replace(request_format=form, **trial), sample)
     return form
+
+
+def _check_unseen(bandit: Any, form: RequestFormat, state: State, rows: Rows) -> None:
+    """Raise if a fitted bandit has learned from these decisions already."""
+    if not last_step(bandit).__sklearn_is_fitted__():
+        return
+    X = form.table(rows["context"][:: form.top_k or 1])
+    steps, last, X = split_pipeline(bandit, X)
+    last = copy.copy(last)
+    follow_arms(last, replace(state.arms, offered=[*range(len(state.arms.labels))]))
+    y = as_log(rows, state.arms, form, state.settings)
+    log, slots = read_slots(last, X, y)
+    table = transform(steps, slots[0].episode.table)
+    if has_learned(last, table, slots, log):
+        raise ValueError(
+            "The new bandit has learned from this experiment's decisions. It would "
+            "learn them twice, and could never forget them. Give it unfitted, as "
+            "sklearn.clone does."
+        )
 
 
 def forget(
@@ -236,7 +265,7 @@ def forget(
 
         retry_on_conflict(note)
     repair(models, progress)
-    record.database.flush(truncate=True)
+    record.database.purge()
     return count
 
 

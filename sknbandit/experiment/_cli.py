@@ -186,7 +186,7 @@ def _export(args: Any) -> None:
     pandas = require("pandas", "export")
     for name, column in frame.items():
         if column.dtype.kind == "O" and suffix == ".csv":
-            frame[name] = column.astype(object).map(_as_cell)
+            frame[name] = pandas.Series([*map(_as_cell, column)], dtype=object)
         elif column.dtype.kind == "O":  # a column of Parquet has one type
             values = column.astype(object)
             if pandas.api.types.infer_dtype(values).startswith(("mixed", "interval")):

@@ -6,6 +6,7 @@ are read, so it covers those that come later too.
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,11 +65,14 @@ def are_excluded(rows: Rows, exclusions: dict[int, Exclusion]) -> Array:
 def without_excluded(rows: Rows, exclusions: dict[int, Exclusion], n_arms: int) -> Rows:
     """Drop the excluded rows, and mark excluded arms as unavailable in the others.
 
-    The result has a further column, `kept`. Of the rounds in which the same arms are
-    excluded, that is the share in which none of them was chosen. Dividing a propensity
-    by it keeps importance weighting unbiased.
+    The result has two further columns. Of the rounds in which the same arms are
+    excluded, `kept` is the share in which none of them was chosen. Dividing a
+    propensity by it keeps an arm's importance weighting unbiased. `is_selected` marks
+    the rounds that were kept only because the bandit did not choose such an arm, and
+    which therefore cannot judge the bandit.
     """
     is_kept, share = ~are_excluded(rows, exclusions), np.ones(len(rows["id"]))
+    is_selected = np.zeros(len(is_kept), dtype=bool)
     by_arm = [rule for rule in exclusions.values() if rule.arms is not None]
     if by_arm and len(is_kept):
         others = {k: rule for k, rule in exclusions.items() if rule.arms is None}
@@ -80,11 +84,14 @@ def without_excluded(rows: Rows, exclusions: dict[int, Exclusion], n_arms: int) 
             i = np.flatnonzero((group.ravel() == k) & counts)
             if pattern.any() and len(i):
                 masks, which = unpack_masks(available[i], n_arms)
-                for rule, applies in zip(by_arm, pattern, strict=True):
-                    masks[:, (applies and rule.arms) or []] = False
+                rules = itertools.compress(by_arm, pattern)
+                barred = [arm for rule in rules for arm in rule.arms or ()]
+                is_selected[i] = masks[:, barred].any(axis=1)[which]
+                masks[:, barred] = False
                 packed = [bits.tobytes() for bits in np.packbits(masks, axis=1)]
                 available[i] = np.array(packed, dtype=object)[which]
-                share[i] = is_kept[i].mean()
+                if len(i := i[is_selected[i]]):
+                    share[i] = is_kept[i].mean()
         rows = rows | {"available": available}
-    rows = rows | {"kept": share}
+    rows = rows | {"kept": share, "is_selected": is_selected}
     return rows if is_kept.all() else take(rows, is_kept)

@@ -38,7 +38,7 @@ from ._arguments import (
     read_span,
     read_texts,
 )
-from ._bandits import accepts_of, last_step
+from ._bandits import accepts_of, last_step, unfitted_best
 from ._choices import Decisions, Request, decide
 from ._learning import learn
 from ._logs import as_frame, as_log
@@ -208,7 +208,7 @@ class Experiment:
         def attempt() -> Decisions:
             version, _, settings, old, _, bandit, guardrails = self._models.newest()
             form = old or RequestFormat.of(
-                X, schema_of(bandit), accepts_of(bandit), top_k
+                X, schema_of(bandit), accepts_of(bandit), settings.types, top_k
             )
             if top_k != form.top_k:
                 raise ValueError(
@@ -503,6 +503,8 @@ class Experiment:
         ----------
         bandit : ArmBandit or pipeline, default=None
             A new bandit, which learns the whole record. It gets the experiment's arms.
+            It may have learned from an old log, but not from this record. Of a search,
+            only the best parameters and the fitted transformers are taken.
         window : str, timedelta or float, default=None
             A new window, by which the stored rewards are attributed anew.
         column_types : dict, default=None
@@ -518,7 +520,7 @@ class Experiment:
         self : object
             The experiment.
         """
-        bandit = getattr(bandit, "best_estimator_", bandit)
+        bandit = unfitted_best(bandit)
         window = None if window is None else read_window(window)
         types = check_column_types(column_types)
         bounds = None if guardrails is None else read_guardrails(guardrails)

@@ -29,6 +29,8 @@ from .store import Conflict, Rows, retry_on_conflict, take
 _MAX_ROUNDS, _MAX_VALUES = 20_000, 2_000_000
 # Without a control, a round's expected reward is the mean over so many arms.
 _N_ARMS = 10
+# The errors with which an estimator refuses its input.
+_REFUSALS = ValueError, TypeError, ArithmeticError, LookupError
 
 
 def learn(models: ModelStore, now: int, progress: bool) -> int:
@@ -126,8 +128,6 @@ def repair(models: ModelStore, progress: bool) -> None:
             checkpoints.clear_marks(connection, list(marks))
             for end, archive in archives.items():
                 checkpoints.replace(connection, end, archive)
-        # The old checkpoints may have held rows that were forgotten.
-        record.database.flush(truncate=True)
         return failed
 
     _warn_of(retry_on_conflict(replay))
@@ -153,7 +153,7 @@ def _train(state: State, rows: Rows, exclusions: dict[int, Exclusion]) -> Rows:
     """
     n, n_slots = len(rows["id"]), int(rows["slot"].max()) + 1
     expected, errors = np.full(n, None), np.full(n, None)
-    is_learned = np.zeros(n, dtype=bool)
+    is_learned, unexplained = np.zeros(n, dtype=bool), None
     parts = [np.flatnonzero(~are_excluded(rows, exclusions))]
     while parts:
         if not len(i := parts.pop()):
@@ -165,10 +165,14 @@ def _train(state: State, rows: Rows, exclusions: dict[int, Exclusion]) -> Rows:
             raise
         except Exception as error:
             if len(i) == n_slots:
+                if not isinstance(error, _REFUSALS):
+                    unexplained = error
                 errors[i] = ascii(f"{type(error).__name__}: {error}"[:300])[1:-1]
             else:
                 middle = n_slots * (len(i) // n_slots // 2)
                 parts += [i[middle:], i[:middle]]
+    if unexplained is not None and not is_learned.any():
+        raise unexplained  # such as a lost device: the next call may well succeed
     return {"expected": expected, "error": errors, "is_learned": is_learned}
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..estimators._arm_bandit import arms_of
 from ..estimators._snapshot import differ, snapshot
-from ._bandits import accepts_of, count_fitted_steps, last_step, with_column_types
+from ._bandits import count_fitted_steps, declared_types, last_step, with_column_types
 from ._model_store import ModelStore, State
 from ._settings import Settings
 from .store import Conflict
@@ -43,7 +43,7 @@ def open_experiment(
                 "give a bandit."
             )
         given.check_offer(arms_of(last_step(bandit), need_offer=True))
-        given = replace(given, bounds=bounds or {}).with_types(column_types or {})
+        given = replace(given, bounds=bounds or {})
         given.check_guardable(bandit, None)
         text = given.dumps()
         record = Record.create(database, name, text, models.archive(bandit, given.seed))
@@ -95,7 +95,7 @@ def _check_bandit(
 def _check_types(state: State, given: Any, updates: list[dict[str, Any]]) -> None:
     """Raise if a column is given a type that it has never had."""
     changed = {name for d in updates for name, _ in d.get("column_types", ())}
-    types = {**(accepts_of(state.bandit).column_types or {}), **state.settings.types}
+    types = declared_types(state.bandit) | state.settings.types
     if any(types.get(k) != v and k not in changed for k, v in dict(given).items()):
         raise ValueError(
             f"This experiment was started with column_types={types or None!r}, and not "

@@ -61,7 +61,7 @@ class Settings:
 
     @property
     def types(self) -> dict[Any, str]:
-        """The column types that were given to the experiment."""
+        """The column types that `update` has set."""
         return {name: kind for name, kind in self.column_types}  # noqa: C416
 
     def with_types(self, types: Mapping[Any, str]) -> Settings:

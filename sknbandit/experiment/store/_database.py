@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
+import time
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -131,9 +132,28 @@ class Database:
         with contextlib.suppress(OSError):
             self._pragma("journal_mode = WAL")
 
-    def flush(self, *, truncate: bool = False) -> None:
-        """Copy SQLite's write-ahead log into the file; and empty it of deleted rows."""
-        self._pragma(f"wal_checkpoint({'TRUNCATE' if truncate else 'PASSIVE'})")
+    def flush(self) -> None:
+        """Copy SQLite's write-ahead log into the file, as far as its readers allow."""
+        self._pragma("wal_checkpoint(PASSIVE)")
+
+    def purge(self) -> None:
+        """Empty SQLite's write-ahead log, which may still hold deleted rows.
+
+        That needs a moment without readers. Waiting for one would keep writers out, so
+        this tries again and again, for two seconds.
+        """
+        if not self.is_sqlite:
+            return
+        with self.connect() as connection:
+            run = connection.exec_driver_sql
+            run("PRAGMA busy_timeout = 0").all()
+            try:
+                for _ in range(40):
+                    if not run("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+                        return
+                    time.sleep(0.05)
+            finally:
+                run(f"PRAGMA busy_timeout = {1000 * self.timeout:.0f}").all()
 
     def _pragma(self, text: str) -> None:
         if self.is_sqlite:

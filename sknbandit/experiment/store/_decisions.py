@@ -149,16 +149,19 @@ class DecisionTable:
         found = connection.execute(query.order_by(_d.time, _d.id)).scalars().all()
         return np.array(found, dtype=float)
 
-    def reopen(self, connection: sa.Connection, span: int) -> int | None:
-        """Mark the learned decisions of the last `span` of time as unlearned.
+    def reopen(
+        self, connection: sa.Connection, last_learn: int | None, old: int, new: int
+    ) -> int | None:
+        """Mark as unlearned what `learn` would have left open under a `new` window.
 
-        Returns the first batch that has lost some.
+        Returns the first batch that has lost decisions.
         """
         is_learned = self._is_mine, _d.learned > 0
         latest = connection.scalar(sa.select(sa.func.max(_d.time)).where(*is_learned))
         if latest is None:
             return None
-        are_open = *is_learned, _d.time > latest - span
+        now = latest + old if last_learn is None else max(last_learn, latest + old)
+        are_open = *is_learned, _d.time > now - new
         first = connection.scalar(sa.select(sa.func.min(_d.learned)).where(*are_open))
         unlearned = {"learned": 0, "expected": None, "error": None}
         connection.execute(decisions.update().where(*are_open).values(**unlearned))

@@ -29,10 +29,7 @@ _READ_FIRST = {
 
 def prepare(database: Database, *, create: bool) -> bool:
     """Bring the tables up to date. Return False if there are none, unless `create`."""
-    if not (create or database.exists()):
-        return False
-    with database.connect() as connection:
-        found = _version(connection)
+    found = schema_version(database)
     if found is None and not create:
         return False
     if found is not None and found > VERSION:
@@ -51,6 +48,14 @@ def prepare(database: Database, *, create: bool) -> bool:
             elif found == 1:
                 _from_schema_1(connection)
     return True
+
+
+def schema_version(database: Database) -> int | None:
+    """Return that of a database; None if it does not exist, or has no experiments."""
+    if not database.exists():
+        return None
+    with database.connect() as connection:
+        return _version(connection)
 
 
 def _version(connection: sa.Connection) -> int | None:

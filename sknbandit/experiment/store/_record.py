@@ -20,7 +20,7 @@ from . import Change, Conflict
 from ._checkpoints import Checkpoints
 from ._database import Database
 from ._decisions import DecisionTable
-from ._migration import prepare
+from ._migration import prepare, schema_version
 from ._rewards import RewardTable
 from ._schema import changes, experiments
 from ._writer import DecisionWriter
@@ -29,10 +29,12 @@ _e, _c = experiments.c, changes.c
 
 
 def experiment_names(database: Database) -> list[str]:
-    """Return the names in a database, which need not exist. It creates nothing."""
-    if not prepare(database, create=False):
+    """Return the names in a database, which need not exist. It changes nothing."""
+    if (version := schema_version(database)) is None:
         return []
-    return [name for (name,) in database.fetch(sa.select(_e.name).order_by(_e.name))]
+    table = "sknbandit_experiments" if version == 1 else experiments.name
+    rows = database.fetch(sa.text(f"SELECT name FROM {table} ORDER BY name"))
+    return [row.name for row in rows]
 
 
 class Record:
