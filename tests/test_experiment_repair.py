@@ -450,6 +450,17 @@ def test_excluding_an_arm_invents_no_lift():
     assert test.report(now=20).lift.value == pytest.approx(0, abs=1e-9)
 
 
+def test_an_arm_that_is_excluded_throughout_is_unknown_until_it_is_removed():
+    test = started(policy=LinUCB(epsilon=1.0), arms="abc")
+    sent = test.decide(None, n_rounds=1500, now=0)
+    test.reward(sent.id, (sent.action == "a") ^ (sent.id % 10 == 0), now=0)
+    test.exclude(arms="b")
+    report = test.report(now=10)
+    assert np.isnan(report.lift.value)
+    assert (report.winner, "remove_arm" in report.advice) == (None, True)
+    assert test.remove_arm("b").report(now=10).winner == "a"
+
+
 def test_a_long_read_holds_up_neither_a_repair_nor_the_servers(tmp_path):
     test = linear((url := f"sqlite:///{tmp_path}/db") + "?timeout=600")
     (sent,), server = play(test, 1), linear(url + "?timeout=1")

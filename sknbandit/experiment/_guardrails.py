@@ -100,7 +100,11 @@ class Guardrails:
         def proba_of(priced: Belief) -> Array:
             return (1 - settings.holdout) * learner.probabilities(priced) + held_out
 
-        bounds = [settings.bounds[name] for name in names]
+        # The means are estimates, so this aims one standard error inside the bounds.
+        bounds = [
+            _narrowed(*settings.bounds[name], metric.scale / math.sqrt(self.n_rounds))
+            for name, metric in zip(names, metrics, strict=True)
+        ]
         weights, prices, missed = find_mixture(belief, proba_of, bounds)
         if prices.any():
             self.weights = weights.tolist()
@@ -118,8 +122,11 @@ class Guardrails:
                 continue
             values = rows[f"metric:{name}"][len(rows["id"]) // 2 :]
             least, most = settings.bounds[name]
-            bound = most if most is not None and best > most else least
-            if bound is None:
+            if most is not None and best > most:
+                bound = most
+            elif least is not None and best < least:
+                bound = least
+            else:
                 continue
             excess = (values.mean() - bound) * np.sign(best - bound)
             if excess > 3 * values.std() / math.sqrt(len(values)):
@@ -175,6 +182,14 @@ class _PricedLearner(Learner):
     def beliefs(self, batch: RoundBatch) -> list[Belief]:
         reward = Learner.beliefs(self, batch)[0]
         return [MetricBelief.of(reward, self.metrics, self.prices)]
+
+
+def _narrowed(least: Any, most: Any, margin: float) -> tuple[Any, Any]:
+    """Move each bound inwards by a margin, as far as they do not cross."""
+    if least is None or most is None:
+        return (None, most - margin) if least is None else (least + margin, None)
+    margin = min(margin, (most - least) / 2)
+    return least + margin, most - margin
 
 
 def _input_of(bandit: ArmBandit, table: Data) -> Data:

@@ -49,6 +49,7 @@ class ClosedRounds:
     reward: Array
     expected: Array  # a control variate: the reward predicted from earlier rounds
     held_out: Array  # whether it got the control, whatever the bandit would choose
+    is_selected: Array  # whether it is left only since an excluded arm was not chosen
     mask: Array  # the row of `masks` that tells which arms were available
     masks: Array  # of shape (n_masks, n_arms)
     clusters: Clusters
@@ -65,6 +66,7 @@ class ClosedRounds:
             rows["reward"],
             _calibrated(rows["expected"], rows["reward"]),
             rows["held_out"],
+            rows.get("is_selected", np.zeros(len(which), dtype=bool)),
             which,
             masks,
             Clusters(None if keys is None else np.array(keys, object), len(which)),
@@ -345,6 +347,7 @@ def estimate_lift(
     """
     if control is not None:
         rounds = rounds.offering(control)
+    rounds = rounds.where(~rounds.is_selected)
     if holdout:
         bandit, baseline = ~rounds.held_out / (1 - holdout), rounds.held_out / holdout
         return estimate_contrast(rounds, bandit, baseline, confidence).estimate

@@ -159,7 +159,10 @@ class Ranking:
             )
         pair = f"{leader!r} and {labels[self.rival]!r}"
         if math.isnan(self.leads[self.rival].value):
-            return f"Too few rounds have had both {pair} on offer, and tried them."
+            return (
+                f"Too few rounds have had both {pair} on offer, and tried them. If one "
+                "of them is out of the question, take it off offer with remove_arm."
+            )
         remedy = "More rounds, or fewer arms, would bring a winner sooner."
         if (share := self._shares.min()) < 0.6 / len(self.values):
             rarer = (self.leader, self.rival)[self._shares.argmin()]
