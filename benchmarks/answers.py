@@ -3,21 +3,26 @@
 The studies of many runs leave out the database, and call the report's own functions.
 """
 
+from types import SimpleNamespace
+
 import numpy as np
-from common import main, report
+from common import best_times, main, report
 from joblib import delayed
 from scipy import stats
 from task_runs import in_parallel
 
 from sknbandit import ArmBandit, Experiment, Limits, LinUCB, Policy, make_log
 from sknbandit.evaluation._diagnostics import sample_ratio_mismatch
-from sknbandit.evaluation._intervals import Clusters
+from sknbandit.evaluation._intervals import Clusters, anytime_interval
+from sknbandit.experiment._settings import Settings
 from sknbandit.experiment.report._estimates import (
     ClosedRounds,
     estimate_lift,
     estimate_value,
 )
+from sknbandit.experiment.report._problems import find_problems
 from sknbandit.experiment.report._winner import Ranking
+from sknbandit.experiment.store import take
 from sknbandit.rules import SoftUCB
 
 DAY, HOLDOUT = 86_400, 0.1
@@ -47,14 +52,13 @@ def played(bandit, world, n_days, n, rng, holdout=0.0, masks=1.0, limits=None):
         bandit.partial_fit(None, make_log(arms, rewards))
         users = np.arange(day * n, day * n + n) if users is None else users
         days.append((np.full(n, day), arms, p, rewards, 0 * p, held, mask, users))
-    *columns, users = map(np.concatenate, zip(*days, strict=True))
-    return ClosedRounds(*columns, Clusters(users, len(users)))
+    *columns, masks, users = map(np.concatenate, zip(*days, strict=True))
+    masks, which = np.unique(masks, axis=0, return_inverse=True)
+    return ClosedRounds(*columns, which.ravel(), masks, Clusters(users, len(users)))
 
 
 def winner(rounds):
-    values = {
-        k: estimate_value(rounds, k, 0.95) for k in range(rounds.available.shape[1])
-    }
+    values = {k: estimate_value(rounds, k, 0.95) for k in range(rounds.n_arms)}
     ranking = Ranking(rounds, values, 0.95)
     return ranking.leader if ranking.has_winner else None
 
@@ -168,7 +172,9 @@ def accusations(kind, seed):
     rounds, arm = played(bandit, world, 30, 2000, rng, masks=masks), seed % 3
     is_lost = (rounds.arm == arm) & (rounds.reward == 0) & (rng.random(60_000) < 0.1)
     clean, spoiled = (
-        sample_ratio_mismatch(r.arm, r.propensity, r.available, r.clusters, [0, 1, 2])
+        sample_ratio_mismatch(
+            r.arm, r.propensity, r.masks[r.mask], r.clusters, [0, 1, 2]
+        )
         for r in (rounds, rounds.where(~is_lost))
     )
     return clean is not None, f"arm {arm} are missing" in str(spoiled)
@@ -186,5 +192,154 @@ def counts(folder, n_runs=120):
         )
 
 
+FAULTS = "late rewards", "a gap in one arm", "an outage", "a silent arm", "a bot"
+SOUND = "clicks", "rare clicks", "revenue", "repeat visitors", "drift", "single calls"
+MICROSECONDS = DAY * 10**6
+
+
+def stored_rows(world, seed, n_days, n=1000):
+    """Return the rows that an experiment would store. The last arm is the best.
+
+    Each arm gets a tenth of the rounds, and Thompson sampling shares out the rest.
+    """
+    rng, days = np.random.default_rng(seed), []
+    rates = np.array([0.03 if world in FAULTS[1:4] else 0.04, 0.06, 0.08])
+    habits, visits = rng.gamma(1, 1, 5000), rng.lognormal(size=5000)
+    hits, counts, draws = np.zeros(3), np.zeros(3), rng.random(5000)
+    for day in range(n_days):
+        best = rng.beta(1 + hits, 1 + counts - hits, (200, 3)).argmax(axis=1)
+        shares = 0.1 + 0.7 * np.bincount(best, minlength=3) / 200
+        keys, draw, scale = np.arange(day * n, day * n + n), rng.random(n), 1.0
+        if world == "repeat visitors":  # who keep their arm while the shares stand
+            keys = rng.choice(5000, n, p=visits / visits.sum())
+            draw, scale = draws[keys], habits[keys]
+        is_bot = (rng.random(n) < 0.3) & (world == "a bot")
+        keys[is_bot], draw[is_bot] = -1, draws[0]
+        arms = shares.cumsum().searchsorted(draw).clip(0, 2)
+        scale = {"rare clicks": 0.1, "drift": 0.3 + 2 * np.sin(day / 9) ** 2}.get(
+            world, scale
+        )
+        is_hit = rng.random(n) < rates[arms] * scale
+        is_hit[is_bot] = seed % 2  # it always clicks, or never
+        is_lost = {
+            "a gap in one arm": (arms == 2) & (1 <= day <= 10),
+            "an outage": 2 <= day <= 8,
+            "a silent arm": arms == 2,
+        }.get(world, False)
+        is_hit &= ~np.array(is_lost)
+        is_late = is_hit & (arms == 2) & (rng.random(n) < 0.7) & (world == FAULTS[0])
+        rewards = 1.0 * (is_hit & ~is_late)
+        hits += np.bincount(arms, rewards, 3)
+        counts += np.bincount(arms, minlength=3)
+        rewards *= rng.lognormal(3, 1.5, n) if world == "revenue" else 1
+        time = day + np.sort(rng.random(n)) * (world == "single calls")
+        time = (time * MICROSECONDS).astype(int)
+        days.append((time, arms, shares[arms], rewards, keys, is_late))
+    names = "time", "arm", "propensity", "reward", "key", "is_late"
+    rows = dict(zip(names, map(np.concatenate, zip(*days, strict=True)), strict=True))
+    zeros = np.zeros(n * n_days, int)
+    more = {"id": np.arange(n * n_days), "learned": zeros + 1}
+    return rows | more | dict.fromkeys(["slot", "error"], zeros)
+
+
+def daily_verdicts(rows, n_days):
+    """Yield the winner and the problems of each day. Late rewards take 30 hours."""
+    arms = SimpleNamespace(labels=[0, 1, 2], offered=[0, 1, 2])
+    settings, delay = Settings(MICROSECONDS, 0.0, None, 0.0, 0), 1.25 * MICROSECONDS
+    clusters = Clusters(rows["key"], len(rows["key"]))
+    for now in MICROSECONDS * np.arange(1, n_days + 1):
+        own = take(rows, is_closed := rows["time"] <= now - MICROSECONDS)
+        if not is_closed.any():
+            yield None, []
+            continue
+        late = 1 * (own["is_late"] & (own["time"] + delay <= now))
+        own |= {"n_late": late, "late": late, "delay": late * int(delay)}
+        own["n_events"], zeros = late + (own["reward"] > 0), own["slot"]
+        rounds = ClosedRounds(
+            *(own[name] for name in ("time", "arm", "propensity", "reward")),
+            *(0.0 * zeros, zeros > 0, zeros, np.ones((1, 3), bool)),
+            clusters.where(is_closed),
+        )
+        values = {k: estimate_value(rounds, k, 0.95) for k in range(3)}
+        problems, is_biased = find_problems(
+            rounds, values, own, arms, settings, 0.95, now
+        )
+        ranking = Ranking(rounds, values, 0.95)
+        yield ranking.leader if ranking.has_winner and not is_biased else None, problems
+
+
+def outcome(world, seed, n_days):
+    """Return: any wrong winner, any problem, one at the end, the winner's day."""
+    days = [*daily_verdicts(stored_rows(world, seed, n_days), n_days)]
+    winners = [arm for arm, _ in days]
+    first = winners.index(2) + 1 if 2 in winners else np.inf
+    return bool({0, 1} & {*winners}), any(p for _, p in days), bool(days[-1][1]), first
+
+
+def damaged(folder, n_runs=100):
+    for world in FAULTS:
+        runs = in_parallel([delayed(outcome)(world, s, 30) for s in range(n_runs)])
+        wrong, _, told, _ = runs.mean(axis=0)
+        what = f"{world}: still a problem on day 30 in {told:.0%}; a wrong winner"
+        report(what, wrong, at_most=0.05)
+
+
+def sound(folder, n_runs=100):
+    for world in SOUND:
+        runs = in_parallel([delayed(outcome)(world, s, 60) for s in range(n_runs)])
+        day = np.quantile(runs[:, 3], 0.5, method="higher")
+        what = f"{world}: the winner on day {day:g}; a false problem"
+        report(what, runs[:, 1].mean(), at_most=0.05)
+
+
+def misses(power, seed, n=100_000):
+    """Tell whether it ever misses, if the variance is a power of the round."""
+    rng, ones = np.random.default_rng(seed), np.ones(n)
+    terms = rng.normal(size=n) * np.arange(1, n + 1) ** (power / 2)
+    for m in np.geomspace(30, n, 120).astype(int):
+        seen = terms[:m]
+        low, high = anytime_interval(seen, ones[:m], seen, Clusters(None, m), 0.95)
+        if not low <= 0 <= high:
+            return True
+    return False
+
+
+def growing(folder, n_runs=300):
+    for power in (0, 1, 2, 4):
+        runs = in_parallel([delayed(misses)(power, s) for s in range(n_runs)])
+        what = f"a variance that grows as the round to the power {power}: misses"
+        report(what, runs.mean(), at_most=0.05)
+
+
+def filled(n_arms, n_rounds):
+    """Return an experiment with ten days of rows, which are stored without a bandit."""
+    rng, n = np.random.default_rng(0), n_rounds // 10
+    test = Experiment("test", ArmBandit(arms=range(n_arms)), url="sqlite://")
+    record, mask = test._models.record, np.packbits(np.ones(n_arms, bool)).tobytes()
+    for day in range(10):
+        ids, arms = record.decisions.new_ids(n), rng.integers(n_arms, size=n)
+        same = {"time": day * MICROSECONDS, "slot": 0, "held_out": False}
+        same |= {"propensity": 1 / n_arms, "available": mask}
+        columns = {name: [value] * n for name, value in same.items()}
+        columns |= {"id": ids.tolist(), "arm": arms.tolist()}
+        with record.database.transaction() as connection:
+            record.decisions.insert(connection, columns)
+        test.reward(ids[rng.random(n) < 0.1], 1, now=day * DAY)
+    return test
+
+
+def linear(folder):
+    sizes = (3, 20_000), (3, 200_000), (200, 20_000), (2000, 20_000), (2000, 200_000)
+    tasks = {
+        size: lambda test=filled(*size): test.report(now=10 * DAY)  # noqa: B008
+        for size in sizes
+    }
+    times = best_times(tasks, repeats=3)
+    for small, large in (0, 1), (2, 3), (2, 4):
+        a, b = times[sizes[small]], times[sizes[large]]
+        what = f"arms and rounds: {a:.2f} s for {sizes[small]}, {b:.2f} s for "
+        report(f"{what}{sizes[large]}; ratio", b / a, at_most=12)
+
+
 if __name__ == "__main__":
-    main(__doc__, honest, sharp, quick, counts)
+    main(__doc__, honest, sharp, quick, counts, damaged, sound, growing, linear)

@@ -53,7 +53,8 @@ class Ranking:
             values = {arm: estimate_value(rounds, arm, confidence) for arm in values}
         self.rounds, self.values = rounds, values
         # A Bonferroni correction, since any of the arms might have come to lead.
-        self.confidence = 1 - (1 - confidence) / len(values)
+        # Only the lower end of an interval can name a winner, and it has half the risk.
+        self.confidence = 1 - (1 - confidence) / max(len(values) / 2, 1)
         # An arm about which nothing is known does not lead, unless all are alike.
         sizes = {k: v.estimate.effective_sample_size for k, v in values.items()}
         enough = max(sizes.values()) / 3
@@ -197,7 +198,8 @@ class Ranking:
         least = math.floor(least * 10**digits + 1e-9) / 10**digits
         if least < 1.5 * share:
             return f"raise any capacity, budget or share that holds {label!r} back"
-        return f"set a least share, as in Limits(share={ {label: (least, 1)} })"
+        limits = f"Limits(share={ {label: (least, 1)} })"
+        return f"set a least share, as in {limits}, and lift any capacity below it"
 
     def _rounds_needed(self, lead: OffPolicyEstimate, shares: Array) -> Array:
         """Return the 10% and 90% quantiles of the further rounds that prove a lead.
