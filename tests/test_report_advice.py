@@ -48,6 +48,7 @@ def test_a_winner_beyond_the_budget_is_not_shipped(url, rng):
     test.exclude(end=DAY)  # the money is still spent
     assert test.report(now=3.5 * DAY).spend == 600
     assert test.report(now=1.5 * DAY).spend == 300
+    assert "Keep the bandit, and resume its" in words(test.report(now=70 * DAY))
 
 
 def test_a_winner_within_the_spend_is_shipped(rng):
@@ -167,6 +168,8 @@ def test_it_says_when_decisions_have_stopped(rng):
     text = words(test.report(now=72 * DAY))
     assert "Decisions have stopped: the last was 1970-01-03 00:00 UTC, 70 days" in text
     assert "What to do now: Resume the decisions, or end the experiment." in text
+    test.remove_arm("a").remove_arm("b")
+    assert "What to do now: Add an arm." in words(test.report(now=5 * DAY))
 
 
 def test_once_the_data_are_mended_it_stops_asking_for_that(rng):
@@ -246,6 +249,7 @@ DATES = [datetime.date(2030, 1, 1) + datetime.timedelta(k) for k in range(100)]
             {"before 2030-02-20": 50, "from 2030-02-20": 950},
         ),
         (["CH"] * 5 + [f"id{k}" for k in range(500)], {"CH": 5, "(all others)": 500}),
+        (DATES[:2], dict.fromkeys(DATES[:2], 1)),
         ([None, None], {None: 2}),
     ],
 )

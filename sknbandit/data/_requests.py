@@ -320,7 +320,7 @@ class RequestFormat:
         if self.holds[j] not in _KINDS:
             return values, False
         convert, _ = self._converter(j, keep_types=False)
-        kept = (bool, int) if self.holds[j] == "numbers" else ()
+        kept = (bool, int) if self.holds[j] == "numbers" else (date,)
         return [
             None if is_gap(v) else v if type(v) in kept else convert(v) for v in values
         ], True

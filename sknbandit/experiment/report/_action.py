@@ -28,6 +28,15 @@ class Action(NamedTuple):
 
 
 def choose_action(found: Findings, activity: Activity, has_context: bool) -> Action:
+    action = _by_evidence(found, activity, has_context)
+    if action.kind != "keep" or not activity.has_stopped:
+        return action
+    pause = in_words(activity.now - activity.times[-1])
+    reason = f"It has made no decision for {pause}. {action.reason}"
+    return Action("keep", "Keep the bandit, and resume its decisions.", reason)
+
+
+def _by_evidence(found: Findings, activity: Activity, has_context: bool) -> Action:
     if found.is_biased:
         return Action(
             "mend",
@@ -73,6 +82,8 @@ def _before_any_result(activity: Activity) -> Action:
 
 
 def _wait(found: Findings, activity: Activity) -> Action:
+    if len(found.arms.offered) < 2:
+        return Action("wait", "Add an arm.", "The bandit has nothing to choose from.")
     unknown = f"It is not yet clear whether the bandit beats {found.baseline}"
     if activity.has_stopped:
         reason = f"{unknown}, and without new decisions it never will be."

@@ -158,7 +158,7 @@ def build_report(
     tables = [metrics_table(found.metrics, found.baseline)] if found.metrics else []
     if per_key is not None:
         tables.append(keys_table(per_key, are_clicks(rounds.by_key.reward)))
-    if by is not None and segments is not None:
+    if by is not None and segments is not None and len(segments):
         tables.append(segments_table(segments, by.name, is_rate))
     verdict, amount = describe_lift(found.lift, found.baseline, is_rate)
     words = standings(table, found.arms.offered, ranking)

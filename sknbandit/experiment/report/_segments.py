@@ -75,7 +75,7 @@ def _ranges(values: list[Any]) -> tuple[list[Any], Any]:
         points = seconds.astype(f"M8[{unit}]")
         cuts = _quantiles(points)
         names = [str(cut).replace("T", " ") for cut in cuts]
-        first, last = "before {}", "from {}"
+        below, last = "before", "from {}"
     else:
         points = np.array(values, dtype=float)
         exact = _quantiles(points)
@@ -85,9 +85,9 @@ def _ranges(values: list[Any]) -> tuple[list[Any], Any]:
             if np.abs(cuts - exact).max() <= room:
                 break
         names = [format_number(cut, digits) for cut in cuts]
-        first, last = "under {}", "{} or more"
-    between = [f"{low} to under {high}" for low, high in pairwise(names)]
-    labels = [first.format(names[0]), *between, last.format(names[-1])]
+        below, last = "under", "{} or more"
+    between = [f"{low} to {below} {high}" for low, high in pairwise(names)]
+    labels = [f"{below} {names[0]}", *between, last.format(names[-1])]
     used, index = np.unique(cuts.searchsorted(points, "right"), return_inverse=True)
     return [labels[k] for k in used], index
 

@@ -170,7 +170,8 @@ def standings(table: Array, offered: list[int], ranking: Ranking | None) -> list
 def rank_arms(table: Array, words: list[str]) -> Array:
     """Return the arms' order: the leader, then by reward, and removed ones last."""
     groups = {"winner": 0, "ahead so far": 0, "too few data": 2, "removed": 3}
-    return np.lexsort([-table["reward"], [groups.get(word, 1) for word in words]])
+    group = np.array([groups.get(word, 1) for word in words])
+    return np.lexsort([-table["reward"], group])
 
 
 def arm_cells(table: Array, words: list[str], is_rate: bool) -> list[list[str]]:
@@ -234,10 +235,16 @@ def keys_table(per_key: Array, is_rate: bool) -> Table:
     )
 
 
+def _segment_name(value: Any) -> str:
+    if isinstance(value, float):
+        return format_number(value, digits=7)  # which is all that a float32 has
+    return "(missing)" if value is None else format_name(value)
+
+
 def segments_table(segments: Array, by: Any, is_rate: bool) -> Table:
     cells = [
         [
-            "(missing)" if value is None else format_name(value),
+            _segment_name(value),
             f"{count:,}",
             *_lift_cells(lift, low, high, is_rate),
             "-" if best is None else format_name(best),
