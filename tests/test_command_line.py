@@ -22,7 +22,7 @@ def test(url, monkeypatch):
     test = Experiment("offers", bandit, url=url, window="1h")
     for day in ("2020-03-01", "2020-03-02"):
         sent = test.decide(None, keys=range(100), now=day)
-        test.reward(sent.id[sent.action == 2], 1, now=day)
+        test.reward(sent.id, sent.action == 2, now=day)
     return test
 
 
