@@ -83,6 +83,32 @@ def test_late_rewards_that_change_nothing_leave_the_winner(rng):
     assert "of those of 'a'" in problems(report)[0]
 
 
+def test_a_few_late_rewards_are_told_only_if_they_are_large_enough_to_decide(rng):
+    test = started()
+    sent = play_days(test, range(4), rng)
+    ids = sent.id[sent.action == "b"][:4]
+    test.reward(ids, 1, event_ids=["late"] * 4, now=at(4.5))
+    report = test.report(now=at(6))
+    assert (report.winner, problems(report)) == ("c", [])
+    test.reward(ids, 40, event_ids=["late"] * 4, now=at(5))
+    report = test.report(now=at(6))
+    assert report.winner is None
+    assert "4 of " in problems(report)[0]
+
+
+@pytest.mark.parametrize("has_gap", [False, True])
+def test_a_gap_is_found_among_few_keys_that_keep_returning(has_gap, rng):
+    test, habits = started(), rng.gamma(1, 0.06, 200)
+    for day in range(12):
+        keys = rng.integers(200, size=500)
+        sent = test.decide(None, n_rounds=500, keys=keys, now=at(day))
+        clicks = rng.random(500) < habits[keys]
+        clicks &= ~((sent.action == "c") & (has_gap and 4 <= day < 8))
+        test.reward(sent.id[clicks], 1, now=at(day))
+    found = problems(test.report(now=at(12)))
+    assert ["rewards of 'c' have a gap" in text for text in found] == [True] * has_gap
+
+
 def test_a_gap_in_one_arm_is_told_until_it_is_excluded(rng):
     test = started()
     play_days(test, [0], rng)

@@ -50,12 +50,14 @@ def _format_time(time: int, step: int) -> str:
     return str(np.datetime64(int(time), "us").astype(f"M8[{unit}]")).replace("T", " ")
 
 
-def late_rewards(rows: Rows, labels: list[Any], window: int) -> Damage | None:
-    """Find whether over 1% of all events came late, or over 5% of one arm's."""
+def late_rewards(
+    rows: Rows, labels: list[Any], window: int
+) -> tuple[Damage | None, bool]:
+    """Find late events, and whether they are over 1% of all, or 5% of one arm's."""
     late, total = (np.bincount(rows["arm"], rows[k]) for k in ("n_late", "n_events"))
+    if not late.any():
+        return None, False
     is_slow = (late >= 5) & (late > 0.05 * total)
-    if late.sum() <= 0.01 * total.sum() and not is_slow.any():
-        return None
     arms = np.argsort(-late / np.maximum(total, 1), kind="stable")
     arms = arms[(is_slow if is_slow.any() else late > 0)[arms]]
     shares = ", ".join(
@@ -64,7 +66,7 @@ def late_rewards(rows: Rows, labels: list[Any], window: int) -> Damage | None:
     is_late = rows["n_late"] > 0
     delay = np.quantile(rows["delay"][is_late], 0.99, method="higher") / SECOND
     size, unit = (3600, "h") if delay > 3600 else (1, "s")
-    return Damage(
+    damage = Damage(
         f"{late.sum():,.0f} of {total.sum():,.0f} rewards came after the window of "
         f"{in_words(window)}, and were not used: {shares}, for decisions "
         f"{name_period(rows['time'][is_late])}. Arms whose rewards come slowly look "
@@ -72,6 +74,7 @@ def late_rewards(rows: Rows, labels: list[Any], window: int) -> Damage | None:
         "time of each as 'now'. Otherwise count them, with "
         f"update(window='{math.ceil(delay / size)}{unit}')."
     )
+    return damage, bool(is_slow.any() or late.sum() > 0.01 * total.sum())
 
 
 def with_late_rewards(rows: Rows, now: int) -> Array:
@@ -152,11 +155,8 @@ def silent_arms(
     # Even the arm with the lowest rate would have had an event in so many rounds.
     rate = np.min(events[events > 0] / counts[events > 0])
     limit = math.log(rounds.n_arms / _RISK)
-    sure = [
-        k
-        for k in silent
-        if counts[k] * rate > limit and _n_keys(rounds, rounds.of_arm(k)) * rate > limit
-    ]
+    most = _most_per_key(rounds, has_event) if silent else 1
+    sure = [k for k in silent if _worth(rounds, rounds.of_arm(k), most) * rate > limit]
     return sure or silent, bool(sure)
 
 
@@ -186,7 +186,7 @@ def gaps_in_rewards(
     all is not blamed on one.
     """
     time, seen = rounds.time, np.r_[0, has_event.cumsum()]
-    is_left = np.ones(len(rounds), bool)
+    is_left, most = np.ones(len(rounds), bool), _most_per_key(rounds, has_event)
     for arm in (None, *np.unique(rounds.arm[has_event]).tolist()):
         own = np.arange(len(rounds)) if arm is None else rounds.of_arm(arm)
         own = own[is_left[own]]
@@ -208,7 +208,7 @@ def gaps_in_rewards(
                 outside = seen[-1] - n_events - inside
                 rate = (outside + 1) / (len(rounds) - len(own) - n_inside + 1)
                 ratio = min((inside + 1) / (n_inside * rate + 1), 1.0)
-            odds = ratio * _n_keys(rounds, i) / (len(own) - len(i))
+            odds = ratio * _worth(rounds, i, most) / (len(own) - len(i))
             if n_events * math.log1p(odds) > limit:
                 is_left[i] = False
                 before = marks[run - 1] if run else None
@@ -218,9 +218,22 @@ def gaps_in_rewards(
                 yield arm, Damage(sentence, slice(a, b))
 
 
-def _n_keys(rounds: ClosedRounds, i: Array) -> int:
-    """Count the clusters of some rounds, since one key's rounds may all go alike."""
-    return len(np.unique(rounds.clusters.numbers[i]))
+def _most_per_key(rounds: ClosedRounds, has_event: Array) -> float:
+    """Return how many independent rounds without an event are as likely as such a key.
+
+    Some keys never have an event, however many rounds they have.
+    """
+    if not (rounds.keys_repeat and has_event.any()):
+        return 1.0
+    events = rounds.clusters.sums(has_event)
+    share = np.count_nonzero(events) / (len(events) + 1)
+    return max(-math.log1p(-share) / has_event.mean(), 1.0)
+
+
+def _worth(rounds: ClosedRounds, i: Array, most: float) -> float:
+    """Count some rounds, but at `most` so many for one key."""
+    sizes = np.unique(rounds.clusters.numbers[i], return_counts=True)[1]
+    return float(np.minimum(sizes, most).sum())
 
 
 def _describe_gap(

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,8 +58,8 @@ def find_problems(
     damage += [gap for _, gap in gaps[:_N_GAPS]]
     if huge := _damage.huge_rewards(usual, first, labels):
         damage, unreliable = [*damage, huge], [*unreliable, huge]
-    if late := _damage.late_rewards(first, labels, window):
-        damage.append(late)
+    late, are_many_late = _damage.late_rewards(first, labels, window)
+    if late:
         mended = replace(usual, reward=_damage.with_late_rewards(first, now))
     mended = mended.where(_outside(unreliable, len(usual)))
 
@@ -67,11 +68,16 @@ def find_problems(
     watched = [arm for arm in offered if arm != settings.control]
     silent, is_sure = _damage.silent_arms(usual, has_event, watched)
     options = offered, settings, confidence
-    if is_sure or (silent and _verdict(rounds, *options)[1]):
+    verdict = cache(lambda: _verdict(rounds, *options))
+    if is_sure or (silent and verdict().has_winner):
         lost.append(_damage.describe_silence(usual, has_event, silent, labels))
-    is_decisive = bool(lost) or (
-        bool(damage) and _verdict(rounds, *options) != _verdict(mended, *options)
-    )
+    is_decisive = bool(lost)
+    if not lost and (damage or are_many_late):
+        is_decisive = verdict() != _verdict(mended, *options)
+    elif not lost and late and verdict().has_winner:  # a few matter only to a winner
+        is_decisive = are_many_late = verdict()[:2] != _verdict(mended, *options)[:2]
+    if late and are_many_late:
+        damage.append(late)
     return [*lost, *(each.sentence for each in damage), *others], is_decisive
 
 
@@ -82,17 +88,22 @@ def _outside(damage: list[_damage.Damage], n_rounds: int) -> Array:
     return is_outside
 
 
+class _Verdict(NamedTuple):
+    leader: int | None
+    has_winner: bool
+    lift: int  # its sign, or 0 if that is not proven
+
+
 def _verdict(
     rounds: ClosedRounds, offered: list[int], settings: Settings, confidence: float
-) -> tuple[int | None, bool, int]:
-    """Return the leader, whether it is the winner, and the proven sign of the lift."""
+) -> _Verdict:
     if not (len(rounds) and offered):
-        return None, False, 0
+        return _Verdict(None, False, 0)
     values = {arm: estimate_value(rounds, arm, confidence) for arm in offered}
     ranking = Ranking(rounds, values, confidence)
     lift = estimate_lift(rounds, settings.control, settings.holdout, confidence)
     low, high = lift.interval
-    return ranking.leader, ranking.has_winner, (low > 0) - (high < 0)
+    return _Verdict(ranking.leader, ranking.has_winner, (low > 0) - (high < 0))
 
 
 def _lost_rounds(rounds: ClosedRounds, labels: list[Any]) -> Iterator[str]:
