@@ -54,6 +54,7 @@ def played(bandit, world, n_days, n, rng, holdout=0.0, masks=1.0, limits=None):
         days.append((np.full(n, day), arms, p, rewards, 0 * p, held, mask, users))
     *columns, masks, users = map(np.concatenate, zip(*days, strict=True))
     masks, which = np.unique(masks, axis=0, return_inverse=True)
+    columns.append(np.zeros(len(users), bool))  # no arm is excluded
     return ClosedRounds(*columns, which.ravel(), masks, Clusters(users, len(users)))
 
 
@@ -257,7 +258,7 @@ def daily_verdicts(rows, n_days):
         own["n_events"], zeros = late + (own["reward"] > 0), own["slot"]
         rounds = ClosedRounds(
             *(own[name] for name in ("time", "arm", "propensity", "reward")),
-            *(0.0 * zeros, zeros > 0, zeros, np.ones((1, 3), bool)),
+            *(0.0 * zeros, zeros > 0, zeros > 0, zeros, np.ones((1, 3), bool)),
             clusters.where(is_closed),
         )
         values = {k: estimate_value(rounds, k, 0.95) for k in range(3)}

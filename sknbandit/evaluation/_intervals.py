@@ -115,8 +115,8 @@ _TUNED_ROUNDS = 1000
 def anytime_boundary(clock: Any, confidence: float) -> Any:
     """Return the half-width of a confidence sequence, in standard errors.
 
-    It is Robbins's normal mixture (Howard et al., arXiv:1810.08240). Its `clock` is the
-    variance of the sum so far, in units of the variance of one of the first rounds.
+    It is Robbins's normal mixture, as in Waudby-Smith et al. (arXiv:2103.06476). Its
+    `clock` is the variance of the sum so far, over that of one of the first rounds.
     """
     age = clock / _TUNED_ROUNDS
     return np.sqrt((1 + 1 / age) * (np.log1p(age) - 2 * math.log(1 - confidence)))
