@@ -30,7 +30,7 @@ def harm(folder):
         # The best choice gives arm 2 to the unharmed, and to as many more as it may.
         share = 0.5 + (bound - bound / 3) / harm
         best = share * SALES[2] + (1 - share) * SALES[1]
-        rewards, rates = np.transpose([run(seed, bound, harm) for seed in (0, 1, 2)])
+        rewards, rates = np.transpose([run(seed, bound, harm) for seed in (3, 4, 5)])
         report(
             f"bound {bound}: the worst rate, over it", rates.max() / bound, at_most=1.1
         )

@@ -139,7 +139,8 @@ def test_two_guardrails_hold_together(rng):
             values = rng.normal(arm == k, 0.3)
             test.reward(sent.id, values, metric=name, now=10 * day)
         test.learn(now=10 * day + 10)
-    assert_allclose(np.bincount(arm) / 1500, [0.4, 0.4, 0.2], atol=0.05)
+    # After 3,000 rounds, each margin of two standard errors is about 0.02.
+    assert_allclose(np.bincount(arm) / 1500, [0.44, 0.38, 0.18], atol=0.03)
 
 
 def test_a_guardrail_that_cannot_be_met_is_a_problem_and_it_does_the_least_harm():

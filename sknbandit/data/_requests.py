@@ -191,8 +191,8 @@ class RequestFormat:
             known = zip(self.holds, types, found[1], strict=True)
             types = [old if had else new for had, old, new in known]
         elif self.form not in ("array", "dicts"):  # a dtype of gaps may not suit
-            known = zip(self.holds, types, holds, strict=True)
-            types = [None if not had and now in _KINDS else t for had, t, now in known]
+            both = zip(self.holds, holds, types, strict=True)
+            types = [None if not had and now in _KINDS else t for had, now, t in both]
         return replace(self, holds=holds, types=types)
 
     def with_types(self, column_types: dict[Any, str]) -> RequestFormat:

@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args.url = getattr(args, "url", os.environ.get("SKNBANDIT_URL") or _DEFAULT_URL)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_, **__: _complain("warning", text)  # type: ignore[assignment]
+            warnings.showwarning = lambda text, *_, **__: _complain("warning", text)
             return args.run(args) or 0
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
         _complain("error", error)

@@ -86,7 +86,7 @@ def without_excluded(rows: Rows, exclusions: dict[int, Exclusion], n_arms: int) 
                 masks, which = unpack_masks(available[i], n_arms)
                 rules = itertools.compress(by_arm, pattern)
                 barred = [arm for rule in rules for arm in rule.arms or ()]
-                is_selected[i] = masks[:, barred].any(axis=1)[which]
+                is_selected[i] = masks[:, barred][which].any(axis=1)
                 masks[:, barred] = False
                 packed = [bits.tobytes() for bits in np.packbits(masks, axis=1)]
                 available[i] = np.array(packed, dtype=object)[which]

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -76,7 +76,7 @@ class Guardrails:
             own = log.copy()
             own["reward"] = values.reshape(own["reward"].shape)
             models[name], errors[name] = model.partial_fit(X, own), error
-        i = np.linspace(0, n - 1, min(n, _SAMPLE_SIZE)).astype(int)
+        i = np.linspace(0, n - 1, min(n, _SAMPLE_SIZE)).astype(int).tolist()
         latest = [[rows["context"][t], rows["available"][t].hex()] for t in i]
         sample = [*self.sample, *latest][-_SAMPLE_SIZE:]
         n += self.n_rounds
@@ -100,9 +100,9 @@ class Guardrails:
         def proba_of(priced: Belief) -> Array:
             return (1 - settings.holdout) * learner.probabilities(priced) + held_out
 
-        # The means are estimates, so this aims one standard error inside the bounds.
+        # The means are estimates, so this aims two standard errors inside the bounds.
         bounds = [
-            _narrowed(*settings.bounds[name], metric.scale / math.sqrt(self.n_rounds))
+            _narrowed(settings.bounds[name], 2 * metric.scale / self.n_rounds**0.5)
             for name, metric in zip(names, metrics, strict=True)
         ]
         weights, prices, missed = find_mixture(belief, proba_of, bounds)
@@ -184,8 +184,9 @@ class _PricedLearner(Learner):
         return [MetricBelief.of(reward, self.metrics, self.prices)]
 
 
-def _narrowed(least: Any, most: Any, margin: float) -> tuple[Any, Any]:
+def _narrowed(bounds: Sequence[Any], margin: float) -> tuple[Any, Any]:
     """Move each bound inwards by a margin, as far as they do not cross."""
+    least, most = bounds
     if least is None or most is None:
         return (None, most - margin) if least is None else (least + margin, None)
     margin = min(margin, (most - least) / 2)
