@@ -25,6 +25,9 @@ from ._winner import Ranking
 
 # So many gaps are described. Mending them brings up the rest.
 _N_GAPS = 10
+# The chance that one report finds rounds missing from a whole record. It is a twelfth
+# of that for a log, since a report is read again and again.
+_RISK_OF_A_LOOK = 5e-4
 
 
 def find_problems(
@@ -110,7 +113,7 @@ def _lost_rounds(rounds: ClosedRounds, labels: list[Any]) -> Iterator[str]:
     """Check each arm's number of rounds; or of keys, if arms affect their return."""
     r = rounds.by_key if rounds.visits_differ else rounds
     logged = r.arm, r.propensity, r.masks, r.clusters
-    if lost := sample_ratio_mismatch(*logged, labels, which=r.mask):
+    if lost := sample_ratio_mismatch(*logged, labels, _RISK_OF_A_LOOK, r.mask):
         yield (
             f"{lost} This covers the decisions {_damage.name_period(r.time)}. Restore "
             "the rounds, or exclude(start=..., end=...) the days that lack them."
