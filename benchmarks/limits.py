@@ -1,9 +1,11 @@
 """Choosing within limits: what it earns, and how long it takes."""
 
 import functools
+import itertools
 import os
 import tempfile
 import uuid
+import warnings
 
 import numpy as np
 from common import best_times, main, report
@@ -13,7 +15,7 @@ from task_runs import in_parallel, people
 from tasks import make
 from workloads import random_log
 
-from sknbandit import ArmBandit, Experiment, Limits, LinUCB, make_log
+from sknbandit import ArmBandit, Experiment, Limits, LinUCB, make_log, off_policy_value
 
 
 def knowing(k):
@@ -166,6 +168,38 @@ def pacing(folder, n_seeds=6):
     report("  requests refused", found[:, -1].sum())
 
 
+def covers(seed, n=200):
+    """Tell whether each fixed arm's interval holds its value, as the default learns."""
+    rng, truth = np.random.default_rng(seed), []
+    bandit = ArmBandit(arms=range(3), random_state=seed)
+    test = Experiment("paced", bandit, url="sqlite://", window="1h")
+    for now in range(0, 3 * 86_400, 6 * 3600):
+        test.learn(now=now)
+        X, size = rng.random((n, 2)), rng.lognormal(-0.125, 0.5, n)
+        truth.append(means := 0.2 + X[:, :1] * [0, 0.3, 0.6])
+        limits = Limits(cost={1: 0.3 * size, 2: size}, budget=0.8 * n, per="1D")
+        sent = test.decide(X, limits=limits, now=now)
+        test.reward(sent.id, rng.random(n) < means[range(n), sent.action], now=now)
+    (X, log), truth, found = test.log(now=1e6), np.vstack(truth), []
+    could = np.ones(truth.shape, bool)
+    if "available" in log.dtype.names:
+        could = np.array([[*mask.values()] for mask in log["available"]])
+    for arm, method in itertools.product(range(3), ["ips", "dr"]):
+        i = could[:, arm]
+        some = make_log(*(log[name][i] for name in ("action", "reward", "propensity")))
+        with warnings.catch_warnings(action="ignore"):
+            value = off_policy_value(ArmBandit(arms=[arm]), X[i], some, method=method)
+        found.append(value.interval[0] < truth[i, arm].mean() < value.interval[1])
+    return found
+
+
+def coverage(folder, n_seeds=30):
+    found = in_parallel([delayed(covers)(seed) for seed in range(n_seeds)])
+    for arm, both in enumerate(found.reshape(-1, 3, 2).mean(axis=0)):
+        for method, share in zip(["IPS", "doubly robust"], both, strict=True):
+            report(f"95% intervals on a paced log: arm {arm}, {method}", share)
+
+
 def paced_speed(folder):
     """On a SQLite file, or on the server at POSTGRESQL_URL."""
     X, log = random_log(2000, 5)
@@ -202,4 +236,4 @@ def masks(folder, k=20):
 
 
 if __name__ == "__main__":
-    main(__doc__, optimum, campaign, speed, masks, pacing, paced_speed)
+    main(__doc__, optimum, campaign, speed, masks, pacing, coverage, paced_speed)

@@ -75,7 +75,10 @@ def pace(
     speed, the prices stand for a few rounds at a time.
     """
     n, k = belief.mean.shape
-    belief, cost = of_rounds(belief, order), np.broadcast_to(bounds.cost, (n, k))[order]
+    belief = of_rounds(belief, order) if n > 1 else belief
+    cost = (
+        bounds.cost[order] if bounds.cost.ndim > 1 else bounds.cost[None].repeat(n, 0)
+    )
     available, resources = belief.available, ledger.resources(arms)
     limits = np.minimum([bounds.budget * (1 + ROUNDING), *bounds.high], _UNLIMITED)
     used, prices = ledger.used[resources], ledger.prices[resources]

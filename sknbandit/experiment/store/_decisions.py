@@ -57,18 +57,37 @@ class DecisionTable:
             self._n_taken += n
         return np.arange(first, first + n)
 
-    def insert(self, connection: sa.Connection, columns: dict[str, list[Any]]) -> None:
+    def insert(
+        self,
+        connection: sa.Connection,
+        columns: dict[str, list[Any]],
+        also: tuple[str, tuple[Any, ...]] | None = None,
+    ) -> None:
+        """Insert rows, and `also` run a statement with its parameters."""
         columns = columns | {"experiment": [self.experiment] * len(columns["id"])}
         # This runs for each request, so it saves SQLAlchemy's work on every value.
         into = f"INSERT INTO {decisions.name} ({', '.join(columns)})"
-        if self.database.is_sqlite or len(columns["id"]) == 1:
-            marks = ", ".join(["?" if self.database.is_sqlite else "%s"] * len(columns))
-            rows = zip(*columns.values(), strict=True)
-            connection.exec_driver_sql(f"{into} VALUES ({marks})", list(rows))
-        else:
-            connection.exec_driver_sql(
-                f"{into} SELECT * FROM {_unnest(columns)}", tuple(columns.values())
+        if self.database.is_sqlite:
+            marks, rows = (
+                ", ".join("?" * len(columns)),
+                zip(*columns.values(), strict=True),
             )
+            connection.exec_driver_sql(f"{into} VALUES ({marks})", list(rows))
+            if also:
+                connection.exec_driver_sql(*also)
+            return
+        if len(columns["id"]) == 1:
+            statement = f"{into} VALUES ({', '.join(['%s'] * len(columns))})"
+            values = tuple(column[0] for column in columns.values())
+        else:
+            statement = f"{into} SELECT * FROM {_unnest(columns)}"
+            values = tuple(columns.values())
+        if also:  # in one round trip
+            statement, values = (
+                f"WITH also AS ({also[0]}) {statement}",
+                also[1] + values,
+            )
+        connection.exec_driver_sql(statement, values)
 
     def _select(self, *conditions: Any, contexts: bool = True) -> sa.Select[Any]:
         names = (name for name in _ALL if contexts or name != "context")

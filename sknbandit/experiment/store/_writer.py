@@ -58,7 +58,7 @@ class DecisionWriter:
             if writer._call:
                 with cls.open(table, version, None) as other:
                     other.ledger(*writer._call)
-                    other._save_ledger()
+                    other._run(*other._saving_ledger())
             raise
 
     def ledger(self, period: Period, time: int, n_rounds: int) -> tuple[Ledger, float]:
@@ -68,25 +68,24 @@ class DecisionWriter:
         """
         self._begin(is_one_statement=False)
         self._key = key = self._table.experiment, period.series, period.start
-        read = _READ if self._table.database.is_sqlite else f"{_READ} FOR UPDATE"
-        if (state := self._run(read, *key).scalar()) is None:
-            earlier = self._run(_READ_EARLIER, *key).scalar()
+        read = self._sql(_READ) + " FOR UPDATE" * (not self._table.database.is_sqlite)
+        if (state := self._run(read, key).scalar()) is None:
+            earlier = self._run(self._sql(_READ_EARLIER), key).scalar()
             new = Ledger.from_bytes(earlier).following() if earlier else Ledger()
-            self._run(_CREATE, *key, new.to_bytes())
-            state = self._run(read, *key).scalar_one()  # another may have come first
+            self._run(self._sql(_CREATE), (*key, new.to_bytes()))
+            state = self._run(read, key).scalar_one()  # another may have come first
         self._ledger, self._call = Ledger.from_bytes(state), (period, time, n_rounds)
         return self._ledger, self._ledger.count(period.position(time), n_rounds)
 
     def insert(self, columns: dict[str, list[Any]]) -> None:
         n = len(columns["id"])
         connection = self._connection or self._begin(is_one_statement=n == 1)
-        self._table.insert(connection, columns | {"version": [self._version] * n})
-        if self._call:
-            self._save_ledger()
+        columns = columns | {"version": [self._version] * n}
+        self._table.insert(connection, columns, self._call and self._saving_ledger())
 
-    def _save_ledger(self) -> None:
-        ledger = self._ledger
-        self._run(_WRITE, float(ledger.used[0]), ledger.to_bytes(), *self._key)
+    def _saving_ledger(self) -> tuple[str, tuple[Any, ...]]:
+        spent, state = float(self._ledger.used[0]), self._ledger.to_bytes()
+        return self._sql(_WRITE), (spent, state, *self._key)
 
     def _begin(self, *, is_one_statement: bool) -> sa.Connection:
         database = self._table.database
@@ -95,8 +94,10 @@ class DecisionWriter:
         self._connection = connection = self._stack.enter_context(writing)
         return connection
 
-    def _run(self, statement: str, *values: Any) -> sa.CursorResult[Any]:
+    def _sql(self, statement: str) -> str:
+        is_sqlite = self._table.database.is_sqlite
+        return statement if is_sqlite else statement.replace("?", "%s")
+
+    def _run(self, statement: str, values: tuple[Any, ...]) -> sa.CursorResult[Any]:
         assert self._connection is not None
-        if not self._table.database.is_sqlite:
-            statement = statement.replace("?", "%s")
         return self._connection.exec_driver_sql(statement, values)
