@@ -273,21 +273,22 @@ def test_intervals_cover_on_paced_logs():
 
 
 @pytest.mark.slow
-def test_pacing_takes_rewards_that_are_net_of_a_guardrail(rng):
+@pytest.mark.parametrize(("per", "gain"), [("1D", 0.7), ("1D", 0.3), (None, 0.3)])
+def test_a_guardrail_holds_when_a_budget_rations_the_harmless_arm(rng, per, gain):
     bandit = ArmBandit(arms=["none", "harsh", "dear"], random_state=0)
     test = start(bandit, window="1h", guardrails={"harm": (None, 0.1)})
-    limits = Limits(cost={"dear": 1}, budget=200, per="1D")
+    limits = Limits(cost={"dear": 1}, budget=200 if per else 50, per=per)
     for now in range(0, 3 * DAY, DAY // 4):
         test.learn(now=now)
         sent = test.decide(None, n_rounds=250, limits=limits, now=now)
         is_harsh, is_dear = sent.action == "harsh", sent.action == "dear"
         test.reward(
-            sent.id, rng.random(250) < 0.1 + 0.7 * is_harsh + 0.3 * is_dear, now=now
+            sent.id, rng.random(250) < 0.1 + 0.7 * is_harsh + gain * is_dear, now=now
         )
         test.reward(sent.id, rng.random(250) < 0.5 * is_harsh, metric="harm", now=now)
     last = test.export(start=2 * DAY)
     assert 180 < last["cost"].sum() <= 200
-    assert 0.1 < (last["action"] == "harsh").mean() < 0.25
+    assert 0.1 < (last["action"] == "harsh").mean() < 0.22
 
 
 DAILY = Limits(cost={"b": 0.7, "c": 2}, budget=20, capacity={"c": 4}, per="1D")

@@ -22,7 +22,7 @@ from ..data import NoContext, RequestFormat, RoundBatch, split_pipeline, transfo
 from ..estimators import ArmBandit, AutoPolicy
 from ..estimators._arm_bandit import arms_of, read_rounds
 from ..estimators._base import read_rows
-from ..limits._lagrangian import MetricBelief, Mixture, find_mixture
+from ..limits._lagrangian import MetricBelief, Mixture, find_mixture_within_budget
 from ..rules._belief import Belief
 from ._bandits import accepts_of, follow_arms
 from ._settings import Settings
@@ -43,7 +43,7 @@ class Guardrails:
     #: Choosing by a model favours its errors, so that this is seldom 0.
     errors: dict[str, float] = field(default_factory=dict)
     n_rounds: int = 0
-    #: The latest rounds: each one's stored context, and its mask in hexadecimal.
+    #: The latest rounds: each one's stored context, mask in hexadecimal, arm and cost.
     sample: list[list[Any]] = field(default_factory=list)
     #: The weight of each part of the `Mixture`, and each metric's price in those parts.
     weights: list[float] = field(default_factory=list)
@@ -77,7 +77,9 @@ class Guardrails:
             own["reward"] = values.reshape(own["reward"].shape)
             models[name], errors[name] = model.partial_fit(X, own), error
         i = np.linspace(0, n - 1, min(n, _SAMPLE_SIZE)).astype(int).tolist()
-        latest = [[rows["context"][t], rows["available"][t].hex()] for t in i]
+        costs, chosen = np.nan_to_num(rows["cost"]).tolist(), rows["arm"].tolist()
+        masks: Any = rows["available"]
+        latest = [[rows["context"][t], masks[t].hex(), chosen[t], costs[t]] for t in i]
         sample = [*self.sample, *latest][-_SAMPLE_SIZE:]
         n += self.n_rounds
         return replace(self, models=models, errors=errors, n_rounds=n, sample=sample)
@@ -105,7 +107,14 @@ class Guardrails:
             _narrowed(settings.bounds[name], 2 * metric.scale / self.n_rounds**0.5)
             for name, metric in zip(names, metrics, strict=True)
         ]
-        weights, prices, missed = find_mixture(belief, proba_of, bounds)
+        chosen, costs = map(np.array, [*zip(*self.sample, strict=True)][2:])
+        totals, counts = (
+            np.bincount(chosen, w, len(arms.labels)) for w in (costs, None)
+        )
+        cost = (totals / np.maximum(counts, 1))[arms.offered]
+        weights, prices, missed = find_mixture_within_budget(
+            belief, proba_of, bounds, cost, costs.mean()
+        )
         if prices.any():
             self.weights = weights.tolist()
             self.prices = dict(zip(names, prices.T.tolist(), strict=True))
@@ -141,7 +150,7 @@ class Guardrails:
         self, bandit: Any, form: RequestFormat
     ) -> tuple[ArmBandit, Data, Array] | None:
         """Return the last step, and its table and mask for the sample."""
-        contexts, packed = zip(*self.sample, strict=True)
+        contexts, packed, _, _ = zip(*self.sample, strict=True)
         X = form.table(np.array(contexts, object), keep_types=accepts_of(bandit).raw)
         steps, last, X = split_pipeline(bandit, X)
         table = NoContext.of(len(packed)) if X is None else transform(steps, X)

@@ -26,6 +26,7 @@ from .._utils.forks import in_fresh_thread, no_fork
 from .._utils.linalg import distinct_rows
 from .._utils.typing import Array
 from ..rules._belief import Belief
+from ._lagrangian import MetricBelief, bisect_price
 from ._limits import ROUNDING, Bounds
 from ._pacing import Draws, of_rounds, pace_batch
 
@@ -125,6 +126,15 @@ def _priced(
         if not (tilts[~is_priced] > 0).any():
             break
         is_priced = is_priced | (tilts > 0)
+    if isinstance(belief, MetricBelief) and (total := prices + tilts).any():
+        # Guardrails mix rules that see other means than these. Tilting that mixture
+        # would favour the harmful arms, so the prices rise until they suffice alone.
+        def is_enough(factor: float) -> bool:
+            shares = _softmax(logits(some, factor * total), 0 * A[0])[0].mean(axis=1)
+            return bool(total @ (A @ shares - b) <= 0)
+
+        prices = total * bisect_price(is_enough, belief.scale / unit / total.max())
+        tilts = _solve_dual(logits(some, prices), A, b, 0 * prices, -prices, 1.0)
     found = logits(belief, prices)
     if len(rounds) > len(sample):
         of_free = found if free.all() else found[:, free].copy()

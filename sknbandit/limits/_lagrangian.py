@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,57 @@ def find_mixture(
     is_used = weights > 1e-9
     missed = (excess * (excess > 1e-7)) @ np.sign(signs) * belief.metric_scales
     return weights[is_used] / weights[is_used].sum(), np.array(tried)[is_used], missed
+
+
+def find_mixture_within_budget(
+    belief: MetricBelief,
+    proba_of: Callable[[Belief], Array],
+    bounds: Sequence[Sequence[float | None]],
+    cost: Array,
+    spend: float,
+) -> tuple[Array, Array, Array]:
+    """Do `find_mixture` for rounds that may be held to a mean `spend` by a budget.
+
+    A budget puts a price on each action's `cost`, and may so drive rounds from a dear,
+    harmless action to a harmful one. Then the mixture is found together with that
+    price. Otherwise the budget is ignored: it may not bind, and cannot be relied on.
+    """
+    found = find_mixture(belief, proba_of, bounds)
+    if not np.ptp(cost):
+        return found
+
+    def net(price: float) -> MetricBelief:
+        return replace(belief, mean=belief.mean - price * (cost - cost.min()))
+
+    def proba(price: float, mixture: tuple[Array, Array, Array]) -> Array:
+        parts = [proba_of(net(price).at(prices)) for prices in mixture[1]]
+        return np.tensordot(mixture[0], parts, 1) / len(belief.mean)
+
+    def least_price(mixture_at: Callable[[float], Any]) -> float:
+        """Return the price of money at which a mixture spends no more."""
+        return bisect_price(
+            lambda price: (proba(price, mixture_at(price)) @ cost).sum() <= spend,
+            belief.scale / np.ptp(cost),
+        )
+
+    def excess(price: float) -> Array:
+        means = np.tensordot(proba(price, found), belief.metric_means, 2)
+        least, most = np.array(bounds, float).T  # None becomes NaN, which fmax skips
+        return np.fmax(np.fmax(least - means, means - most), 0) / belief.metric_scales
+
+    if (excess(least_price(lambda _: found)) <= excess(0.0) + 0.01).all():
+        return found
+    price = least_price(lambda price: find_mixture(net(price), proba_of, bounds))
+    return find_mixture(net(price), proba_of, bounds)
+
+
+def bisect_price(is_enough: Callable[[float], Any], unit: float) -> float:
+    """Return the least price that is enough, from 0.01 to 30 units, to within 1%."""
+    low, high = 0.01 * unit, 30 * unit
+    for _ in range(10):
+        price = math.sqrt(low * high)
+        low, high = (low, price) if is_enough(price) else (price, high)
+    return high
 
 
 def _best_weights(
