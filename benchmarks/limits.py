@@ -193,7 +193,7 @@ def covers(seed, n=200):
     return found
 
 
-def coverage(folder, n_seeds=30):
+def coverage(folder, n_seeds=20):
     found = in_parallel([delayed(covers)(seed) for seed in range(n_seeds)])
     for arm, both in enumerate(found.reshape(-1, 3, 2).mean(axis=0)):
         for method, share in zip(["IPS", "doubly robust"], both, strict=True):

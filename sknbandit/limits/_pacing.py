@@ -26,7 +26,7 @@ from ._ledger import Ledger
 from ._limits import ROUNDING, Bounds
 
 # The step of a price, in spreads of the rewards, times the root of the units left.
-_STEP = 0.4
+_STEP = 0.8
 # The highest price, likewise. A rule that always explores would drive it ever higher.
 _MAX_PRICE = 100.0
 # Stands for no limit, since infinity cannot be multiplied by 0.
