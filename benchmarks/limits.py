@@ -4,6 +4,7 @@ import functools
 import itertools
 import os
 import tempfile
+import timeit
 import uuid
 import warnings
 
@@ -157,7 +158,7 @@ def paced_days(seed, n_days=4, n=1500):
     return [*found, n_refused]
 
 
-def pacing(folder, n_seeds=6):
+def pacing(folder, n_seeds=4):
     found = in_parallel([delayed(paced_days)(seed) for seed in range(n_seeds)])
     first, later = found[:, 0], found[:, 1:-1]
     report("Paced, over the best in hindsight: all days", found[:, :-1].mean())
@@ -193,7 +194,7 @@ def covers(seed, n=200):
     return found
 
 
-def coverage(folder, n_seeds=20):
+def coverage(folder, n_seeds=12):
     found = in_parallel([delayed(covers)(seed) for seed in range(n_seeds)])
     for arm, both in enumerate(found.reshape(-1, 3, 2).mean(axis=0)):
         for method, share in zip(["IPS", "doubly robust"], both, strict=True):
@@ -207,20 +208,17 @@ def paced_speed(folder):
         cost={arm: arm / 4 for arm in range(5)}, budget=1e3, capacity={1: 1e3}, per="1D"
     )
 
-    def requests(test, limits):
-        for i in range(200):
-            test.decide(X[i : i + 1], limits=limits)
+    def seconds(test, i, limits):
+        return timeit.timeit(lambda: test.decide(X[[i]], limits=limits), number=1)
 
     with tempfile.TemporaryDirectory() as path:
         url = os.environ.get("POSTGRESQL_URL", f"sqlite:///{path}/speed.db")
         for name, policy in {"AutoPolicy": None, "LinUCB": LinUCB()}.items():
             test = Experiment(uuid.uuid4().hex, ArmBandit(policy).fit(X, log), url=url)
-            ways = {"plain": None, "paced": limits}
-            times = best_times(
-                {k: functools.partial(requests, test, v) for k, v in ways.items()}, 7
-            )
-            what = f"{name}: a paced decision, {5 * times['paced']:.2f} ms; over plain"
-            report(what, times["paced"] / times["plain"], at_most=1.5)
+            pairs = [[seconds(test, i, k) for k in (None, limits)] for i in range(400)]
+            plain, paced = np.median(pairs, axis=0)
+            what = f"{name}: a paced decision, {1000 * paced:.2f} ms; over plain"
+            report(what, paced / plain, at_most=1.5)
 
 
 def masks(folder, k=20):
