@@ -203,3 +203,34 @@ def test_a_guardrail_holds_beside_limits():
     limits = Limits(capacity={"pushy": 100})
     sent = test.decide(None, n_rounds=1000, limits=limits, now=20)
     assert 90 <= np.sum(sent.action == "pushy") <= 100
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [Limits(share={"pushy": (0.7, 1)}), Limits(capacity={"none": 20, "mild": 100})],
+    ids=["share", "capacity"],
+)
+def test_a_guardrail_that_limits_break_is_a_problem_until_they_are_lifted(limits, rng):
+    test, found = started(guardrails={"complaint": (None, 0.3)}), []
+    for day in range(4):
+        own = limits if day < 3 else None
+        sent = test.decide(None, n_rounds=400, limits=own, now=10 * day)
+        sales, harms = (r[sent.action[:, None] == ARMS] for r in steady(sent.id))
+        test.reward(sent.id, rng.random(400) < sales, now=10 * day)
+        test.reward(sent.id, rng.random(400) < harms, metric="complaint", now=10 * day)
+        test.learn(now=10 * day + 10)
+        found.append(test.status(now=10 * day + 10).problems)
+    assert [len(problems) for problems in found] == [0, 1, 1, 0]
+    assert "'complaint' is not being kept: its bound is 0.3, and its" in found[2][0]
+
+
+def test_a_guarded_metric_that_never_comes_is_a_problem():
+    test = started(policy=LinUCB(), guardrails={"complaint": (None, 0.01)})
+    ids = test.decide(None, n_rounds=2000, now=0).id
+    test.reward(ids[::5], 1, now=0)
+    test.reward(ids[::9], 1, metric="complaints", now=0)
+    test.reward(ids[::9], 1, metric="complaint", now=11)
+    (problem,) = test.report(now=12).problems
+    assert "guardrail on 'complaint' has nothing to act on" in problem
+    test.reward(ids[1], 0, metric="complaint", now=1)
+    assert test.report(now=12).problems == []

@@ -9,8 +9,7 @@ the prices are set anew on a sample of recent contexts; see `limits._lagrangian`
 from __future__ import annotations
 
 import copy
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -123,28 +122,6 @@ class Guardrails:
         ):
             if gap:
                 self.unmet[name] = gap + (most if gap > 0 else least)
-
-    def problems(self, rows: Rows, settings: Settings) -> Iterator[str]:
-        """Name each bound that the models cannot keep, if recent rounds confirm it."""
-        for name, best in self.unmet.items():
-            if name not in settings.bounds or len(rows["id"]) < 4:
-                continue
-            values = rows[f"metric:{name}"][len(rows["id"]) // 2 :]
-            least, most = settings.bounds[name]
-            if most is not None and best > most:
-                bound = most
-            elif least is not None and best < least:
-                bound = least
-            else:
-                continue
-            excess = (values.mean() - bound) * np.sign(best - bound)
-            if excess > 3 * values.std() / math.sqrt(len(values)):
-                yield (
-                    f"The guardrail on {name!r} cannot be met: its bound is {bound:g}, "
-                    f"and no choice of arms is expected to do better than {best:.3g}. "
-                    "The bandit comes as near to it as it can, whatever the reward. "
-                    "Add an arm that keeps it, or call update(guardrails=...)."
-                )
 
     def _sampled_rounds(
         self, bandit: Any, form: RequestFormat

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -71,8 +73,21 @@ def _findings(
     rows = rows | {"reward": with_default(rows, settings)}
     rows["propensity"] = rows["propensity"] / rows["kept"]
     found = Findings(rows, state.arms, settings, confidence, now)
-    problems = *found.problems, *state.guardrails.problems(rows, settings)
-    return found, list(map(as_typed, problems))
+    problems = *found.problems, *_guardrail_problems(models, state, found)
+    return found, [as_typed(problem) for problem in problems if problem]
+
+
+def _guardrail_problems(
+    models: ModelStore, state: State, found: Findings
+) -> Iterator[str | None]:
+    ids, window = found.rows["id"], state.settings.window
+    sent = cache(lambda: models.record.rewards.metrics(ids, window, ()))
+    for name in state.settings.bounds:
+        metric = found.metrics[name]
+        if metric.rounds.reward.any() or f"metric:{name}" in sent():
+            yield metric.describe_breach(name, state.guardrails.unmet.get(name), window)
+        else:
+            yield metric.describe_absence(name)
 
 
 def status(models: ModelStore, now: int) -> Bunch:

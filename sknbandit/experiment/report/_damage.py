@@ -22,7 +22,7 @@ _RISK = 1e-3
 # The rate of all arms together may fall to this share of its mean without a fault.
 _LULL = 1 / 3
 # So many rounds should have brought at least one reward.
-_MANY_ROUNDS = 2000
+MANY_ROUNDS = 2000
 # So many arms are named in one sentence.
 _N_NAMED = 5
 
@@ -151,7 +151,7 @@ def silent_arms(
     events = np.bincount(rounds.arm, has_event, rounds.n_arms)
     silent = [k for k in arms if counts[k] and not events[k]]
     if not has_event.any():
-        return silent, len(rounds) >= _MANY_ROUNDS
+        return silent, len(rounds) >= MANY_ROUNDS
     # Even the arm with the lowest rate would have had an event in so many rounds.
     rate = np.min(events[events > 0] / counts[events > 0])
     limit = math.log(rounds.n_arms / _RISK)

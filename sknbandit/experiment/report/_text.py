@@ -204,7 +204,7 @@ def metrics_table(metrics: dict[str, Metric], baseline: str) -> Table:
         ]
         change, ends = _lift_cells(lift.value, *lift.interval, is_rate)
         change += " per 1,000" * (is_rate and change != "-")
-        means = [format_mean(metric.mean(latest), is_rate) for latest in (1, 0.25)]
+        means = [format_mean(mean, is_rate) for mean in metric.means]
         guardrail = ", ".join(bounds) or "none"
         cells.append([format_name(name), *means, guardrail, change, ends])
     note = (
