@@ -148,6 +148,27 @@ def test_a_quiet_period_for_all_arms_is_no_gap(rng):
     assert problems(test.report(now=at(5))) == []
 
 
+def test_an_arm_that_grew_as_all_rates_rose_had_no_gap_before():
+    test = started("ab")
+    # The share of "b", and one in how many rounds of either arm is clicked.
+    for day, (share, step) in enumerate([(0.1, 25)] * 3 + [(0.9, 4)] * 3):
+        limits = Limits(share={"b": (share, share)})
+        sent = test.decide(None, n_rounds=1000, limits=limits, now=at(day))
+        for arm in "ab" if day else "a":  # luck takes the four clicks that "b" is due
+            test.reward(sent.id[sent.action == arm][::step], 1, now=at(day))
+    assert problems(test.report(now=at(6))) == []
+
+
+def test_a_share_that_is_low_by_luck_is_not_taken_for_a_lack_of_chances():
+    test = started("ab")
+    sent = test.decide(None, n_rounds=2000, now=at(0))
+    test.reward(sent.id[::5], 1, now=at(0))
+    # 960 rounds of "b" and 810 of "a" are 3.6 standard errors from an even split.
+    a, b = (sent.id[sent.action == arm] for arm in "ab")
+    test.exclude(ids=[*a[810:], *b[960:]])
+    assert not any("no chance" in text for text in test.report(now=at(1)).problems)
+
+
 @pytest.mark.parametrize("control", [None, "c"])
 def test_an_arm_without_any_event_prevents_a_winner(control, rng):
     test = started(control=control)

@@ -21,6 +21,8 @@ from ._estimates import ClosedRounds
 _RISK = 1e-3
 # The rate of all arms together may fall to this share of its mean without a fault.
 _LULL = 1 / 3
+# Arms are compared within so many spans of time, of equally many rounds.
+_N_SPANS = 20
 # So many rounds should have brought at least one reward.
 MANY_ROUNDS = 2000
 # So many arms are named in one sentence.
@@ -207,6 +209,7 @@ def gaps_in_rewards(
                 inside, n_inside = seen[b] - seen[a], b - a - len(i)
                 outside = seen[-1] - n_events - inside
                 rate = (outside + 1) / (len(rounds) - len(own) - n_inside + 1)
+                rate = _rate_beside(seen, own, i, rate)
                 ratio = min((inside + 1) / (n_inside * rate + 1), 1.0)
             odds = ratio * _worth(rounds, i, most) / (len(own) - len(i))
             if n_events * math.log1p(odds) > limit:
@@ -216,6 +219,23 @@ def gaps_in_rewards(
                 label = [] if arm is None else [labels[arm]]
                 sentence = _describe_gap(time[i], before, after, now, label)
                 yield arm, Damage(sentence, slice(a, b))
+
+
+def _rate_beside(seen: Array, own: Array, gap: Array, usual: float) -> float:
+    """Return the other rounds' rate of events at the times of an arm's `own` rounds.
+
+    Rates drift while the shares move, so their `usual` rate may be that of other times.
+    It stands in where they are few. The rounds of the `gap` carry no weight, and `seen`
+    counts the events before each round.
+    """
+    ends = np.linspace(0, len(seen) - 1, _N_SPANS + 1).astype(int)
+    spans = ends.searchsorted(own, "right") - 1
+    n_own = np.bincount(spans, minlength=_N_SPANS)
+    events = np.diff(seen[ends]) - np.bincount(
+        spans, seen[own + 1] - seen[own], _N_SPANS
+    )
+    rates = (events + 1) / (np.diff(ends) - n_own + 1 / usual)
+    return float(np.average(rates, weights=n_own - np.diff(gap.searchsorted(ends))))
 
 
 def _most_per_key(rounds: ClosedRounds, has_event: Array) -> float:

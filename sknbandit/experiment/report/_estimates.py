@@ -30,6 +30,9 @@ from ..store import Rows, cluster_keys, take, unpack_masks
 
 # An estimate from an effective sample smaller than this tells next to nothing.
 _FEW_ROUNDS = 10
+# The chance that one report takes an arm's bad luck for a lack of chances. It is a
+# tenth of that for a whole experiment, since a report is read again and again.
+_RISK_OF_A_LOOK = 1e-4
 # So many subsets of the rounds are kept, for the arms that share them.
 _N_SUBSETS = 8
 
@@ -265,7 +268,7 @@ def _unsupported_share(
         np.r_[sizes, levels],
         np.r_[np.ones(len(sizes)), counts],
     )
-    if upper_bound_of_counts(*clusters, most, 1e-3 / rounds.n_arms) >= 1:
+    if upper_bound_of_counts(*clusters, most, _RISK_OF_A_LOOK / rounds.n_arms) >= 1:
         return 0.0
     return float(min(1 - mean + margin, 1.0))
 
