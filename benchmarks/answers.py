@@ -3,10 +3,13 @@
 The studies of many runs leave out the database, and call the report's own functions.
 """
 
+import functools
+import timeit
+from time import process_time
 from types import SimpleNamespace
 
 import numpy as np
-from common import best_times, main, report
+from common import main, report
 from joblib import delayed
 from scipy import stats
 from task_runs import in_parallel
@@ -331,14 +334,15 @@ def filled(n_arms, n_rounds):
 
 def linear(folder):
     sizes = (3, 20_000), (3, 200_000), (200, 20_000), (2000, 20_000), (2000, 200_000)
-    tasks = {
-        size: lambda test=filled(*size): test.report(now=10 * DAY)  # noqa: B008
-        for size in sizes
-    }
-    times = best_times(tasks, repeats=3)
+    times = {}
+    for size in sizes:
+        task = functools.partial(filled(*size).report, now=10 * DAY)
+        times[size] = min(timeit.repeat(task, timer=process_time, repeat=3, number=1))
     for small, large in (0, 1), (2, 3), (2, 4):
         a, b = times[sizes[small]], times[sizes[large]]
-        what = f"arms and rounds: {a:.2f} s for {sizes[small]}, {b:.2f} s for "
+        what = (
+            f"CPU time by arms and rounds: {a:.2f} s for {sizes[small]}, {b:.2f} s for "
+        )
         report(f"{what}{sizes[large]}; ratio", b / a, at_most=12)
 
 
