@@ -2,6 +2,7 @@
 
 import multiprocessing
 import time
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -62,6 +63,16 @@ def test_periods_follow_the_calendar_of_their_zone(per, timezone, first, end):
         with pytest.raises(ValueError, match="at its capacity"):
             test.decide(None, limits=limits, now=now)
     assert len(test.export()) == 3
+
+
+def test_a_zone_and_its_name_share_a_ledger():
+    test, name = start(ArmBandit(LinUCB(), arms=["a"])), "Asia/Tokyo"
+    limits = [
+        Limits(capacity={"a": 1}, per="1D", timezone=z) for z in (name, ZoneInfo(name))
+    ]
+    test.decide(None, limits=limits[0], now=0)
+    with pytest.raises(ValueError, match="at its capacity"):
+        test.decide(None, limits=limits[1], now=0)
 
 
 def test_an_unaffordable_arm_is_logged_as_unavailable(url):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Limits:
         processes of an `Experiment`, and are spread over its traffic. It is
         ``"month"``, whole days such as ``"1D"`` or ``"7D"``, or a part of a day such as
         ``"1h"``. By default they hold for one call of `select` or `decide`.
-    timezone : str, default="UTC"
+    timezone : str or zoneinfo.ZoneInfo, default="UTC"
         Whose calendar the periods follow, such as ``"Europe/Zurich"``. Days begin at
         its midnight, and weeks on Monday.
 
@@ -63,7 +64,7 @@ class Limits:
     capacity: Any = None
     share: Any = None
     per: Any = None
-    timezone: str = "UTC"
+    timezone: str | ZoneInfo = "UTC"
 
     def __post_init__(self) -> None:
         checks: Any = {
@@ -89,7 +90,7 @@ class Limits:
             Period.at(0, self.per, self.timezone)
             if sum(least for least, _ in (self.share or {}).values()) > 1 + ROUNDING:
                 raise ValueError("The least shares add up to more than 1.")
-        elif self.timezone != "UTC":
+        elif str(self.timezone) != "UTC":
             raise ValueError("timezone is that of the periods, so it needs per.")
 
 

@@ -21,7 +21,7 @@ class Period(NamedTuple):
     end: int
 
     @classmethod
-    def at(cls, time: int, per: Any, timezone: str) -> Period:
+    def at(cls, time: int, per: Any, timezone: Any) -> Period:
         """Return the period that holds `time`. Raise for a bad `per` or `timezone`."""
         zone = _read_zone(timezone)
         local = (_EPOCH + time * _MICROSECOND).astimezone(zone).replace(tzinfo=None)
@@ -63,11 +63,12 @@ def _read_length(per: Any) -> int:
     return length
 
 
-def _read_zone(name: str) -> datetime.tzinfo:
+def _read_zone(zone: Any) -> datetime.tzinfo:
+    name = str(zone)  # a ZoneInfo gives its key
     try:
         return datetime.UTC if name == "UTC" else zoneinfo.ZoneInfo(name)
     except (KeyError, OSError, TypeError, ValueError):
         raise ValueError(
-            f"timezone must be a known name such as 'Europe/Zurich'; got {name!r}. If "
+            f"timezone must be a known name such as 'Europe/Zurich'; got {zone!r}. If "
             "this system has no time zones, install the package tzdata."
         ) from None
