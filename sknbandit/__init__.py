@@ -23,6 +23,7 @@ from .estimators import (
     SupCNTKUCB,
     SupNNUCB,
     SupNTKUCB,
+    TableEmbedding,
     make_pipeline,
 )
 from .evaluation import (
@@ -35,7 +36,14 @@ from .evaluation import (
     online_scorer,
 )
 from .experiment import Decisions, Experiment, Report
-from .kernels import CNTK, NTK, EmpiricalNTK, GradientFeatures, NeuralTangentsKernel
+from .kernels import (
+    CNTK,
+    NTK,
+    EmpiricalNTK,
+    GradientFeatures,
+    NeuralTangentsKernel,
+    TableKernel,
+)
 from .limits import Limits
 from .persistence import load, save
 from .persistence._names import register as _register_public_names
@@ -97,6 +105,8 @@ __all__ = [
     "SupCNTKUCB",
     "SupNNUCB",
     "SupNTKUCB",
+    "TableEmbedding",
+    "TableKernel",
     "choice_importance",
     "compare",
     "environments",

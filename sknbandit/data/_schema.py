@@ -90,6 +90,10 @@ class Schema:
             sources += [j] * width
         return Encoding(tuple(kinds), tuple(sources))
 
+    def encoding_of(self, matrix: Array) -> Encoding:
+        """Return `encoding`, also if all the columns of this matrix are numbers."""
+        return self.encoding if self.columns else Encoding.of_numbers(matrix.shape[1])
+
     def column_types(self, n_columns: int) -> dict[Any, str | None]:
         """Return the type of each column, by its name or else its position."""
         types = [c.shown_type for c in self.columns] or ["number"] * n_columns
@@ -277,20 +281,26 @@ def describe_difference(names: list[Any], known: list[Any]) -> str:
 
 def read_numbers(estimator: Any, X: Data, *, reset: bool = False) -> Array:
     """Do `read_table` for an estimator that takes numbers alone and is fitted once."""
-    X, schema = read_table(estimator, X, Accepts(), reset=reset)
+    return check_matrix(read_large_table(estimator, X, Accepts(), reset=reset))
+
+
+def read_large_table(
+    estimator: Any, X: Data, accepts: Accepts, *, reset: bool
+) -> Array:
+    """Do `read_table` for an estimator that is fitted once, and store the schema.
+
+    An array of floats is left uncopied, float32 included.
+    """
+    is_typed = accepts.column_types if reset else schema_of(estimator).columns
+    if type(X) is np.ndarray and X.dtype in (np.float32, np.float64) and not is_typed:
+        finite = "allow-nan" if accepts.missing else True
+        X = validate_data(estimator, X, reset=reset, ensure_all_finite=finite)
+        schema = Schema([])
+    else:
+        X, schema = read_table(estimator, X, accepts, reset=reset)
     if reset:
         estimator._schema = schema
     return X
-
-
-def read_large_table(estimator: Any, X: Data, *, reset: bool) -> Array:
-    """Do `read_numbers`, but leave an array of floats uncopied, float32 included."""
-    if is_frame(X) or is_dicts(X):
-        return read_numbers(estimator, X, reset=reset)
-    if reset:
-        estimator._schema = Schema([])
-    X = check_matrix(X) if isinstance(X, list | tuple) else X
-    return validate_data(estimator, X, reset=reset, dtype=[np.float64, np.float32])
 
 
 def _plain_numbers(X: Data) -> Data:

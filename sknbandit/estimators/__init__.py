@@ -8,4 +8,4 @@ from ._neural_policies import CNNUCB, NNUCB, NeuralTS, NeuralUCB
 from ._pipeline import Pipeline, make_pipeline
 from ._policy import Policy
 from ._sup_policies import SupCNNUCB, SupCNTKUCB, SupNNUCB, SupNTKUCB
-from .regression import NTKClassifier, NTKRegressor
+from .regression import NTKClassifier, NTKRegressor, TableEmbedding

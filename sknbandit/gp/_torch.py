@@ -13,6 +13,7 @@ from .._utils.typing import Array
 from ..kernels._cntk import PreparedCNTK
 from ..kernels._ntk import PreparedNTK
 from ..kernels._prepared import PreparedKernel, Rows
+from ..kernels._table import DEPTH, PreparedTableKernel
 from ..networks._torch import check_device
 from ._backend import Backend
 
@@ -21,18 +22,19 @@ _TILE = 2**23
 
 
 class TorchBackend(Backend):
-    """Computes with torch. Kernels other than the NTK and CNTK are run by sklearn."""
+    """Computes with torch. Kernels other than the NTKs are run by sklearn."""
 
     def __init__(self, device: Any) -> None:
         self.device = torch.device(check_device(device))
 
     def check_room(self, n_bytes: float) -> None:
         if self.device.type == "cuda":
-            total = torch.cuda.get_device_properties(self.device).total_memory
-            if n_bytes > total:
+            torch.cuda.empty_cache()  # or what an earlier fit freed would count as used
+            free = torch.cuda.mem_get_info(self.device)[0]
+            if n_bytes > free:
                 raise MemoryError(
                     f"The fit would need about {n_bytes / 1e9:,.1f} GB, and "
-                    f"{self.device} has {total / 1e9:,.1f} GB. Lower `budget`."
+                    f"{self.device} has {free / 1e9:,.1f} GB free. Lower `budget`."
                 )
 
     def array(self, values: Array) -> torch.Tensor:
@@ -45,10 +47,17 @@ class TorchBackend(Backend):
         self, kernel: PreparedKernel, a: Rows, b: Rows | None = None
     ) -> torch.Tensor:
         other = a if b is None else b
-        if not isinstance(kernel, PreparedNTK | PreparedCNTK):
+        if not isinstance(kernel, PreparedNTK | PreparedCNTK | PreparedTableKernel):
             return self.array(kernel.gram(a, b))
         A, B = self.array(a.vectors), self.array(other.vectors)
         K = A.new_empty(len(A), len(B))
+        if isinstance(kernel, PreparedTableKernel):
+            first, second = self.array(a.amplitudes), self.array(other.amplitudes)
+            for i in batches(len(A), 1 + _TILE // len(B)):
+                cosines = A[i] @ B.T
+                K[i] = _layers(kernel.blur * cosines, DEPTH) / (DEPTH + 1)
+                K[i] += kernel.linear * cosines * torch.outer(first[i], second)
+            return K
         if isinstance(kernel, PreparedNTK):
             for i in batches(len(A), 1 + _TILE // len(B)):
                 K[i] = _layers(A[i] @ B.T, kernel.depth)

@@ -7,15 +7,10 @@ import numpy as np
 from .._utils.linalg import CholeskyFactor
 from .._utils.typing import Array
 from ..data._encoding import Encoding
+from ..data._expansions import TextComponents, TimeCycles
 from ..kernels._prepared import Rows
 from ..models.auto import AutoModel, AutoSettings
-from ..models.auto._features import (
-    EmbeddedRows,
-    FeatureMap,
-    InputMap,
-    TextComponents,
-    TimeCycles,
-)
+from ..models.auto._features import EmbeddedRows, FeatureMap, InputMap
 from ..models.auto._history import CONTEXT, REWARD, STAMP, TIME, Clock
 from ..models.auto._likelihoods import Bernoulli, Gamma, Gaussian
 from ..models.auto._prior import LatentPrior

@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ._records import KIND, Record
 
 
 def migrate(state: Record, kind: type) -> Record:
+    """Return the state of an object of this class in format 4."""
+    return _with_schema(_with_posteriors(dict(state)))
+
+
+def _with_posteriors(state: Record) -> Record:
+    """Give a regressor or a classifier a list of posteriors, and no embedding."""
+    if "_posterior" in state and "centre_" in state:
+        posterior = state.pop("_posterior")
+        outputs = np.arange(posterior["dual"].shape[1])
+        state["_posteriors"] = [{"outputs": outputs, **posterior}]
+        state["embedding_"], state["_centre"] = None, state["centre_"]
+    return state
+
+
+def _with_schema(state: Record) -> Record:
     """Merge the attributes `_frame` and `_categories` into one schema."""
-    state = dict(state)
     frame, categories = state.pop("_frame", None), state.pop("_categories", None)
     if frame is None and categories is None:
         return state

@@ -16,6 +16,7 @@ from .._utils.random import Stream
 from .._utils.shifts import Pooling
 from .._utils.typing import Array
 from ..data import Arms, Schema
+from ..data._basis import Ranks, TableBasis
 from ..data._columns import Column
 from ..estimators._clones import Clones
 from ..estimators._sup_policies import PendingChoices
@@ -29,6 +30,7 @@ from ..gp import (
     WeightPosterior,
     inducing_factor,
 )
+from ..gp._embedding import Embedding
 from ..kernels._cntk import PreparedCNTK
 from ..kernels._empirical import GradientProduct, PreparedEmpiricalNTK
 from ..kernels._neural_tangents import PreparedJaxKernel
@@ -288,3 +290,9 @@ def _read_sparse(record: Any, k: int, kernel: PreparedKernel, budget: int) -> Sp
 
 declare("gaussian process", GaussianProcess, _write_process, _read_process)
 declare("linear process", LinearProcess, _write_linear, _read_linear)
+
+
+_TABLE_BASIS = "numbers low width ranks gaps owners codes expansions means units"
+declare_plain("ranks", Ranks, "position quantiles ranks knots")
+declare_plain("table basis", TableBasis, _TABLE_BASIS)
+declare_plain("embedding", Embedding, "basis scales mixed mixing")

@@ -3,32 +3,43 @@
 from __future__ import annotations
 
 import math
+import weakref
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.gaussian_process.kernels import ConstantKernel, WhiteKernel
+from sklearn.base import BaseEstimator, clone
+from sklearn.gaussian_process.kernels import ConstantKernel, Kernel, WhiteKernel
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
+from ..._utils.linalg import batches
 from ..._utils.memory import check_memory
 from ..._utils.mixins import Stored
 from ..._utils.parameters import check_integer, check_number
 from ..._utils.random import as_seed, substream
 from ..._utils.typing import Array, Data, Seed
-from ...data import check_aligned, check_weights, read_large_table
-from ...gp._batch import (
-    BLOCK,
-    BatchPosterior,
-    BatchSolver,
-    Predictor,
-    Solution,
-    TrainingSet,
-    get_backend,
+from ...data import (
+    Accepts,
+    check_aligned,
+    check_vector,
+    check_weights,
+    read_large_table,
+    schema_of,
 )
+from ...gp._batch import BatchPosterior, BatchSolver, Predictor, Solution, get_backend
+from ...gp._embedding import fit_embedding
+from ...gp._training_set import BLOCK, TrainingSet, as_floats
 from ...kernels._prepared import check_kernel, prepare
-from ._hyperparameters import N_ROWS, fit_kernel, fit_ntk
+from ._embedding import TableEmbedding
+from ._hyperparameters import KernelFit, fit_kernel
+
+# Outputs whose noise variances round to the same power of this share a posterior.
+_NOISE_STEP = 3.0
+# For each estimator, its posteriors as they were last uploaded to its device. They are
+# kept apart, since `predict` may not change an estimator.
+_uploads: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 class BaseProcess(Stored, BaseEstimator):
@@ -37,82 +48,156 @@ class BaseProcess(Stored, BaseEstimator):
     kernel: Any
     alpha: Any
     budget: int
+    column_types: Any
     device: Any
     random_state: Seed
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_posterior" in vars(self)
+        return "_posteriors" in vars(self)
 
-    def _checked(self, X: Data, *, reset: bool) -> Array:
-        if not reset:
-            check_is_fitted(self)
-        return read_large_table(self, X, reset=reset)
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.kernel is None
+        return tags
+
+    @property
+    def column_types_(self) -> dict[Any, str | None]:
+        """The type of each column, as given or inferred."""
+        check_is_fitted(self)
+        return schema_of(self).column_types(self.n_features_in_)
+
+    # Fitting
+
+    @property
+    def _fits_noise(self) -> bool:
+        return isinstance(self.alpha, str) and self.alpha == "auto"
 
     def _training(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array]:
-        """Return the rows and their weights."""
+        """Return the encoded rows and their weights."""
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         check_aligned(X=X, y=y, sample_weight=sample_weight)
-        X = self._checked(X, reset=True)
+        if self.kernel is not None and self.column_types:
+            raise ValueError(
+                "column_types needs the default kernel. With a kernel of your own, put "
+                "TableEmbedding(column_types=...) in front, in a pipeline."
+            )
+        self.embedding_: Any = None
+        if self.kernel is None:
+            self.embedding_ = TableEmbedding(column_types=self.column_types)
+        X = read_large_table(self, X, self._accepts(), reset=True)
+        self._check_room(len(X), X.shape[1])
         return X, check_weights(sample_weight, len(X))
 
-    def _check_room(self, n_rows: int, width: int) -> None:
+    def _accepts(self) -> Accepts:
+        return Accepts() if self.embedding_ is None else self.embedding_._accepts()
+
+    def _check_room(self, n_rows: int, width: int, n_posteriors: int = 1) -> None:
         m = min(n_rows, check_integer(self.budget, "budget"))
         n_values = m * m * (1 + (m < n_rows)) + (m + 2 * BLOCK) * width + BLOCK * m
-        check_memory(8 * n_values, m)
-        get_backend(self.device).check_room(16 * n_values)
+        check_memory(8 * n_values * n_posteriors, m)
+        get_backend(self.device).check_room(16 * n_values * n_posteriors)
 
-    def _fit(self, X: Array, Y: Array, weights: Array, progress: bool) -> Solution:
-        """Fit to standardised outputs `Y`, and set the fitted attributes."""
-        is_auto = isinstance(self.alpha, str) and self.alpha == "auto"
-        noise = None if is_auto else check_number(self.alpha, "alpha")
-        given = None if self.kernel is None else clone(check_kernel(self.kernel))
-        rng, width = substream(as_seed(self.random_state), "rows"), X.shape[1]
-        table = TrainingSet(X, Y, weights, np.zeros(width))
-        table = table if weights.all() else table.take(np.flatnonzero(weights))
-        self._check_room(len(table), width)
+    def _known_noise(self, weights: Array) -> tuple[Array | None, Array]:
+        """Return the noise variance of weight 1, if `alpha` gives it, and the weights.
 
-        with tqdm(desc="Fitting the kernel", unit="row", disable=not progress) as bar:
-            if given is None:
-                centre, scales = table.moments()
-                table = replace(table, centre=centre)
-            size = min(len(table), N_ROWS)
-            sample = table.take(rng.choice(len(table), size, False)).merged()
-            factor = 1.0
-            if is_classifier(self) and is_auto:  # a label's weight makes it no surer
-                factor = float(np.average(sample.weights, weights=sample.weights))
-                sample = replace(sample, weights=np.ones(len(sample)))
-            if given is None:
-                prior = fit_ntk(sample, scales, noise)
+        A noise for each row is turned into weights.
+        """
+        if self._fits_noise:
+            return None, weights
+        if not np.ndim(self.alpha):
+            return np.array([check_number(self.alpha, "alpha")]), weights
+        alphas = check_vector(self.alpha, "alpha", len(weights))
+        if alphas.min() < 0:
+            raise ValueError("alpha has negative values, but they are variances.")
+        largest = alphas.max(keepdims=True)
+        return largest, weights / np.maximum(alphas / (largest + 1e-300), 1e-100)
+
+    def _fit_prior(
+        self, raw: Data, table: TrainingSet, noises: Array | int
+    ) -> KernelFit:
+        """Fit the kernel, and any embedding, to merged rows of the table `raw`."""
+        self._centre: Array | float = 0.0
+        vars(self).pop("centre_", None)
+        if self.kernel is not None:
+            return fit_kernel(table, clone(check_kernel(self.kernel)), noises)
+        encoding = schema_of(self).encoding_of(table.X)
+        embedding, *prior = fit_embedding(table, encoding, noises)
+        for name in "n_features_in_", "feature_names_in_", "_schema":
+            if name in vars(self):
+                setattr(self.embedding_, name, getattr(self, name))
+        self.embedding_._adopt(embedding, raw, table.X)
+        return KernelFit(*prior)
+
+    def _solve(
+        self, table: TrainingSet, prior: KernelFit, bar: tqdm[Any]
+    ) -> list[tuple[Array, Solution, float]]:
+        """Fit a posterior for each level of noise.
+
+        Return the outputs of each, its solution, and its noise variance.
+        """
+        table, backend = replace(table, embed=self._embed), get_backend(self.device)
+        width = table.rows(slice(1)).shape[1]
+        kernel = prepare(prior.kernel, width, arms=False)
+        noises = np.broadcast_to(prior.noises, table.Y.shape[1])
+        levels = np.rint(np.log(noises + 1e-300) / math.log(_NOISE_STEP))
+        self._check_room(len(table), width, len(set(levels)))
+        bar.set_description("Solving")
+        solved = []
+        for outputs in (np.flatnonzero(levels == level) for level in np.unique(levels)):
+            own, noise = replace(table, Y=table.Y[:, outputs]), noises[outputs].mean()
+            ratio = noise / prior.amplitude
+            solver = BatchSolver(own, kernel, backend, ratio, bar.update)
+            if len(table) <= self.budget:
+                solution = solver.exact()
             else:
-                prior = fit_kernel(sample, given, noise)
-            bar.set_description("Solving")
-            is_exact = len(table) <= self.budget
-            if is_exact and is_classifier(self):  # leave-one-out must drop copies too
-                table = table.merged()
-            kernel = prepare(prior.kernel, width, arms=False)
-            ratio = factor * prior.noise / prior.amplitude
-            solver = BatchSolver(
-                table, kernel, get_backend(self.device), ratio, bar.update
-            )
-            solution = solver.exact() if is_exact else solver.sparse(self.budget, rng)
+                rng = substream(as_seed(self.random_state), "rows")
+                solution = solver.sparse(self.budget, rng)
+            solved.append((outputs, solution, float(noise)))
+        self._posteriors = [
+            {"outputs": outputs, **solution.posterior._asdict()}
+            for outputs, solution, _ in solved
+        ]
+        return solved
 
-        (n, n_outputs), amplitude = table.Y.shape, prior.amplitude
-        logs = solution.log_determinant + n * math.log(2 * math.pi * amplitude)
-        evidence = -0.5 * (solution.misfit / amplitude + n_outputs * logs)
-        self.log_marginal_likelihood_value_ = float(evidence)
-        self.alpha_ = solution.noise(amplitude) if is_auto else prior.noise
-        self.kernel_ = prior.kernel
-        if given is None or is_auto:
-            self.kernel_ = ConstantKernel(amplitude, "fixed") * prior.kernel
-        if is_auto:
-            self.kernel_ += WhiteKernel(self.alpha_, "fixed")
-        self.centre_, self._posterior = table.centre, solution.posterior._asdict()
-        self._prior = {"kernel": prior.kernel, "amplitude": amplitude}
-        self._prior["white"] = self.alpha_ * is_auto
-        return solution
+    def _fitted_kernel(self, kernel: Kernel, amplitude: float, noise: float) -> Kernel:
+        """Return the whole covariance of an output, as sklearn writes it."""
+        if self.kernel is None or self._fits_noise:
+            kernel = ConstantKernel(amplitude, "fixed") * kernel
+        return kernel + WhiteKernel(noise, "fixed") if self._fits_noise else kernel
 
-    def _predictor(self, *, spread: bool) -> Predictor:
-        kernel = prepare(self._prior["kernel"], self.n_features_in_, arms=False)
-        posterior, backend = BatchPosterior(**self._posterior), get_backend(self.device)
-        return Predictor(posterior, kernel, backend, spread=spread)
+    # Predicting
+
+    def _checked(self, X: Data) -> Array:
+        check_is_fitted(self)
+        return read_large_table(self, X, self._accepts(), reset=False)
+
+    def _embed(self, X: Array) -> Array:
+        """Return the kernel's input. Stored models of release 0.3 centre the rows."""
+        if self.embedding_ is None:
+            return as_floats(X) - self._centre
+        return self.embedding_._embedding(X)
+
+    def _predictors(self) -> Iterator[tuple[Array, Predictor]]:
+        """Give the outputs of each posterior, and its `Predictor` on the device."""
+        posteriors, device = self._posteriors, self.device
+        known = _uploads.get(self)
+        if known is None or known[0] is not posteriors or known[1] != device:
+            width, backend = posteriors[0]["centres"].shape[1], get_backend(device)
+            kernel = prepare(self._prior["kernel"], width, arms=False)
+            fields = BatchPosterior._fields
+            arrays = (BatchPosterior(*map(p.get, fields)) for p in posteriors)
+            predictors = [Predictor(own, kernel, backend) for own in arrays]
+            known = _uploads[self] = posteriors, device, predictors
+        return zip((p["outputs"] for p in posteriors), known[2], strict=True)
+
+    def _moments(self, X: Array, *, spread: bool) -> tuple[Array, Array]:
+        """Return each output's mean and, with `spread`, variance over the amplitude."""
+        n_outputs = sum(len(p["outputs"]) for p in self._posteriors)
+        mean, variance = np.empty((2, len(X), n_outputs))
+        for i in batches(len(X), BLOCK):
+            rows = self._embed(X[i])
+            for outputs, predictor in self._predictors():
+                mean[i, outputs], parts = predictor.moments(rows, spread=spread)
+                variance[i, outputs] = parts.sum(axis=1, keepdims=True)
+        return mean, variance

@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
+from tqdm.auto import tqdm
 
 from ..._utils.atomic import atomic
-from ..._utils.linalg import distinct_rows
 from ..._utils.memory import check_dense_size
 from ..._utils.typing import Array, Data, Seed
 from ...data import check_length
-from ...gp._batch import MANY
+from ...gp._training_set import MANY, TrainingSet
 from ._base import BaseProcess
+from ._calibration import fit_softmax
 
 # A table of counts gains about this many rows at most.
 _COPIES = 4000
 
 
 class NTKClassifier(ClassifierMixin, BaseProcess):
-    """Classification with the NTK, for any number of rows.
+    """Classification with the NTK, for raw tables of any length.
 
     It is `NTKRegressor` on an indicator of each class. A softmax turns the predictions
     into probabilities; it is fitted to those that the training rows would have had if
@@ -38,17 +41,21 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
         As in `NTKRegressor`.
     budget : int, default=8000
         As in `NTKRegressor`.
+    column_types : dict, default=None
+        As in `NTKRegressor`.
     device : str or torch.device, default="cpu"
         As in `NTKRegressor`.
     random_state : int, RandomState instance or None, default=None
-        Seeds the samples of rows, if there are over 1,500.
+        As in `NTKRegressor`.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels.
-    kernel_, centre_, alpha_, log_marginal_likelihood_value_ : as in `NTKRegressor`
-        They are those of the regression.
+    embedding_, kernel_, alpha_, log_marginal_likelihood_value_ : as in `NTKRegressor`
+        They are those of the regression, whose outputs share one noise.
+    column_types_ : dict
+        The type of each column, by name or else position; None if it had only gaps.
     n_features_in_ : int
         Number of features seen during `fit`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -69,12 +76,14 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
         *,
         alpha: float | str = "auto",
         budget: int = 8000,
+        column_types: Mapping[Any, str] | None = None,
         device: Any = "cpu",
         random_state: Seed = None,
     ) -> None:
         self.kernel = kernel
         self.alpha = alpha
         self.budget = budget
+        self.column_types = column_types
         self.device = device
         self.random_state = random_state
 
@@ -86,8 +95,8 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Numbers in any unit, without gaps.
+        X : table of shape (n_samples, n_features)
+            A data frame, an array or dicts, with columns of any type.
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -100,24 +109,43 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
         self : object
             The fitted estimator.
         """
-        X, weights = self._training(X, y, sample_weight)
+        matrix, weights = self._training(X, y, sample_weight)
         y = column_or_1d(y, warn=True)
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
-        check_length(y, "y", len(X))
+        check_length(y, "y", len(matrix))
         self.classes_, labels = np.unique(y, return_inverse=True)
-        check_dense_size((2 * len(X), len(self.classes_)), "the classes' indicators")
-        X, labels, weights = _as_rows(X, labels, weights)
-        shares = np.bincount(labels, weights, len(self.classes_)) / weights.sum()
-        unit = np.sqrt(np.mean(shares * (1 - shares))) or 1.0
-        Y = ((labels[:, None] == np.arange(len(shares))) - shares) / unit
-        solution = self._fit(X, Y, weights, progress)
-        rows, residuals = solution.left_out()
-        self._shares, self._unit = shares, unit
-        features = self._features(rows.Y - residuals)
-        truth = (shares + unit * rows.Y).argmax(axis=1)
-        self._slopes, self._intercepts = _softmax_of(features, truth, rows.weights)
-        self._posterior |= {"factor": None, "inner": None}  # only a std needs them
+        n_classes = len(self.classes_)
+        check_dense_size((2 * len(y), n_classes), "the classes' indicators")
+        known, weights = self._known_noise(weights)
+        indicators = labels[:, None] == np.arange(n_classes)
+        table = _as_rows(TrainingSet.of(matrix, indicators, weights)).merged()
+
+        # A class's total weight moves its intercept, and makes its labels no surer.
+        counts = table.Y.sum(axis=0)
+        means = table.weights @ table.Y / counts.clip(1)
+        class_weights = means if known is None else np.ones(n_classes)
+        weights = table.weights / (table.Y @ class_weights)
+        self._shares = weights @ table.Y / weights.sum()
+        self._unit = np.sqrt(np.mean(self._shares * (1 - self._shares))) or 1.0
+        table = replace(table, Y=(table.Y - self._shares) / self._unit, weights=weights)
+
+        # Two indicators are one output with two signs, whose evidence counts once.
+        distinct = replace(table, Y=table.Y[:, :1]) if n_classes == 2 else table
+        with tqdm(desc="Fitting the kernel", unit="row", disable=not progress) as bar:
+            prior = self._fit_prior(X, distinct, 1 if known is None else known)
+            ((_, solution, noise),) = self._solve(table, prior, bar)
+        self._posteriors[0] |= {"factor": None, "inner": None}  # only a std needs them
+        self._prior, self.alpha_ = {"kernel": prior.kernel}, noise
+        self.kernel_ = self._fitted_kernel(prior.kernel, prior.amplitude, noise)
+        evidence = solution.log_evidence(prior.amplitude, len(table))
+        self.log_marginal_likelihood_value_ = evidence
+
+        checks = solution.checks
+        truth = (self._shares + self._unit * checks.Y).argmax(axis=1)
+        features = self._features(checks.Y - solution.residuals)
+        weights = checks.weights * class_weights[truth]
+        self._slopes, self._intercepts = fit_softmax(features, truth, weights)
         return self
 
     def _features(self, scores: Array) -> Array:
@@ -134,7 +162,7 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : table of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -142,8 +170,7 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
         proba : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        X = self._checked(X, reset=False)
-        scores = self._predictor(spread=False).moments(X, self.centre_)[0]
+        scores = self._moments(self._checked(X), spread=False)[0]
         logits = self._features(scores) @ self._slopes + self._intercepts
         return special.softmax(logits, axis=1)
 
@@ -152,7 +179,7 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : table of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -164,36 +191,14 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
         return self.classes_[best]
 
 
-def _as_rows(X: Array, labels: Array, weights: Array) -> tuple[Array, Array, Array]:
+def _as_rows(table: TrainingSet) -> TrainingSet:
     """Write out a table of counts, whose rows could not be left out one at a time.
 
     It has whole weights, and most of its rows come again with another label.
     """
+    weights, n = table.weights, len(table)
     is_counts = weights.max() >= MANY and (weights % 1 == 0).all()
-    if not is_counts or len(distinct_rows(X.astype(float))[0]) > 0.75 * len(X):
-        return X, labels, weights
-    copies = np.ceil(weights * min(1, (len(X) + _COPIES) / weights.sum())).astype(int)
-    i = np.arange(len(X)).repeat(copies)
-    return X[i], labels[i], weights[i] / copies[i]
-
-
-def _softmax_of(features: Array, truth: Array, weights: Array) -> tuple[Array, Array]:
-    """Return two slopes and each class's intercept, as in Platt's scaling.
-
-    Weak priors keep them finite where the classes are separable. No slope is
-    negative: leaving a row out biases the predictions against its own class.
-    """
-    n_classes, weights = features.shape[1], weights / np.median(weights)
-    start, indicators = np.r_[0.0, 1.0, np.zeros(n_classes)], np.eye(n_classes)[truth]
-    precisions = np.r_[10.0, np.ones(1 + n_classes)] ** -2
-
-    def loss(x: Array) -> tuple[float, Array]:
-        logs = special.log_softmax(features @ x[:2] + x[2:], axis=1)
-        errors = weights[:, None] * (np.exp(logs) - indicators)
-        pull = precisions * (x - start)
-        value = pull @ (x - start) / 2 - weights @ logs[range(len(truth)), truth]
-        return value, pull + np.r_[np.tensordot(errors, features), errors.sum(axis=0)]
-
-    bounds = [(0.0, None)] * 2 + [(None, None)] * n_classes
-    x = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return x[:2], x[2:]
+    if not is_counts or len(np.unique(table.digests())) > 0.75 * n:
+        return table
+    copies = np.ceil(weights * min(1, (n + _COPIES) / weights.sum())).astype(int)
+    return replace(table, weights=weights / copies).take(np.arange(n).repeat(copies))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from tqdm.auto import tqdm
 
 from ..._utils.atomic import atomic
 from ..._utils.linalg import square_root
@@ -14,46 +16,57 @@ from ..._utils.parameters import check_flag, check_integer
 from ..._utils.random import as_seed, substream
 from ..._utils.typing import Array, Data, Seed
 from ...data import check_length, check_targets
+from ...gp._batch import Solution
+from ...gp._training_set import TrainingSet, standardised
 from ._base import BaseProcess
+from ._calibration import implied_noises, interval_factors
+from ._hyperparameters import KernelFit
 
 
 class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
-    """Gaussian process regression with the NTK, for any number of rows.
+    """Gaussian process regression with the NTK, for raw tables of any length.
 
-    It needs no scaling and no tuning: the amplitude, the noise and a length scale for
-    each column maximise the marginal likelihood of up to 1,500 rows. It is exact up to
-    `budget` rows. Beyond that its time grows in proportion to the rows, and its memory
-    does not grow.
+    It takes numbers in any unit, gaps, categories, dates and free text, and needs no
+    tuning. A `TableEmbedding`, a `TableKernel` on it and the noise maximise the marginal
+    likelihood. It is exact up to `budget` rows. Beyond that its time grows in proportion
+    to the rows, and its memory does not grow.
 
     Parameters
     ----------
     kernel : sklearn kernel, default=None
-        By default an `NTK` on columns that are centred and scaled for it. A kernel of
-        your own gets the columns as they are. Its parameters that are not "fixed" are
-        fitted, unless it holds a `CNTK`.
-    alpha : float or "auto", default="auto"
+        A kernel of your own gets the columns as they are, which must then be numbers
+        without gaps. Its parameters that are not "fixed" are fitted, unless it holds a
+        `CNTK`.
+    alpha : "auto", float or array-like of shape (n_samples,), default="auto"
         The variance of the noise, relative to that of `y` with `normalize_y`. "auto"
-        fits it as a ``WhiteKernel``, along with the kernel's amplitude, so the
-        predicted std is that of a new `y`. A number is sklearn's `alpha`, which the std
+        fits it for each output, so the predicted std is that of a new `y` of the median
+        weight. A number, or one for each row, is sklearn's `alpha`, which the std
         leaves out.
     budget : int, default=8000
-        The most rows that the model keeps. A fit takes up to ``32 * budget**2`` bytes.
+        The most rows that the model keeps. A fit takes up to ``32 * budget**2`` bytes,
+        and more for several outputs whose noises differ.
+    column_types : dict, default=None
+        Maps a column's name or position to "number", "category", "text", "time" or
+        "ignore". The types of the other columns are inferred.
     normalize_y : bool, default=True
         Whether to standardise each output, as in sklearn's Gaussian process.
     device : str or torch.device, default="cpu"
-        Any other value, such as "cuda", computes the `NTK`, the `CNTK` and the
+        Any other value, such as "cuda", computes the kernel matrices and the
         posterior through torch on that device. It may be changed after `fit`.
     random_state : int, RandomState instance or None, default=None
-        Seeds the samples of rows, if there are over 1,500.
+        Seeds the choice of the rows to keep, if there are more than `budget`.
 
     Attributes
     ----------
-    kernel_ : sklearn kernel
-        The fitted kernel, which takes ``X - centre_``.
-    centre_ : ndarray of shape (`n_features_in_`,)
-        The means of the columns; zeros with a kernel of your own.
-    alpha_ : float
-        The variance of the noise in use.
+    embedding_ : TableEmbedding or None
+        The fitted embedding; None with a kernel of your own.
+    kernel_ : sklearn kernel, or list of them
+        The fitted kernel, which takes ``embedding_.transform(X)``. With several outputs
+        and ``alpha="auto"``, there is one for each.
+    alpha_ : float or ndarray
+        The variance of the noise in use: that given, or one for each output.
+    column_types_ : dict
+        The type of each column, by name or else position; None if it had only gaps.
     log_marginal_likelihood_value_ : float
         That of all rows, summed over the outputs. Past the budget it is approximate.
     n_features_in_ : int
@@ -76,8 +89,9 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
         self,
         kernel: Any = None,
         *,
-        alpha: float | str = "auto",
+        alpha: Data = "auto",
         budget: int = 8000,
+        column_types: Mapping[Any, str] | None = None,
         normalize_y: bool = True,
         device: Any = "cpu",
         random_state: Seed = None,
@@ -85,6 +99,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
         self.kernel = kernel
         self.alpha = alpha
         self.budget = budget
+        self.column_types = column_types
         self.normalize_y = normalize_y
         self.device = device
         self.random_state = random_state
@@ -97,10 +112,10 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Numbers in any unit, without gaps.
+        X : table of shape (n_samples, n_features)
+            A data frame, an array or dicts, with columns of any type.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The targets. Several outputs share one kernel and one level of noise.
+            The targets. Several outputs share one kernel, but for its amplitude.
         sample_weight : array-like of shape (n_samples,), default=None
             A row of weight 2 is the mean of two.
         progress : bool, default=False
@@ -111,20 +126,47 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
         self : object
             The fitted estimator.
         """
-        X, weights = self._training(X, y, sample_weight)
-        y = check_targets(y)
-        check_length(y, "y", len(X))
+        matrix, weights = self._training(X, y, sample_weight)
+        check_length(y := check_targets(y), "y", len(matrix))
         Y = y.reshape(len(y), -1)
-        Y = np.where(weights[:, None] > 0, Y, Y[weights.argmax()])
-        offset, unit = np.zeros(Y.shape[1]), np.ones(Y.shape[1])
+        self._offset, self._unit = np.zeros(Y.shape[1]), np.ones(Y.shape[1])
         if check_flag(self.normalize_y, "normalize_y"):
-            offset = Y[0] + np.average(Y - Y[0], 0, weights)
-            peak = np.abs(Y - offset).max(axis=0) + 1e-300  # the squares may overflow
-            unit = peak * np.average(((Y - offset) / peak) ** 2, 0, weights) ** 0.5
-            unit[unit == 0] = 1.0
-        self._fit(X, (Y - offset) / unit, weights, progress)
-        self._offset, self._unit = offset, unit
+            Y, self._offset, self._unit = standardised(Y, weights)
+        known, weights = self._known_noise(weights)
+        table = TrainingSet.of(matrix, Y, weights)
+        with tqdm(desc="Fitting the kernel", unit="row", disable=not progress) as bar:
+            if known is None:
+                table = table.merged().reweighted()
+                prior = self._fit_prior(X, table, Y.shape[1])
+            else:
+                prior = self._fit_prior(X, table.merged(), known)
+            self._calibrate(prior, self._solve(table, prior, bar), len(table))
         return self
+
+    def _calibrate(
+        self, prior: KernelFit, solved: list[tuple[Array, Solution, float]], n_rows: int
+    ) -> None:
+        """Set each output's amplitude and noise, and the attributes that show them."""
+        amplitudes = np.full(len(self._unit), prior.amplitude)
+        noises, evidence = np.zeros(len(self._unit)), 0.0
+        for k, solution, noise in solved:
+            if self._fits_noise:
+                noises[k] = noise
+                if solution.posterior.inner is not None:
+                    noises[k] = implied_noises(solution, prior.amplitude, noise)
+                if self.kernel is None:
+                    factors = interval_factors(solution, prior.amplitude, noises[k])
+                    amplitudes[k] *= factors
+                    noises[k] *= factors
+            evidence += solution.log_evidence(amplitudes[k], n_rows)
+        self._prior = {"kernel": prior.kernel, "amplitude": amplitudes, "white": noises}
+        self.log_marginal_likelihood_value_ = evidence
+        pairs = zip(amplitudes.tolist(), noises.tolist(), strict=True)
+        kernels = [self._fitted_kernel(prior.kernel, *pair) for pair in pairs]
+        self.kernel_: Any = kernels[0]
+        self.alpha_: Any = float(noises[0]) if self._fits_noise else self.alpha
+        if self._fits_noise and len(noises) > 1:
+            self.kernel_, self.alpha_ = kernels, noises.copy()
 
     def predict(
         self, X: Data, return_std: bool = False, return_cov: bool = False
@@ -133,7 +175,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : table of shape (n_samples, n_features)
             The rows.
         return_std : bool, default=False
             Whether to return the standard deviations too. See `alpha` for the noise.
@@ -151,25 +193,29 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
         """
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, and not for both.")
-        X = self._checked(X, reset=False)
+        X = self._checked(X)
         if return_cov:
             mean, covariance = self._joint(X)
-            results = [covariance[..., None] * self._unit**2]
+            results = [covariance * self._unit**2]
         else:
-            mean, parts = self._predictor(spread=return_std).moments(X, self.centre_)
-            prior = self._prior
-            variance = prior["amplitude"] * parts.sum(axis=1) + prior["white"]
-            results = [np.sqrt(variance)[:, None] * self._unit] if return_std else []
+            mean, variance = self._moments(X, spread=return_std)
+            variance = self._prior["amplitude"] * variance + self._prior["white"]
+            results = [np.sqrt(variance) * self._unit] if return_std else []
         results = [self._offset + self._unit * mean, *results]
         results = [v[..., 0] for v in results] if len(self._unit) == 1 else results
         return tuple(results) if len(results) > 1 else results[0]
 
     def _joint(self, X: Array) -> tuple[Array, Array]:
-        width = (3 + len(self._unit)) * len(X) + 2 * len(self._posterior["dual"])
-        check_dense_size((len(X), width), "the covariance")
-        mean, covariance = self._predictor(spread=True).joint(X, self.centre_)
+        """Return the standardised mean and covariance, with the outputs last."""
+        n, n_outputs = len(X), len(self._unit)
+        width = (3 + 2 * n_outputs) * n + 2 * len(self._posteriors[0]["dual"])
+        check_dense_size((n, width), "the covariance")
+        mean, covariance = np.empty((n, n_outputs)), np.empty((n, n, n_outputs))
+        for outputs, predictor in self._predictors():
+            mean[:, outputs], own = predictor.joint(self._embed(X))
+            covariance[..., outputs] = own[..., None]
         covariance *= self._prior["amplitude"]
-        covariance.flat[:: len(X) + 1] += self._prior["white"]
+        covariance[range(n), range(n)] += self._prior["white"]
         return mean, covariance
 
     def sample_y(self, X: Data, n_samples: int = 1, random_state: Seed = 0) -> Array:
@@ -177,7 +223,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : table of shape (n_rows, n_features)
             The rows. The time grows with the cube of their number.
         n_samples : int, default=1
             The number of draws.
@@ -189,9 +235,11 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
         y : ndarray of shape (n_rows, n_samples) or (n_rows, n_outputs, n_samples)
             The draws.
         """
-        mean, covariance = self._joint(self._checked(X, reset=False))
+        mean, covariance = self._joint(self._checked(X))
         shape = *mean.shape, check_integer(n_samples, "n_samples")
         noise = substream(as_seed(random_state), "samples").standard_normal(shape)
-        draws = mean[..., None] + np.tensordot(square_root(covariance), noise, 1)
+        draws = mean[..., None] + np.stack(
+            [square_root(covariance[..., k]) @ noise[:, k] for k in range(shape[1])], 1
+        )
         draws = self._offset[:, None] + self._unit[:, None] * draws
         return draws[:, 0] if len(self._unit) == 1 else draws

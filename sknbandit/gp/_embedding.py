@@ -1,0 +1,220 @@
+"""An embedding layer for the NTK, fitted by stochastic marginal likelihood.
+
+The layer scales each function of a `TableBasis`, and appends a few linear combinations
+of the smooth ones, with which the kernel can follow directions across columns. All is
+fitted by Adam, on the marginal likelihood of minibatches (Chen et al. 2020).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from .._utils.linalg import inner, product, squared_norms
+from .._utils.typing import Array
+from ..data._basis import KINDS, SCORE, STEP, TableBasis
+from ..data._encoding import Encoding
+from ..kernels._ntk import fused
+from ..kernels._table import DEPTH, PreparedTableKernel, TableKernel
+from ._evidence import negative_evidence
+from ._training_set import TrainingSet, as_floats
+
+#: The most rows that the embedding is fitted to, and the rows of a minibatch.
+N_ROWS, BATCH_SIZE = 10_000, 400
+N_STEPS = 150
+# The most linear combinations, and the targets that each of their weights needs.
+_RANK, _TARGETS_PER_WEIGHT = 8, 5
+# Adam's learning rates: of the combinations' weights, and of all logarithms.
+_MIXING_RATE, _RATE = 0.02, 0.15
+# The hyperprior: the weights' precision, and the slope of a log scale's penalty.
+_MIXING_PRECISION, _SCALE_PENALTY = 5.0, 2.0
+# The start of the log amplitude, of the log variance of the linear part, of the logit
+# of the smoothing, and of the log length of a typical row; and their prior stds.
+_KERNEL_START, _KERNEL_STDS = np.array([0.0, -1.5, -3.0, 0.0]), np.array([9, 9, 3, 2])
+# The neighbourhoods of so many minibatches are found together.
+_REFRESH = 10
+
+Parameters = dict[str, Array]
+
+
+@dataclass(slots=True)
+class Embedding:
+    """A fitted map from an encoded matrix to the input of a kernel."""
+
+    basis: TableBasis
+    scales: Array  # of each basis function
+    mixed: Array  # the functions that enter the linear combinations
+    mixing: Array  # their weights, with a column for each combination
+
+    @property
+    def width(self) -> int:
+        return max(len(self.scales) + self.mixing.shape[1], 1)
+
+    def __call__(self, X: Array) -> Array:
+        return self.of_inputs(self.basis.inputs(as_floats(X)))
+
+    def of_inputs(self, inputs: Array) -> Array:
+        Z = inputs * self.scales
+        if not Z.shape[1]:  # no column varies, but a kernel needs one
+            return np.zeros((len(Z), 1))
+        if not self.mixing.size:
+            return Z
+        return np.hstack([Z, product(Z[:, self.mixed], self.mixing)])
+
+
+class EmbeddingFit(NamedTuple):
+    """An embedding, the covariance ``amplitude * kernel`` on it, and the noises."""
+
+    embedding: Embedding
+    kernel: TableKernel
+    amplitude: float
+    noises: Array
+
+
+class EmbeddingObjective:
+    """The penalised negative log marginal likelihood of minibatches of a sample.
+
+    A basis function's log scale is the sum of three parameters: that of its column, of
+    its kind and of its group. So the evidence can drop a column, prefer smooth or
+    stepped readings throughout, and make exceptions. The scales are then normalised to
+    give rows a fitted typical length.
+
+    `noises` are the noise variances if they are known, and otherwise their number.
+    """
+
+    def __init__(self, sample: TrainingSet, encoding: Encoding, noises: Array | int):
+        X = sample.rows()
+        self.basis = TableBasis.of(X, encoding)
+        self.inputs = self.basis.inputs(X)
+        self.variances = squared_norms(self.inputs.T) / len(X)
+        positions, kinds, groups = self.basis.layout()
+        columns = np.array(encoding.sources)[positions]
+        self.levels = {"columns": columns, "kinds": kinds, "groups": groups}
+        self.offsets = -0.5 * np.isin(kinds, [SCORE, STEP])
+        self.mixed = np.flatnonzero(kinds <= SCORE)
+        self.weights, self.noises = sample.weights, noises
+        self.unit = float(np.mean(sample.Y**2)) if sample.Y.any() else 1.0
+        self.Y = sample.Y / self.unit**0.5
+
+    def start(self) -> Parameters:
+        n_mixed = len(self.mixed)
+        rank = self.Y.size // (_TARGETS_PER_WEIGHT * max(n_mixed, 1))
+        shape = n_mixed, min(rank, _RANK, n_mixed)
+        parameters = {
+            name: np.zeros(index.max(initial=len(KINDS)) + 1)
+            for name, index in self.levels.items()
+        }
+        parameters["kernel"] = _KERNEL_START.copy()
+        parameters["mixing"] = np.random.default_rng(0).normal(0, 0.05, shape)
+        if isinstance(self.noises, int):
+            parameters["noises"] = np.full(self.noises, -2.0)
+        return parameters
+
+    def model(self, parameters: Parameters) -> EmbeddingFit:
+        """Return the model that the parameters describe, in the targets' own unit."""
+        amplitude, linear, _, length = np.exp(parameters["kernel"]).tolist()
+        logs = sum(parameters[name][index] for name, index in self.levels.items())
+        scales = np.exp(self.offsets + logs)
+        scales *= length / np.sqrt(self.variances @ scales**2 or 1.0)
+        smoothing = float(expit(parameters["kernel"][2]))
+        kernel = TableKernel(smoothing, linear / (amplitude * length**2))
+        noises = self.noises
+        if isinstance(noises, int):
+            noises = self.unit * (np.exp(parameters["noises"]) + 1e-7)
+        embedding = Embedding(self.basis, scales, self.mixed, parameters["mixing"])
+        return EmbeddingFit(embedding, kernel, self.unit * amplitude, noises)
+
+    def gradient(self, parameters: Parameters, i: Array) -> Parameters:
+        """Return the gradient for the rows `i`, with their share of the hyperprior."""
+        embedding, table_kernel, amplitude, noises = self.model(parameters)
+        amplitude, share = amplitude / self.unit, len(i) / len(self.Y)
+        kernel: PreparedTableKernel = table_kernel._prepare(0)
+        rows = kernel.embed(embedding.of_inputs(self.inputs[i]))
+        V, lengths = rows.vectors, rows.amplitudes
+        cosines = inner(V, V)
+        ntk = amplitude * kernel.ntk(cosines, rows, rows)
+        linear = cosines * np.outer(amplitude * kernel.linear * lengths, lengths)
+        _, by_K, by_noises = negative_evidence(
+            ntk + linear, self.Y[i], noises / self.unit, self.weights[i]
+        )
+
+        # Backpropagate to the cosines, and on to each embedded row times its length.
+        by_cosines = by_K * (amplitude * kernel.blur / (DEPTH + 1))
+        fused().times_slope(by_cosines, kernel.blur * cosines, DEPTH)
+        radial = np.einsum("ij,ij->i", by_cosines, cosines)
+        by_amplitude, by_linear = (np.einsum("ij,ij", by_K, K) for K in (ntk, linear))
+        by_cosines += by_K * np.outer(amplitude * kernel.linear * lengths, lengths)
+        by_rows = 2 * (product(by_cosines, V) - radial[:, None] * V)
+
+        # Go on to the linear combinations and the log scales.
+        width, mixing = len(self.variances), embedding.mixing
+        by_combinations = by_rows[:, width : width + mixing.shape[1]]
+        by_rows[:, self.mixed] += inner(by_combinations, mixing)
+        by_scales = np.einsum("ij,ij->j", by_rows[:, :width], V[:, :width])
+        by_length = by_scales.sum()
+        shares = self.variances * embedding.scales**2
+        by_scales -= by_length * shares / (shares.sum() or 1.0)
+
+        by_smoothing = -radial.sum() * table_kernel.smoothing
+        by_kernel = [by_amplitude, by_linear, by_smoothing, by_length - 2 * by_linear]
+        penalty = (parameters["kernel"] - _KERNEL_START) / _KERNEL_STDS**2
+        gradient = {"kernel": by_kernel + share * penalty, "noises": by_noises}
+        gradient["mixing"] = product(V[:, self.mixed].T, by_combinations)
+        gradient["mixing"] += share * _MIXING_PRECISION * mixing
+        for name, index in self.levels.items():
+            spread = 3.0 if name == "kinds" else 1.0
+            z = parameters[name] / spread
+            penalty = _SCALE_PENALTY * z / (spread * np.hypot(1.0, z))  # heavy-tailed
+            gradient[name] = np.bincount(index, by_scales, len(z)) + share * penalty
+        return gradient
+
+    def minibatches(self, parameters: Parameters) -> Iterator[Array]:
+        """Yield the rows of each step. `parameters` may change meanwhile.
+
+        Half of a minibatch is random, and shows the broad trends. The other half is a
+        neighbourhood, and shows the detail that the whole table will resolve.
+        """
+        n, rng = len(self.Y), np.random.default_rng(0)
+        while n <= BATCH_SIZE:
+            yield np.arange(n)
+        for _ in range(N_STEPS // 3):  # until the distances mean something
+            yield rng.choice(n, BATCH_SIZE, replace=False)
+        while True:
+            metric = self.model(parameters).embedding.scales ** 2
+            centres = self.inputs[rng.choice(n, _REFRESH)] * metric
+            squares = np.einsum("ij,ij,j->i", self.inputs, self.inputs, metric)
+            for distances in squares - 2 * inner(centres, self.inputs):
+                order = np.argsort(distances.astype(np.float32), kind="stable")
+                near, far = np.split(order, [BATCH_SIZE // 2])
+                yield np.r_[near, rng.choice(far, len(near), replace=False)]
+
+
+def fit_embedding(
+    table: TrainingSet, encoding: Encoding, noises: Array | int
+) -> EmbeddingFit:
+    """Fit an embedding and its kernel to the first rows of a shuffled table.
+
+    If there are no outputs, the columns get equal scales.
+    """
+    sample = table.take(slice(N_ROWS))
+    objective = EmbeddingObjective(sample, encoding, noises)
+    parameters = objective.start()
+    means = {name: np.zeros_like(value) for name, value in parameters.items()}
+    squares = {name: np.zeros_like(value) for name, value in parameters.items()}
+    steps = range(1, 1 + N_STEPS * bool(sample.Y.size))
+    for step, i in zip(steps, objective.minibatches(parameters), strict=False):
+        gradient = objective.gradient(parameters, i)
+        decay = min(1.0, 2 * (1 - step / (N_STEPS + 1)))
+        for name, value in parameters.items():
+            means[name] += (gradient[name] - means[name]) / min(step, 5)
+            squares[name] += (gradient[name] ** 2 - squares[name]) / min(step, 50)
+            spread = squares[name]
+            if value.size and name not in ("kernel", "noises"):
+                spread = spread + spread.mean()  # weak gradients are mostly noise
+            rate = _MIXING_RATE if name == "mixing" else _RATE
+            value -= decay * rate * means[name] / (np.sqrt(spread) + 1e-5)
+    return objective.model(parameters)
