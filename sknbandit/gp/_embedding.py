@@ -3,12 +3,17 @@
 The layer scales each function of a `TableBasis`, and appends a few linear combinations
 of the smooth ones, with which the kernel can follow directions across columns. All is
 fitted by Adam, on the marginal likelihood of minibatches (Chen et al. 2020).
+
+A table may have more scales than rows, and their most likely values would overfit it.
+So the log scales get a Gaussian posterior, by variational inference with one draw for
+each step (Titsias and Lázaro-Gredilla 2014).
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -25,18 +30,21 @@ from ._training_set import TrainingSet, as_floats
 
 #: The most rows that the embedding is fitted to, and the rows of a minibatch.
 N_ROWS, BATCH_SIZE = 10_000, 400
-N_STEPS = 150
+# The fewest and the most steps. Between those, they make so many passes over the rows.
+_STEPS, _N_EPOCHS = (120, 200), 12
 # The most linear combinations, and the targets that each of their weights needs.
 _RANK, _TARGETS_PER_WEIGHT = 8, 5
 # Adam's learning rates: of the combinations' weights, and of all logarithms.
 _MIXING_RATE, _RATE = 0.02, 0.15
 # The hyperprior: the weights' precision, and the slope of a log scale's penalty.
-_MIXING_PRECISION, _SCALE_PENALTY = 5.0, 2.0
+_MIXING_PRECISION, _SCALE_PENALTY = 20.0, 4.0
 # The start of the log amplitude, of the log variance of the linear part, of the logit
 # of the smoothing, and of the log length of a typical row; and their prior stds.
 _KERNEL_START, _KERNEL_STDS = np.array([0.0, -1.5, -3.0, 0.0]), np.array([9, 9, 3, 2])
 # The neighbourhoods of so many minibatches are found together.
 _REFRESH = 10
+# The parameters that get a variational posterior, and its first and greatest log std.
+_UNCERTAIN, _FIRST_LOG_STD, _MAX_LOG_STD = ("columns", "groups"), -1.0, -0.7
 
 Parameters = dict[str, Array]
 
@@ -99,6 +107,7 @@ class EmbeddingObjective:
         self.weights, self.noises = sample.weights, noises
         self.unit = float(np.mean(sample.Y**2)) if sample.Y.any() else 1.0
         self.Y = sample.Y / self.unit**0.5
+        self.n_steps = int(np.clip(_N_EPOCHS * len(X) // BATCH_SIZE, *_STEPS))
 
     def start(self) -> Parameters:
         n_mixed = len(self.mixed)
@@ -136,18 +145,20 @@ class EmbeddingObjective:
         rows = kernel.embed(embedding.of_inputs(self.inputs[i]))
         V, lengths = rows.vectors, rows.amplitudes
         cosines = inner(V, V)
-        ntk = amplitude * kernel.ntk(cosines, rows, rows)
-        linear = cosines * np.outer(amplitude * kernel.linear * lengths, lengths)
+        K = kernel.of_cosines(cosines.copy(), lengths, lengths)
+        K *= amplitude
         _, by_K, by_noises = negative_evidence(
-            ntk + linear, self.Y[i], noises / self.unit, self.weights[i]
+            K, self.Y[i], noises / self.unit, self.weights[i]
         )
 
         # Backpropagate to the cosines, and on to each embedded row times its length.
-        by_cosines = by_K * (amplitude * kernel.blur / (DEPTH + 1))
-        fused().times_slope(by_cosines, kernel.blur * cosines, DEPTH)
-        radial = np.einsum("ij,ij->i", by_cosines, cosines)
-        by_amplitude, by_linear = (np.einsum("ij,ij", by_K, K) for K in (ntk, linear))
-        by_cosines += by_K * np.outer(amplitude * kernel.linear * lengths, lengths)
+        by_cosines = by_K * np.outer(amplitude * kernel.linear * lengths, lengths)
+        by_linear = np.einsum("ij,ij", by_cosines, cosines)
+        by_amplitude = np.einsum("ij,ij", by_K, K) - by_linear
+        by_K *= amplitude * kernel.blur / (DEPTH + 1)
+        fused().times_slope(by_K, kernel.blur * cosines, DEPTH)
+        radial = np.einsum("ij,ij->i", by_K, cosines)
+        by_cosines += by_K
         by_rows = 2 * (product(by_cosines, V) - radial[:, None] * V)
 
         # Go on to the linear combinations and the log scales.
@@ -181,7 +192,7 @@ class EmbeddingObjective:
         n, rng = len(self.Y), np.random.default_rng(0)
         while n <= BATCH_SIZE:
             yield np.arange(n)
-        for _ in range(N_STEPS // 3):  # until the distances mean something
+        for _ in range(self.n_steps // 3):  # until the distances mean something
             yield rng.choice(n, BATCH_SIZE, replace=False)
         while True:
             metric = self.model(parameters).embedding.scales ** 2
@@ -193,6 +204,27 @@ class EmbeddingObjective:
                 yield np.r_[near, rng.choice(far, len(near), replace=False)]
 
 
+class Adam:
+    """Minimises by Adam (Kingma and Ba 2015), changing the parameters in place."""
+
+    def __init__(self, parameters: Parameters, n_planned: int) -> None:
+        self.parameters, self.n_planned, self.n_steps = parameters, n_planned, 0
+        self.means = {name: np.zeros_like(v) for name, v in parameters.items()}
+        self.squares = {name: np.zeros_like(v) for name, v in parameters.items()}
+
+    def step(self, gradient: Parameters) -> None:
+        self.n_steps += 1
+        decay = min(1.0, 2 * (1 - self.n_steps / (self.n_planned + 1)))
+        for name, value in self.parameters.items():
+            mean, square = self.means[name], self.squares[name]
+            mean += (gradient[name] - mean) / min(self.n_steps, 5)
+            square += (gradient[name] ** 2 - square) / min(self.n_steps, 50)
+            if value.size and name in (*_UNCERTAIN, "kinds", "mixing"):
+                square = square + square.mean()  # weak gradients are mostly noise
+            rate = _MIXING_RATE if name == "mixing" else _RATE
+            value -= decay * rate * mean / (np.sqrt(square) + 1e-5)
+
+
 def fit_embedding(
     table: TrainingSet, encoding: Encoding, noises: Array | int
 ) -> EmbeddingFit:
@@ -202,19 +234,23 @@ def fit_embedding(
     """
     sample = table.take(slice(N_ROWS))
     objective = EmbeddingObjective(sample, encoding, noises)
-    parameters = objective.start()
-    means = {name: np.zeros_like(value) for name, value in parameters.items()}
-    squares = {name: np.zeros_like(value) for name, value in parameters.items()}
-    steps = range(1, 1 + N_STEPS * bool(sample.Y.size))
-    for step, i in zip(steps, objective.minibatches(parameters), strict=False):
-        gradient = objective.gradient(parameters, i)
-        decay = min(1.0, 2 * (1 - step / (N_STEPS + 1)))
-        for name, value in parameters.items():
-            means[name] += (gradient[name] - means[name]) / min(step, 5)
-            squares[name] += (gradient[name] ** 2 - squares[name]) / min(step, 50)
-            spread = squares[name]
-            if value.size and name not in ("kernel", "noises"):
-                spread = spread + spread.mean()  # weak gradients are mostly noise
-            rate = _MIXING_RATE if name == "mixing" else _RATE
-            value -= decay * rate * means[name] / (np.sqrt(spread) + 1e-5)
+    parameters, rng = objective.start(), np.random.default_rng(1)
+    if not sample.Y.size:
+        return objective.model(parameters)
+    log_stds = {
+        name: np.full_like(parameters[name], _FIRST_LOG_STD) for name in _UNCERTAIN
+    }
+    fitted = parameters | {f"{name} std": v for name, v in log_stds.items()}
+    adam = Adam(fitted, objective.n_steps)
+    for i in islice(objective.minibatches(parameters), objective.n_steps):
+        errors = {name: rng.normal(0, np.exp(v)) for name, v in log_stds.items()}
+        drawn = {name: parameters[name] + error for name, error in errors.items()}
+        gradient = objective.gradient(parameters | drawn, i)
+        for name, error in errors.items():  # the last term is the entropy's
+            gradient[f"{name} std"] = gradient[name] * error - len(i) / len(sample)
+        adam.step(gradient)
+        for v in log_stds.values():
+            np.minimum(v, _MAX_LOG_STD, out=v)
+    for name, log_std in log_stds.items():  # the kernel goes by the mean squared scale
+        parameters[name] += np.exp(2 * log_std)
     return objective.model(parameters)

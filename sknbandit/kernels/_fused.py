@@ -173,6 +173,21 @@ def dense(
                 u[j] = (t[j] - offset) * (amplitude * scale[j])
 
 
+@compiled(_OUTPUT, _VECTOR, _VECTOR, _INT, _VECTOR, _FLOAT)
+def smoothed(
+    K: Array, a: Array, b: Array, depth: int, series: Array, blur: float
+) -> None:
+    """Replace the cosines `K` by ``t(blur * K) / (depth + 1) + outer(a, b) * K``."""
+    blurred, t, share = np.empty(len(b)), np.empty(len(b)), 1.0 / (depth + 1)
+    for i in range(len(a)):
+        u, amplitude = K[i], a[i]
+        for j in range(len(u)):
+            blurred[j] = blur * u[j]
+        _all_layers(blurred, t, depth, series)
+        for j in range(len(u)):
+            u[j] = share * t[j] + amplitude * b[j] * u[j]
+
+
 @compiled(_OUTPUT, _MATRIX, _INT)
 def times_slope(G: Array, U: Array, depth: int) -> None:
     """Multiply `G` by ``t'(U)``.

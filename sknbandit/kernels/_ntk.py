@@ -167,13 +167,13 @@ class PreparedNTK(PreparedKernel):
         size = len(a.vectors) * len(other.vectors)
         n_threads = 1 if size < MIN_PARALLEL_ENTRIES else threads_for(size)
         if n_threads == 1:
-            K = self.recurse(inner(a.vectors, other.vectors), a, other)
+            K = self._recurse(inner(a.vectors, other.vectors), a, other)
         else:
             K = np.empty((len(a), len(other)))
 
             def fill(i: slice) -> None:
                 np.matmul(a.vectors[i], other.vectors.T, out=K[i])
-                self.recurse(K[i], a[i], other)
+                self._recurse(K[i], a[i], other)
 
             in_threads(fill, gen_even_slices(len(a), n_threads), n_threads)
         if b is None:
@@ -187,7 +187,7 @@ class PreparedNTK(PreparedKernel):
         loops.one_row(K, A, B, one.amplitudes, b.amplitudes, depth, series, offset)
         return K
 
-    def recurse(self, cosines: Array, a: Rows, b: Rows) -> Array:
+    def _recurse(self, cosines: Array, a: Rows, b: Rows) -> Array:
         """Turn a matrix of cosines into kernel values, in place."""
         layers = self.depth, fused().half_angle_series(self.depth), self.offset
         fused().dense(

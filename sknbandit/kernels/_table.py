@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._utils.linalg import batches, directions, inner
+from .._utils.linalg import directions, inner
 from .._utils.parameters import check_number
 from .._utils.typing import Array
 from ._base import BaseKernel
-from ._ntk import PreparedNTK
+from ._ntk import fused
 from ._prepared import PreparedKernel, Rows, check_magnitude
 
 DEPTH = 2
@@ -19,8 +19,8 @@ DEPTH = 2
 class TableKernel(BaseKernel):
     """A smoothed `NTK` plus a linear kernel, for the output of a `TableEmbedding`.
 
-    With ``z = [x, 1]``, it is ``t((1 - smoothing) * cos(z, z')) / 3 + linear * z @ z'``,
-    where `t` is the function of the `NTK` of depth 2. sklearn does not tune its
+    With ``z = [x, 1]``, and `t` the function of the `NTK` of depth 2, the kernel is
+    ``t((1 - smoothing) * cos(z, z')) / 3 + linear * z @ z'``. sklearn does not tune its
     parameters.
 
     Parameters
@@ -60,22 +60,14 @@ class PreparedTableKernel(PreparedKernel):
 
     def gram(self, a: Rows, b: Rows | None = None) -> Array:
         b = a if b is None else b
-        K = inner(a.vectors, b.vectors)
-        for i in batches(len(K), 1 + 2**15 // len(b)):  # so that they stay in the cache
-            ntk = self.ntk(K[i], a[i], b)
-            K[i] *= np.outer(self.linear * a.amplitudes[i], b.amplitudes)
-            K[i] += ntk
+        return self.of_cosines(inner(a.vectors, b.vectors), a.amplitudes, b.amplitudes)
+
+    def of_cosines(self, K: Array, lengths: Array, others: Array) -> Array:
+        """Turn the cosines between rows of these lengths into the kernel, in place."""
+        series = fused().half_angle_series(DEPTH)
+        fused().smoothed(K, self.linear * lengths, others, DEPTH, series, self.blur)
         return K
 
-    def ntk(self, cosines: Array, a: Rows, b: Rows) -> Array:
-        """Return the NTK's part of the kernel, given the rows' cosines."""
-        a, b = (Rows(r.vectors, np.full(len(r), (DEPTH + 1) ** -0.5)) for r in (a, b))
-        return _NTK.recurse(self.blur * cosines, a, b)
-
     def diag(self, a: Rows) -> Array:
-        return (
-            self.ntk(np.ones((1, 1)), a[:1], a[:1])[0] + self.linear * a.amplitudes**2
-        )
-
-
-_NTK = PreparedNTK(DEPTH, 1.0, None, True, 0.0)
+        peak = self.of_cosines(np.ones((1, 1)), np.zeros(1), np.zeros(1))[0]
+        return peak + self.linear * a.amplitudes**2

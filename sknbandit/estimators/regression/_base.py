@@ -14,7 +14,6 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Kernel, WhiteKernel
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from ..._utils.linalg import batches
 from ..._utils.memory import check_memory
 from ..._utils.mixins import Stored
 from ..._utils.parameters import check_integer, check_number
@@ -58,6 +57,7 @@ class BaseProcess(Stored, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.kernel is None
+        tags.input_tags.sparse = True
         return tags
 
     @property
@@ -191,13 +191,11 @@ class BaseProcess(Stored, BaseEstimator):
             known = _uploads[self] = posteriors, device, predictors
         return zip((p["outputs"] for p in posteriors), known[2], strict=True)
 
-    def _moments(self, X: Array, *, spread: bool) -> tuple[Array, Array]:
+    def _moments(self, rows: Array, *, spread: bool) -> tuple[Array, Array]:
         """Return each output's mean and, with `spread`, variance over the amplitude."""
         n_outputs = sum(len(p["outputs"]) for p in self._posteriors)
-        mean, variance = np.empty((2, len(X), n_outputs))
-        for i in batches(len(X), BLOCK):
-            rows = self._embed(X[i])
-            for outputs, predictor in self._predictors():
-                mean[i, outputs], parts = predictor.moments(rows, spread=spread)
-                variance[i, outputs] = parts.sum(axis=1, keepdims=True)
+        mean, variance = np.empty((2, len(rows), n_outputs))
+        for outputs, predictor in self._predictors():
+            mean[:, outputs], parts = predictor.moments(rows, spread=spread)
+            variance[:, outputs] = parts.sum(axis=1, keepdims=True)
         return mean, variance

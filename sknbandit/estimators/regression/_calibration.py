@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import optimize, special
+from scipy import linalg, optimize, special
 
+from ..._utils.linalg import product, squared_norms
 from ..._utils.typing import Array
 from ...gp._batch import Solution
+from ...gp._training_set import TrainingSet
 
 # The intervals whose coverage is matched.
 _LEVELS = np.linspace(0.93, 0.97, 5)
@@ -41,22 +43,44 @@ def interval_factors(solution: Solution, amplitude: float, noises: Array) -> Arr
 
 
 def fit_softmax(features: Array, truth: Array, weights: Array) -> tuple[Array, Array]:
-    """Return two slopes and each class's intercept, as in Platt's scaling.
+    """Return each feature's slope and each class's intercept, as in Platt's scaling.
 
     Weak priors keep them finite where the classes are separable. No slope is
     negative: leaving a row out biases the predictions against its own class.
     """
-    n_classes, weights = features.shape[1], weights / np.median(weights)
-    start, indicators = np.r_[0.0, 1.0, np.zeros(n_classes)], np.eye(n_classes)[truth]
-    precisions = np.r_[10.0, np.ones(1 + n_classes)] ** -2
+    (n_classes, k), weights = features.shape[1:], weights / np.median(weights)
+    start, indicators = np.eye(k + n_classes)[1], np.eye(n_classes)[truth]
+    precisions = np.r_[10.0, 1.0, np.full(k - 2, 10.0), np.ones(n_classes)] ** -2
 
     def loss(x: Array) -> tuple[float, Array]:
-        logs = special.log_softmax(features @ x[:2] + x[2:], axis=1)
+        logs = special.log_softmax(features @ x[:k] + x[k:], axis=1)
         errors = weights[:, None] * (np.exp(logs) - indicators)
         pull = precisions * (x - start)
         value = pull @ (x - start) / 2 - weights @ logs[range(len(truth)), truth]
         return value, pull + np.r_[np.tensordot(errors, features), errors.sum(axis=0)]
 
-    bounds = [(0.0, None)] * 2 + [(None, None)] * n_classes
+    bounds = [(0.0, None)] * k + [(None, None)] * n_classes
     x = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return x[:2], x[2:]
+    return x[:k], x[k:]
+
+
+def fit_ridge(table: TrainingSet, checks: TrainingSet) -> tuple[Array, Array]:
+    """Return a ridge regression's weights, and its leave-one-out means at `checks`.
+
+    The penalty is the one with the least leave-one-out error at those rows.
+    """
+    G, b = 0.0, 0.0
+    for i in table.blocks():
+        roots = np.sqrt(table.weights[i, None])
+        rows = roots * table.rows(i)
+        G, b = G + product(rows.T, rows), b + product(rows.T, roots * table.Y[i])
+    values, vectors = linalg.eigh(G)
+    scores, b = product(checks.rows(), vectors), product(vectors.T, b)
+    fits = []
+    for penalty in (values.mean() or 1.0) * np.logspace(-5, 1, 7):
+        weights = b / (values[:, None] + penalty)
+        leverages = checks.weights * (scores**2 @ (1 / (values + penalty)))
+        residuals = (checks.Y - product(scores, weights)) / (1 - leverages[:, None])
+        fits.append((checks.weights @ squared_norms(residuals), weights, residuals))
+    _, weights, residuals = min(fits, key=lambda fit: fit[0])
+    return product(vectors, weights), checks.Y - residuals

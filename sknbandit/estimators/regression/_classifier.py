@@ -15,12 +15,13 @@ from sklearn.utils.validation import column_or_1d
 from tqdm.auto import tqdm
 
 from ..._utils.atomic import atomic
+from ..._utils.linalg import batches, product
 from ..._utils.memory import check_dense_size
 from ..._utils.typing import Array, Data, Seed
 from ...data import check_length
-from ...gp._training_set import MANY, TrainingSet
+from ...gp._training_set import BLOCK, MANY, TrainingSet
 from ._base import BaseProcess
-from ._calibration import fit_softmax
+from ._calibration import fit_ridge, fit_softmax
 
 # A table of counts gains about this many rows at most.
 _COPIES = 4000
@@ -143,19 +144,23 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
 
         checks = solution.checks
         truth = (self._shares + self._unit * checks.Y).argmax(axis=1)
-        features = self._features(checks.Y - solution.residuals)
+        self._ridge, linear = None, []
+        if self.embedding_ is not None:
+            self._ridge, *linear = fit_ridge(replace(table, embed=self._embed), checks)
+        features = self._features(checks.Y - solution.residuals, *linear)
         weights = checks.weights * class_weights[truth]
         self._slopes, self._intercepts = fit_softmax(features, truth, weights)
         return self
 
-    def _features(self, scores: Array) -> Array:
+    def _features(self, scores: Array, *linear: Array) -> Array:
         """Return the predicted indicators, and the logs of their positive parts.
 
         Where the classes overlap, the former are nearly the probabilities already.
+        Any `linear` scores follow, which rank the rows better if a class is rare.
         """
         means, soft = self._shares + self._unit * scores, 0.1 * self._shares + 1e-9
         logs = np.log(soft * (np.logaddexp(0, means / soft) + 1e-3))
-        return np.stack([means, logs], axis=2)
+        return np.stack([means, logs, *linear], axis=2)
 
     def predict_proba(self, X: Data) -> Array:
         """Return the probability of each class.
@@ -170,9 +175,13 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
         proba : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        scores = self._moments(self._checked(X), spread=False)[0]
-        logits = self._features(scores) @ self._slopes + self._intercepts
-        return special.softmax(logits, axis=1)
+        X, logits = self._checked(X), []
+        for i in batches(len(X), BLOCK):
+            rows = self._embed(X[i])
+            linear = [] if self._ridge is None else [product(rows, self._ridge)]
+            features = self._features(self._moments(rows, spread=False)[0], *linear)
+            logits.append(features @ self._slopes + self._intercepts)
+        return special.softmax(np.concatenate(logits), axis=1)
 
     def predict(self, X: Data) -> Array:
         """Return the most probable class.

@@ -10,14 +10,14 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from tqdm.auto import tqdm
 
 from ..._utils.atomic import atomic
-from ..._utils.linalg import square_root
+from ..._utils.linalg import batches, square_root
 from ..._utils.memory import check_dense_size
 from ..._utils.parameters import check_flag, check_integer
 from ..._utils.random import as_seed, substream
 from ..._utils.typing import Array, Data, Seed
 from ...data import check_length, check_targets
 from ...gp._batch import Solution
-from ...gp._training_set import TrainingSet, standardised
+from ...gp._training_set import BLOCK, TrainingSet, standardised
 from ._base import BaseProcess
 from ._calibration import implied_noises, interval_factors
 from ._hyperparameters import KernelFit
@@ -27,9 +27,9 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
     """Gaussian process regression with the NTK, for raw tables of any length.
 
     It takes numbers in any unit, gaps, categories, dates and free text, and needs no
-    tuning. A `TableEmbedding`, a `TableKernel` on it and the noise maximise the marginal
-    likelihood. It is exact up to `budget` rows. Beyond that its time grows in proportion
-    to the rows, and its memory does not grow.
+    tuning. A `TableEmbedding`, a `TableKernel` on it and the noise are fitted by
+    marginal likelihood. It is exact up to `budget` rows. Beyond that its time grows in
+    proportion to the rows, and its memory does not grow.
 
     Parameters
     ----------
@@ -198,7 +198,10 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
             mean, covariance = self._joint(X)
             results = [covariance * self._unit**2]
         else:
-            mean, variance = self._moments(X, spread=return_std)
+            mean, variance = np.empty((2, len(X), len(self._unit)))
+            for i in batches(len(X), BLOCK):
+                rows = self._embed(X[i])
+                mean[i], variance[i] = self._moments(rows, spread=return_std)
             variance = self._prior["amplitude"] * variance + self._prior["white"]
             results = [np.sqrt(variance) * self._unit] if return_std else []
         results = [self._offset + self._unit * mean, *results]
