@@ -29,15 +29,15 @@ from ._evidence import negative_evidence
 from ._training_set import TrainingSet, as_floats
 
 #: The most rows that the embedding is fitted to, and the rows of a minibatch.
-N_ROWS, BATCH_SIZE = 10_000, 400
+N_ROWS, BATCH_SIZE = 10_000, 256
 # The fewest and the most steps. Between those, they make so many passes over the rows.
-_STEPS, _N_EPOCHS = (120, 200), 12
+_STEPS, _N_EPOCHS = (160, 400), 16
 # The most linear combinations, and the targets that each of their weights needs.
-_RANK, _TARGETS_PER_WEIGHT = 8, 5
+_RANK, _TARGETS_PER_WEIGHT = 8, 10
 # Adam's learning rates: of the combinations' weights, and of all logarithms.
 _MIXING_RATE, _RATE = 0.02, 0.15
 # The hyperprior: the weights' precision, and the slope of a log scale's penalty.
-_MIXING_PRECISION, _SCALE_PENALTY = 20.0, 4.0
+_MIXING_PRECISION, _SCALE_PENALTY = 5.0, 4.0
 # The start of the log amplitude, of the log variance of the linear part, of the logit
 # of the smoothing, and of the log length of a typical row; and their prior stds.
 _KERNEL_START, _KERNEL_STDS = np.array([0.0, -1.5, -3.0, 0.0]), np.array([9, 9, 3, 2])
