@@ -42,6 +42,7 @@ def models():
         "NTKClassifier": sb.NTKClassifier().fit(X[:20], Y[:20] > 0),
         "NTKRegressor": sb.NTKRegressor(budget=8, random_state=0).fit(X, Y),
         "Pipeline": small(sb.Pipeline).fit(X[:9], Y[:9]),
+        "TableEmbedding": sb.TableEmbedding().fit(X, Y),
     }
     own = sb.ArmBandit(OwnPolicy(epsilon=0.5), random_state=0)
     found["ArmBandit-OwnPolicy"] = own.fit(X[:40], LOG[:40])
@@ -66,7 +67,7 @@ def models():
 
 def carry_on(model):
     """Return choices, and numbers before and after more learning."""
-    if isinstance(model, sb.GradientFeatures):
+    if isinstance(model, sb.GradientFeatures | sb.TableEmbedding):
         return [], model.transform(X[:1]).ravel().tolist()
     if isinstance(model, sb.NTKClassifier):
         return model.predict(X).tolist(), model.predict_proba(X[:2]).ravel().tolist()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from helpers import slow
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 from scipy.special import expit
@@ -17,7 +18,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.class_weight import compute_sample_weight
 
-from sknbandit import CNTK, NTK, NTKClassifier, NTKRegressor, load, save
+from sknbandit import CNTK, NTK, NTKClassifier, NTKRegressor, TableKernel, load, save
 
 KERNELS = [
     NTK(bias_bounds="fixed"),
@@ -25,6 +26,7 @@ KERNELS = [
     CNTK(bias_bounds="fixed"),
     CNTK(2, image_shape=(2, 1, 2), pool_size=2, normalize=False, bias_bounds="fixed"),
     Matern(2.0, "fixed") + WhiteKernel(0.1, "fixed"),
+    TableKernel(),
 ]
 every_kernel = pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 
@@ -59,12 +61,12 @@ def test_with_a_fixed_kernel_it_is_sklearns(kernel, normalize_y, n_outputs, data
     assert_same(ours, theirs.fit(X, y), rng.normal(size=(9, 4)))
 
 
-def test_the_default_is_sklearns_with_the_fitted_kernel(data, rng):
-    ours, new = NTKRegressor().fit(*data), rng.normal(size=(9, 4))
-    theirs = GaussianProcessRegressor(ours.kernel_, alpha=0, normalize_y=True)
-    assert_same(
-        ours, theirs.fit(data[0] - ours.centre_, data[1]), new, new - ours.centre_
-    )
+@pytest.mark.parametrize("alpha", ["auto", 0.1, np.linspace(0.01, 1, 60)], ids=np.ndim)
+def test_the_default_is_sklearns_with_the_fitted_kernel(alpha, data, rng):
+    ours, new = NTKRegressor(alpha=alpha).fit(*data), rng.normal(size=(9, 4))
+    embed, alpha = ours.embedding_.transform, 0 if isinstance(alpha, str) else alpha
+    theirs = GaussianProcessRegressor(ours.kernel_, alpha=alpha, normalize_y=True)
+    assert_same(ours, theirs.fit(embed(data[0]), data[1]), new, embed(new))
 
 
 @pytest.mark.parametrize("kernel", [RBF([1.0] * 4), NTK()], ids=repr)
@@ -88,7 +90,7 @@ def test_the_gradient_by_the_scales_is_that_of_the_evidence(data, monkeypatch):
         return minimize(loss, start, **options)
 
     monkeypatch.setattr(optimize, "minimize", checked)
-    NTKRegressor().fit(data[0], np.c_[data[1], data[0][:, 3] ** 2])
+    NTKRegressor(RBF([1.0] * 4)).fit(data[0], np.c_[data[1], data[0][:, 3] ** 2])
     assert errors[0] < 1e-4
 
 
@@ -109,7 +111,7 @@ def test_inducing_rows_give_the_textbooks_projected_process(rng):
     model = NTKRegressor(kernel, alpha=1e4, budget=40, normalize_y=False).fit(
         X, 1e4 * y
     )
-    Z = model._posterior["centres"]
+    Z = model._posteriors[0]["centres"]
     Kzz, Kzx, Kzn = kernel(Z), kernel(Z, X), kernel(Z, new)
     inner = np.linalg.inv(1e4 * Kzz + Kzx @ Kzx.T)
     mean, covariance = model.predict(new, return_cov=True)
@@ -118,7 +120,7 @@ def test_inducing_rows_give_the_textbooks_projected_process(rng):
     assert_allclose(covariance, expected, atol=1e-5)
 
 
-@every_kernel
+@pytest.mark.parametrize("kernel", [None, *KERNELS], ids=repr)
 @pytest.mark.parametrize("budget", [100, 30])
 def test_a_torch_device_gives_the_same(kernel, budget, data):
     models = [
@@ -296,7 +298,7 @@ def test_frames_progress_and_files(kind, budget, data, tmp_path, capsys):
     with pytest.raises(ValueError, match="same order"):
         model.predict(X[list("dcba")])
     with pytest.raises(ValueError, match="holds categories"):
-        model.fit(X.assign(e=pd.Categorical([1, 2] * 30)), y)
+        kind(NTK()).fit(X.assign(e=pd.Categorical([1, 2] * 30)), y)
     with pytest.raises(ValueError, match="device='nowhere' cannot be used"):
         model.set_params(device="nowhere").fit(X, y)
     assert_array_equal(model.set_params(device="cpu").predict(X), expected)
@@ -308,3 +310,126 @@ def test_what_cannot_fit_is_refused_at_once(data):
         NTKRegressor(budget=10**6).fit(X, X[:, 0])
     with pytest.raises(MemoryError, match="covariance"):
         NTKRegressor().fit(data[0][:, :1], data[1]).predict(X, return_cov=True)
+
+
+def error(model, X, truth):
+    return np.sqrt(np.mean((model.predict(X) - truth) ** 2, axis=0))
+
+
+def coverage(model, X, y):
+    mean, std = model.predict(X, return_std=True)
+    return np.mean(np.abs(mean - y) < 1.96 * std, axis=0)
+
+
+def wave(rng, n):
+    X = rng.normal(size=(n, 2))
+    return X, np.sin(2 * X[:, 0]) + X[:, 1]
+
+
+def test_rows_that_a_join_has_repeated_five_times_keep_their_noise():
+    errors = []
+    for rng in map(np.random.default_rng, range(8)):
+        X, truth = wave(rng, 150)
+        model = NTKRegressor().fit(X.repeat(5, 0), rng.normal(truth, 0.5).repeat(5))
+        assert model.alpha_ > 0.05
+        errors.append(error(model, *wave(rng, 1000)))
+    assert np.mean(errors) < 0.28
+
+
+def test_a_column_of_row_numbers_may_run_on():
+    errors = []
+    for rng in map(np.random.default_rng, range(4)):
+        X, truth = wave(rng, 1000)
+        X = np.c_[X, np.arange(1000)]
+        model = NTKRegressor().fit(X[:250], rng.normal(truth[:250], 0.5))
+        errors.append(error(model, X[250:], truth[250:]))
+    assert np.mean(errors) < 0.22
+
+
+@pytest.mark.parametrize("remedy", [None, slow("weights"), slow("copies")])
+def test_a_rare_class_is_ranked_well(remedy):
+    areas = []
+    for rng in map(np.random.default_rng, range(4)):
+        X = rng.normal(size=(11_000, 5))
+        y = rng.random(11_000) < expit(-5 + 1.5 * X[:, 0] + X[:, 1])
+        i = np.arange(1000).repeat(np.where(y[:1000] & (remedy == "copies"), 40, 1))
+        weights = (
+            compute_sample_weight("balanced", y[i]) if remedy == "weights" else None
+        )
+        proba = NTKClassifier().fit(X[i], y[i], weights).predict_proba(X[1000:])
+        areas.append(roc_auc_score(y[1000:], proba[:, 1]))
+    assert np.mean(areas) > 0.84
+    assert min(areas) > 0.82
+
+
+def test_each_output_has_its_own_noise(rng):
+    X, truth = wave(rng, 3250)
+    truth = np.c_[truth, X[:, 0] - np.cos(X[:, 1])]
+    Y = rng.normal(truth, [0.02, 1.0])
+    both, alone = (NTKRegressor().fit(X[:250], y[:250]) for y in (Y, Y[:, 0]))
+    new, truth = X[250:], truth[250:]
+    # The outputs still share their scales, which costs the precise one something.
+    assert error(both, new, truth)[0] < 2.5 * error(alone, new, truth[:, 0])
+    assert_allclose(coverage(both, new, Y[250:]), 0.95, atol=0.03)
+    assert_allclose(np.sqrt(both.alpha_) * Y[:250].std(axis=0), [0.02, 1.0], 0.3)
+    embed = both.embedding_.transform
+    for k, kernel in enumerate(both.kernel_):
+        theirs = GaussianProcessRegressor(kernel, alpha=0, normalize_y=True)
+        expected = theirs.fit(embed(X[:250]), Y[:250, k]).predict(embed(new[:9]), True)
+        assert_allclose(np.array(both.predict(new[:9], True))[..., k], expected, 1e-5)
+
+
+@pytest.mark.parametrize("least", [0.0, 0.01])
+def test_a_known_noise_for_each_row_is_sklearns(least, data, rng):
+    alpha, kernel = np.resize([least, 0.1, 2.0], 60), KERNELS[0]
+    theirs = GaussianProcessRegressor(kernel, alpha=alpha, normalize_y=True).fit(*data)
+    ours = NTKRegressor(kernel, alpha=alpha).fit(*data)
+    assert_same(ours, theirs, rng.normal(size=(9, 4)))
+    for wrong, message in (-alpha, "negative"), (alpha[1:], "59 entries"):
+        with pytest.raises(ValueError, match=message):
+            NTKRegressor(alpha=wrong).fit(*data)
+
+
+def test_the_std_is_that_of_a_row_of_the_median_weight_in_any_unit(rng):
+    X, weights = rng.normal(size=(240, 2)), np.resize([0.1, 1, 1, 50], 240)
+    y = rng.normal(X[:, 0], 0.5 / np.sqrt(weights))
+    plain, heavy = (
+        NTKRegressor().fit(X, y, k * weights).predict(X / 2, return_std=True)
+        for k in (1, 1e6)
+    )
+    assert_allclose(heavy, plain, atol=1e-6)
+    assert_allclose(plain[1], 0.5, 0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("budget", [8000, 1000])
+def test_intervals_cover_on_4000_rows_with_uneven_and_heavy_tailed_noise(budget, rng):
+    """Real tables have such noise, but need a download: the benchmarks run them."""
+    X, truth = make_friedman1(10_000, random_state=0)
+    y = truth + np.exp(2 * X[:, 0] - 1) * rng.standard_t(4, 10_000)
+    model = NTKRegressor(budget=budget, random_state=0).fit(X[:4000], y[:4000])
+    assert 0.94 <= coverage(model, X[4000:], y[4000:]) <= 0.97
+
+
+def test_a_gpus_free_memory_is_checked_and_not_its_total(data, monkeypatch):
+    monkeypatch.setattr("sknbandit.gp._torch.check_device", lambda device: device)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (10**5, 80 * 10**9))
+    with pytest.raises(MemoryError, match=r"cuda has 0\.0 GB free"):
+        NTKRegressor(device="cuda").fit(*data)
+
+
+def test_a_device_gets_the_factor_once_for_each_fit(data, monkeypatch):
+    (X, y), tensor, shapes = data, torch.tensor, []
+
+    def upload(values, **options):
+        shapes.append(values.shape)
+        return tensor(values, **options)
+
+    model = NTKRegressor(device=torch.device("cpu"))
+    monkeypatch.setattr(torch, "tensor", upload)
+    for sign in 1, -1:
+        model.fit(X, sign * y)
+        shapes.clear()
+        for _ in range(3):
+            assert_allclose(model.predict(X[:5], True)[0], sign * y[:5], atol=0.5)
+        assert shapes.count((60, 60)) == 1

@@ -180,7 +180,7 @@ def _ranges(X: Array) -> tuple[Array, Array]:
 
     The range of a column that varies by rounding error alone is 0.
     """
-    ordered = np.sort(X, axis=0)  # gaps come last
+    ordered = np.sort(X.clip(-1e300, 1e300), axis=0)  # gaps come last
     last = np.maximum((~np.isnan(X)).sum(axis=0) - 1, 0)
     places = np.rint(np.outer([0.05, 0.95], last)).astype(int)
     central = np.take_along_axis(ordered, places, axis=0)

@@ -87,7 +87,10 @@ class TrainingSet:
         own = np.where(stays[which], len(first) + np.arange(len(which)), which)
         _, kept, places = np.unique(own, return_index=True, return_inverse=True)
         merged = replace(self.take(kept), weights=np.bincount(places, self.weights))
-        return merged.take(np.random.default_rng(0).permutation(len(kept)))
+        return merged.shuffled()
+
+    def shuffled(self) -> TrainingSet:
+        return self.take(np.random.default_rng(0).permutation(len(self)))
 
     def reweighted(self) -> TrainingSet:
         """Return the rows with weights whose median is 1."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -94,7 +95,7 @@ class TableEmbedding(Stored, TransformerMixin, BaseEstimator):
         X : table of shape (n_samples, n_features)
             A data frame, an array or dicts, with columns of any type.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
-            Numeric targets. Any other `y`, such as a log or strings, is ignored.
+            Numeric targets. A log, strings or a constant are ignored.
 
         Returns
         -------
@@ -104,10 +105,13 @@ class TableEmbedding(Stored, TransformerMixin, BaseEstimator):
         check_aligned(X=X, y=y)
         matrix = read_large_table(self, X, self._accepts(), reset=True)
         Y, weights = np.zeros((len(matrix), 0)), np.ones(len(matrix))
-        if np.asarray(y).dtype.kind in "biuf":
+        if _is_numeric(y):
             check_length(y := check_targets(y), "y", len(matrix))
             Y = standardised(y.reshape(len(y), -1), weights)[0]
-        table = TrainingSet.of(matrix, Y, weights).merged().reweighted()
+            Y = Y[:, Y.any(axis=0)]  # a constant would shrink every scale to nothing
+        table = TrainingSet.of(matrix, Y, weights)
+        # Without targets, copies mislead no evidence, and show that a category recurs.
+        table = table.merged().reweighted() if Y.size else table.shuffled()
         encoding = schema_of(self).encoding_of(matrix)
         return self._adopt(fit_embedding(table, encoding, 1).embedding, X, matrix)
 
@@ -174,3 +178,11 @@ class TableEmbedding(Stored, TransformerMixin, BaseEstimator):
         is_shared = {name: n > 1 for name, n in Counter(names).items()}
         distinct = [f"{v}_{k}" if is_shared[v] else v for k, v in enumerate(names)]
         return np.array(distinct, dtype=object)
+
+
+def _is_numeric(y: Data) -> bool:
+    """Tell whether `y` holds numbers, even as objects, as nullable dtypes give them."""
+    values = np.asarray(y)
+    if values.dtype == object:
+        return all(isinstance(v, Number | np.bool_) for v in values.flat)
+    return values.dtype.kind in "biuf"
