@@ -15,6 +15,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern, WhiteKernel
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -210,6 +211,19 @@ def test_a_few_distinct_rows_may_fix_the_target(rng):
     y = X[:, 0] ^ X[:, 1]
     assert_allclose(NTKRegressor().fit(X, y).predict(X), y, atol=0.01)
     assert_allclose(NTKClassifier().fit(X, y).predict_proba(X)[:, 1], y, atol=0.05)
+
+
+def test_categories_whose_few_rows_agree_are_not_taken_for_copies(rng):
+    levels, effects = rng.integers(200, size=4800), rng.normal(size=200)
+    X, y = levels.astype(str)[:, None], rng.random(4800) < expit(3 * effects[levels])
+    given = {"column_types": {0: "category"}}
+    regressor = NTKRegressor(**given).fit(X[:800], effects[levels[:800]])
+    assert regressor.score(X[800:], effects[levels[800:]]) > 0.85
+    proba = NTKClassifier(**given).fit(X[:800], y[:800]).predict_proba(X[800:])
+    indicators = np.eye(200)[levels]
+    linear = LogisticRegression().fit(indicators[:800], y[:800])
+    expected = roc_auc_score(y[800:], linear.decision_function(indicators[800:]))
+    assert roc_auc_score(y[800:], proba[:, 1]) > expected - 0.03
 
 
 def test_repeats_do_not_use_up_the_budget(rng):

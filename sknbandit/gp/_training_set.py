@@ -13,7 +13,7 @@ from .._utils.typing import Array
 
 #: Rows are processed this many at a time, which bounds the memory.
 BLOCK = 2048
-#: So many equal rows may count as independent repeats. Fewer are always merged.
+#: So many equal rows may count as independent repeats.
 MANY = 5
 # A column with more distinct fractions than this is continuous.
 _N_LEVELS = 32
@@ -76,14 +76,17 @@ class TrainingSet:
 
         Copies with equal targets, as a join leaves them, would pass for proof that
         there is no noise. Equal rows stay apart only if their targets differ, or if
-        they are many and would recur by chance, as in a table of a few categories.
+        they would recur by chance, as in a table of a few categories. The table must
+        show that rows do so: by some whose targets differ, or that come `MANY` times.
         """
         _, first, which, counts = np.unique(
             self.digests(), return_index=True, return_inverse=True, return_counts=True
         )
         stays = np.bincount(which, (self.Y[first[which]] != self.Y).any(axis=1)) > 0
-        if len(many := np.flatnonzero(~stays & (counts >= MANY))):
-            stays[many] = len(self) * self._chances(first[many]) >= 1
+        copies = np.flatnonzero(~stays & (counts > 1))
+        if len(copies) and (stays.any() or counts.max() >= MANY):
+            likely = copies[len(self) * self._chances(first[copies]) >= 1]
+            stays[likely] = stays.any() or (counts[likely] >= MANY).any()
         own = np.where(stays[which], len(first) + np.arange(len(which)), which)
         _, kept, places = np.unique(own, return_index=True, return_inverse=True)
         merged = replace(self.take(kept), weights=np.bincount(places, self.weights))
