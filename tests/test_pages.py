@@ -35,13 +35,13 @@ def test_no_code_is_in_a_block_that_is_not_run(page):
 
 def test_the_readmes_uses_work(run):
     names = run(README)
-    X, y, customers = names["X"], names["y"], names["customers"]
+    X, spend, customers = names["X"], names["spend"], names["customers"]
     best = names["spring"].bandit.predict(customers)
     assert (best == names["favourite"]).mean() > 0.85
     assert names["report"].lift.interval[0] > 0
     assert names["policy"].score(X, names["rewards"]) > 0.8
     assert names["search"].best_score_ > 0.8
-    assert names["model"].score(X[400:], y[400:]) > 0.7
+    assert names["model"].score(customers[400:], spend[400:]) > 0.9
 
 
 def test_the_readme_links_to_every_page_and_to_nothing_missing():
