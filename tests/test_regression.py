@@ -350,6 +350,17 @@ def test_rows_that_a_join_has_repeated_five_times_keep_their_noise():
     assert np.mean(errors) < 0.28
 
 
+@pytest.mark.parametrize("n_copies", [2, 5])
+def test_so_do_repeated_rows_of_small_integers(n_copies, rng):
+    X = rng.integers(14, size=(1150, 2))
+    truth = np.sin(X[:, 0] / 2) + X[:, 1] / 4
+    y = rng.normal(truth[:150], 0.5)
+    once, joined = (
+        NTKRegressor().fit(X[:150].repeat(k, 0), y.repeat(k)) for k in (1, n_copies)
+    )
+    assert error(joined, X[150:], truth[150:]) < 1.5 * error(once, X[150:], truth[150:])
+
+
 def test_a_column_of_row_numbers_may_run_on():
     errors = []
     for rng in map(np.random.default_rng, range(4)):

@@ -17,10 +17,20 @@ BLOCK = 2048
 MANY = 5
 # A column with more distinct fractions than this is continuous.
 _N_LEVELS = 32
+# Targets show noise if so many repeated rows differ in them, for each that agrees.
+_NOISY = 0.1
 
 
 def as_floats(X: Array) -> Array:
     return np.ascontiguousarray(X, dtype=float)
+
+
+def _equal_rows(values: Array) -> tuple[Array, Array, Array]:
+    """Group equal rows. Return each group's first row, each row's group, and sizes."""
+    _, first, which, counts = np.unique(
+        values, return_index=True, return_inverse=True, return_counts=True, axis=0
+    )
+    return first, which.ravel(), counts
 
 
 def standardised(Y: Array, weights: Array) -> tuple[Array, Array, Array]:
@@ -77,16 +87,20 @@ class TrainingSet:
         Copies with equal targets, as a join leaves them, would pass for proof that
         there is no noise. Equal rows stay apart only if their targets differ, or if
         they would recur by chance, as in a table of a few categories. The table must
-        show that rows do so: by some whose targets differ, or that come `MANY` times.
+        show that rows do so: some come `MANY` times, or differ in a discrete target.
+        If a continuous target shows noise, its value must recur by chance too.
         """
-        _, first, which, counts = np.unique(
-            self.digests(), return_index=True, return_inverse=True, return_counts=True
-        )
+        first, which, counts = _equal_rows(self.digests())
         stays = np.bincount(which, (self.Y[first[which]] != self.Y).any(axis=1)) > 0
+        is_discrete = stays.any() and len(np.unique(self.Y)) <= _N_LEVELS
         copies = np.flatnonzero(~stays & (counts > 1))
-        if len(copies) and (stays.any() or counts.max() >= MANY):
+        if not is_discrete and stays.sum() > _NOISY * len(copies):
+            _, targets, n_equal = _equal_rows(self.Y)
+            first, which, _ = _equal_rows(np.c_[which, targets])
+            stays = n_equal[targets[first]] * self._chances(first) >= 1
+        elif len(copies) and (is_discrete or counts.max() >= MANY):
             likely = copies[len(self) * self._chances(first[copies]) >= 1]
-            stays[likely] = stays.any() or (counts[likely] >= MANY).any()
+            stays[likely] = is_discrete or (counts[likely] >= MANY).any()
         own = np.where(stays[which], len(first) + np.arange(len(which)), which)
         _, kept, places = np.unique(own, return_index=True, return_inverse=True)
         merged = replace(self.take(kept), weights=np.bincount(places, self.weights))
