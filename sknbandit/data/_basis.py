@@ -93,11 +93,11 @@ class TableBasis:
         low, width = _ranges(X[:, numeric])
         varies = width > 0
         n_steps = min(N_STEPS, ALL_STEPS // max(varies.sum(), 1))
-        stepped = numeric[varies] if n_steps >= 4 else []
+        stepped = numeric[varies & (n_steps >= 4)]
         ranks = [Ranks.of(X, int(j), n_steps) for j in stepped]
         flagged = np.union1d(numeric, texts)
-        expansions = [TimeCycles.of(X, int(j), 0) for j in times]
-        expansions += [TextComponents.of(X, int(j)) for j in texts]
+        cycles = [TimeCycles.of(X, int(j), 0) for j in times]
+        components = [TextComponents.of(X, int(j)) for j in texts]
         basis = cls(
             numeric[varies],
             low[varies],
@@ -105,7 +105,7 @@ class TableBasis:
             tuple(filter(None, ranks)),
             flagged[np.ptp(np.isnan(X[:, flagged]).view(np.uint8), axis=0) > 0],
             *_frequent_categories(X, encoding),
-            tuple(filter(None, expansions)),
+            (*filter(None, cycles), *filter(None, components)),
         )
         return basis._standardised(X)
 

@@ -118,16 +118,17 @@ class BaseProcess(Stored, BaseEstimator):
     ) -> KernelFit:
         """Fit the kernel, and any embedding, to merged rows of the table `raw`."""
         self._centre: Array | float = 0.0
-        vars(self).pop("centre_", None)
+        if hasattr(self, "centre_"):  # that of a stored model of release 0.3
+            delattr(self, "centre_")
         if self.kernel is not None:
             return fit_kernel(table, clone(check_kernel(self.kernel)), noises)
         encoding = schema_of(self).encoding_of(table.X)
-        embedding, *prior = fit_embedding(table, encoding, noises)
+        fit = fit_embedding(table, encoding, noises)
         for name in "n_features_in_", "feature_names_in_", "_schema":
             if name in vars(self):
                 setattr(self.embedding_, name, getattr(self, name))
-        self.embedding_._adopt(embedding, raw, table.X)
-        return KernelFit(*prior)
+        self.embedding_._adopt(fit.embedding, raw, table.X)
+        return KernelFit(fit.kernel, fit.amplitude, fit.noises)
 
     def _solve(
         self, table: TrainingSet, prior: KernelFit, bar: tqdm[Any]
@@ -186,7 +187,7 @@ class BaseProcess(Stored, BaseEstimator):
             width, backend = posteriors[0]["centres"].shape[1], get_backend(device)
             kernel = prepare(self._prior["kernel"], width, arms=False)
             fields = BatchPosterior._fields
-            arrays = (BatchPosterior(*map(p.get, fields)) for p in posteriors)
+            arrays = (BatchPosterior(*(p[f] for f in fields)) for p in posteriors)
             predictors = [Predictor(own, kernel, backend) for own in arrays]
             known = _uploads[self] = posteriors, device, predictors
         return zip((p["outputs"] for p in posteriors), known[2], strict=True)

@@ -69,7 +69,7 @@ def fit_ridge(table: TrainingSet, checks: TrainingSet) -> tuple[Array, Array]:
 
     The penalty is the one with the least leave-one-out error at those rows.
     """
-    G, b = 0.0, 0.0
+    G, b = np.zeros((2, 1, 1))
     for i in table.blocks():
         roots = np.sqrt(table.weights[i, None])
         rows = roots * table.rows(i)

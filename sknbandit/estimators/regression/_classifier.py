@@ -144,7 +144,8 @@ class NTKClassifier(ClassifierMixin, BaseProcess):
 
         checks = solution.checks
         truth = (self._shares + self._unit * checks.Y).argmax(axis=1)
-        self._ridge, linear = None, []
+        self._ridge = None
+        linear: list[Array] = []
         if self.embedding_ is not None:
             self._ridge, *linear = fit_ridge(replace(table, embed=self._embed), checks)
         features = self._features(checks.Y - solution.residuals, *linear)
