@@ -17,9 +17,10 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import expit
 
-from .._utils.linalg import inner, product, squared_norms
+from .._utils.linalg import cholesky, inner, product, squared_norms
 from .._utils.typing import Array
 from ..data._basis import KINDS, SCORE, STEP, TableBasis
 from ..data._encoding import Encoding
@@ -43,6 +44,8 @@ _MIXING_PRECISION, _SCALE_PENALTY = 5.0, 4.0
 _KERNEL_START, _KERNEL_STDS = np.array([0.0, -1.5, -3.0, 0.0]), np.array([9, 9, 3, 2])
 # The neighbourhoods of so many minibatches are found together.
 _REFRESH = 10
+# The shares of the fitted log scales that are tried, and the rows that judge them.
+_SHARES, _N_CHECKS = (1.0, 0.5, 0.25, 0.0), 2000
 # The parameters that get a variational posterior, and its first and greatest log std.
 _UNCERTAIN, _FIRST_LOG_STD, _MAX_LOG_STD = ("columns", "groups"), -1.0, -0.7
 
@@ -183,6 +186,18 @@ class EmbeddingObjective:
             gradient[name] = np.bincount(index, by_scales, len(z)) + share * penalty
         return gradient
 
+    def left_out_error(self, fit: EmbeddingFit) -> float:
+        """Return a model's squared leave-one-out error on the first rows."""
+        i = slice(_N_CHECKS)
+        K = fit.kernel(fit.embedding.of_inputs(self.inputs[i]))
+        noises = fit.noises.mean() / (fit.amplitude * self.weights[i])
+        factor = cholesky(K, noises + 1e-12 * K.diagonal())
+        root = lapack.dtrtri(factor.T, overwrite_c=1)[0]  # of the inverse
+        duals = product(root, product(root.T, self.Y[i]))
+        return float(
+            self.weights[i] @ (squared_norms(duals) / squared_norms(root) ** 2)
+        )
+
     def minibatches(self, parameters: Parameters) -> Iterator[Array]:
         """Yield the rows of each step. `parameters` may change meanwhile.
 
@@ -253,4 +268,22 @@ def fit_embedding(
             np.minimum(v, _MAX_LOG_STD, out=v)
     for name, log_std in log_stds.items():  # the kernel goes by the mean squared scale
         parameters[name] += np.exp(2 * log_std)
-    return objective.model(parameters)
+    return _shrunk(objective, parameters)
+
+
+def _shrunk(objective: EmbeddingObjective, parameters: Parameters) -> EmbeddingFit:
+    """Shrink the scales towards equal ones, while that predicts a larger sample better.
+
+    A minibatch can resolve only a few directions, so it may drop columns that a whole
+    table can use, such as the pixels of an image.
+    """
+    best, least = objective.model(parameters), None
+    for share in _SHARES if len(objective.Y) > 2 * BATCH_SIZE else ():
+        shrunk = {name: share * parameters[name] for name in _UNCERTAIN}
+        shrunk["mixing"] = share**2 * parameters["mixing"]
+        fit = objective.model(parameters | shrunk)
+        error = objective.left_out_error(fit)
+        if least is not None and error >= least:
+            break
+        best, least = fit, error
+    return best
