@@ -19,17 +19,20 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._utils.forks import no_fork
-from .._utils.linalg import squared_norms
+from .._utils.linalg import cholesky, squared_norms
 from .._utils.typing import Array
 from ..kernels._prepared import PreparedKernel, Rows
 from ._backend import CPU, Backend, factorise
+from ._falkon import falkon
 from ._training_set import TrainingSet
 
 # The inducing rows double at most this many times, and stop if the error falls by less.
 _DOUBLINGS, _GAIN = 3, 0.01
 # The rows that measure that error; and the candidates for each new inducing row.
 _N_CHECKS, _POOL = 4000, 24
-_JITTER = 1e-9
+_JITTER, _FLOAT32_JITTER = 1e-9, 1e-5
+# From so many inducing rows on, conjugate gradients are faster than a direct solve.
+_ITERATIVE_ROWS = 2000
 
 
 class BatchPosterior(NamedTuple):
@@ -151,14 +154,27 @@ class BatchSolver:
             pool = rng.permutation(np.setdiff1d(free, chosen))[: _POOL * n_more]
             if not len(pool) or error > (1 - _GAIN) * least:
                 return solution
-            predictor = Predictor(solution.posterior, self.kernel, self.backend)
-            residuals = table.Y[pool] - _moments(predictor, table.take(pool), False)[0]
+            residuals = table.Y[pool] - self._means(solution.posterior, pool)
             errors = table.weights[pool] * squared_norms(residuals)
             # Sample without replacement, by the fourth power of the residuals.
             speeds = errors**2 / rng.standard_exponential(len(pool))
             chosen = table.distinct(np.r_[chosen, pool[np.argsort(-speeds)]], size)
             least = error
-            del solution, predictor
+            del solution
+
+    def _variances(
+        self, posterior: BatchPosterior, checks: TrainingSet
+    ) -> tuple[float, Array]:
+        """Return the mean Nyström residual, and each row's noise with that added."""
+        predictor = Predictor(posterior, self.kernel, self.backend)
+        left = predictor.moments(checks.rows(slice(1000)), spread=True)[1][:, 0].mean()
+        left += _JITTER * self.kernel.diag(predictor.centres).mean()
+        return float(left), self.noise / self.table.weights + left
+
+    def _means(self, posterior: BatchPosterior, i: Array) -> Array:
+        """Return the latest posterior's mean at some of the rows."""
+        predictor = Predictor(posterior, self.kernel, self.backend)
+        return _moments(predictor, self.table.take(i), False)[0]
 
     def _projected(self, chosen: Array, checks: TrainingSet) -> tuple[Solution, float]:
         """Solve on `chosen` rows. Also return the leave-one-out error on `checks`."""
@@ -168,11 +184,7 @@ class BatchSolver:
         size = float(kernel.diag(Z).mean())
         factor = backend.cholesky(backend.gram(kernel, Z, Z), _JITTER * size)
         posterior = BatchPosterior(centres, np.zeros((m, 1)), backend.numpy(factor))
-        predictor = Predictor(posterior, kernel, backend)
-        left = float(
-            predictor.moments(checks.rows(slice(1000)), spread=True)[1][:, 0].mean()
-        )
-        variances = noise / table.weights + left + _JITTER * size
+        left, variances = self._variances(posterior, checks)
         # Whitening the sums, not each row, halves the work but squares the rounding.
         rounding = 1e-16 * m * size**2 / posterior.factor.diagonal().min() ** 2
         whitens_rows = rounding * np.sum(1 / variances) > 1e-3
@@ -202,7 +214,7 @@ class BatchSolver:
 
         predictor = Predictor(posterior, kernel, backend)
         mean, spread = _moments(predictor, checks, True)
-        own = noise / checks.weights + left + _JITTER * size
+        own = noise / checks.weights + left
         kept = (1 - spread[:, 1] / own).clip(1e-6)  # 1 - leverage
         residuals = (checks.Y - mean) / kept[:, None]
         squares = np.mean(residuals**2, axis=1)
@@ -214,6 +226,54 @@ class BatchSolver:
 def _moments(predictor: Predictor, table: TrainingSet, spread: bool) -> list[Array]:
     blocks = (predictor.moments(table.rows(i), spread=spread) for i in table.blocks())
     return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+
+@dataclass
+class MeanSolver(BatchSolver):
+    """A `BatchSolver` that is faster with many inducing rows, but gives the mean alone.
+
+    It keeps the kernel between all rows and the inducing rows in float32, if that has
+    at most `room` entries, and solves by conjugate gradients with Falkon's
+    preconditioner (Rudi, Carratino and Rosasco 2017).
+    """
+
+    room: int = 0
+    fitted: Array | None = None  # the latest mean at each row, if it is known
+
+    def _means(self, posterior: BatchPosterior, i: Array) -> Array:
+        return super()._means(posterior, i) if self.fitted is None else self.fitted[i]
+
+    def _projected(self, chosen: Array, checks: TrainingSet) -> tuple[Solution, float]:
+        table, kernel, self.fitted = self.table, self.kernel, None
+        if len(chosen) < _ITERATIVE_ROWS or len(chosen) * len(table) > self.room:
+            return super()._projected(chosen, checks)
+        Z = kernel.embed(centres := table.rows(chosen))
+        factor = cholesky(kernel.gram(Z, Z), _FLOAT32_JITTER * kernel.diag(Z).mean())
+        posterior = BatchPosterior(centres, np.zeros((len(Z), 1)), factor)
+        variances = self._variances(posterior, checks)[1]
+        K = np.empty((len(table), len(Z)), np.float32)
+        for i in table.blocks():
+            K[i] = kernel.gram(kernel.embed(table.rows(i)), Z)
+            self.progress(i.stop - i.start)
+
+        # A second copy of each output holds out the checks, in place of leave-one-out.
+        n_outputs = table.Y.shape[1]
+        precisions = np.tile(1 / variances, (2 * n_outputs, 1))
+        precisions[n_outputs:, np.isin(table.index, checks.index)] = 0.0
+        targets = np.tile(table.Y.T, (2, 1))
+        duals, log_det = falkon(K, factor, precisions, targets)
+        posterior = posterior._replace(dual=duals[:n_outputs].T.copy())
+        self.fitted = K @ posterior.dual.astype(np.float32)
+        del K
+        held_out = posterior._replace(dual=duals[n_outputs:].T.copy())
+        predictor = Predictor(held_out, kernel, self.backend)
+        residuals = checks.Y - _moments(predictor, checks, False)[0]
+        misfits = (1 / variances) @ (table.Y * (table.Y - self.fitted))
+        log_det += np.log(variances).sum()
+        unknown = np.full(len(checks), np.nan)
+        solution = Solution(posterior, misfits, log_det, checks, residuals, unknown)
+        squares = np.mean(residuals**2, axis=1)
+        return solution, float(np.average(squares, weights=checks.weights))
 
 
 def get_backend(device: Any) -> Backend:

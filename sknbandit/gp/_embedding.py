@@ -33,8 +33,8 @@ from ._training_set import TrainingSet, as_floats
 N_ROWS, BATCH_SIZE = 10_000, 256
 # The fewest and the most steps. Between those, they make so many passes over the rows.
 _STEPS, _N_EPOCHS = (160, 400), 16
-# The most linear combinations, and the targets that each of their weights needs.
-_RANK, _TARGETS_PER_WEIGHT = 8, 10
+# The most linear combinations, and the rows that each of their weights needs.
+_RANK, _ROWS_PER_WEIGHT = 8, 10
 # Adam's learning rates: of the combinations' weights, and of all logarithms.
 _MIXING_RATE, _RATE = 0.02, 0.15
 # The hyperprior: the weights' precision, and the slope of a log scale's penalty.
@@ -114,7 +114,7 @@ class EmbeddingObjective:
 
     def start(self) -> Parameters:
         n_mixed = len(self.mixed)
-        rank = self.Y.size // (_TARGETS_PER_WEIGHT * max(n_mixed, 1))
+        rank = len(self.Y) // (_ROWS_PER_WEIGHT * max(n_mixed, 1)) if self.Y.size else 0
         shape = n_mixed, min(rank, _RANK, n_mixed)
         parameters = {
             name: np.zeros(index.max(initial=len(KINDS)) + 1)

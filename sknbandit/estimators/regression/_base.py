@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.gaussian_process.kernels import ConstantKernel, Kernel, WhiteKernel
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
@@ -27,7 +27,15 @@ from ...data import (
     read_large_table,
     schema_of,
 )
-from ...gp._batch import BatchPosterior, BatchSolver, Predictor, Solution, get_backend
+from ...gp._backend import CPU
+from ...gp._batch import (
+    BatchPosterior,
+    BatchSolver,
+    MeanSolver,
+    Predictor,
+    Solution,
+    get_backend,
+)
 from ...gp._embedding import fit_embedding
 from ...gp._training_set import BLOCK, TrainingSet, as_floats
 from ...kernels._prepared import check_kernel, prepare
@@ -148,7 +156,9 @@ class BaseProcess(Stored, BaseEstimator):
         for outputs in (np.flatnonzero(levels == level) for level in np.unique(levels)):
             own, noise = replace(table, Y=table.Y[:, outputs]), noises[outputs].mean()
             ratio = noise / prior.amplitude
-            solver = BatchSolver(own, kernel, backend, ratio, bar.update)
+            solver = BatchSolver(*(given := (own, kernel, backend, ratio, bar.update)))
+            if is_classifier(self) and backend is CPU:  # it needs no std
+                solver = MeanSolver(*given, room=8 * self.budget**2)
             if len(table) <= self.budget:
                 solution = solver.exact()
             else:
