@@ -1,7 +1,6 @@
 """NTKRegressor and NTKClassifier at their defaults, beside CatBoost and others."""
 
 import contextlib
-import importlib
 import multiprocessing
 import os
 import resource
@@ -37,13 +36,12 @@ DIGITS = {
     "Nystroem with 4,000 rows, and Ridge": make_pipeline(
         Nystroem(gamma=0.0135, n_components=4000, random_state=0), RidgeClassifier(0.01)
     ),
-    "GPyTorch with 500 rows": None,  # it is in the extra `peers`
 }
 
 
 def digits(name, folder):
     X, y = load_raw("mnist", folder)
-    model = DIGITS[name] or importlib.import_module("gpytorch_peer").Classifier()
+    model = DIGITS[name]
     X, start = (X / 255).astype(np.float32), time.perf_counter()
     accuracy = model.fit(X[:60_000], y[:60_000]).score(X[60_000:], y[60_000:])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9

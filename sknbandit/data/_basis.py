@@ -28,6 +28,8 @@ N_STEPS, ALL_STEPS, N_INDICATORS = 16, 1024, 1024
 _N_QUANTILES = 256
 # A column's range leaves out values this many times its central 90% beyond that.
 _FENCE = 10
+# In a table with more numbers than this, they get no steps and no normal scores.
+_MOST_STEPPED = 256
 _MISSING = -2.0  # the category of a missing value
 
 
@@ -93,7 +95,7 @@ class TableBasis:
         low, width = _ranges(X[:, numeric])
         varies = width > 0
         n_steps = min(N_STEPS, ALL_STEPS // max(varies.sum(), 1))
-        stepped = numeric[varies & (n_steps >= 4)]
+        stepped = numeric[varies & (varies.sum() <= _MOST_STEPPED)]
         ranks = [Ranks.of(X, int(j), n_steps) for j in stepped]
         flagged = np.union1d(numeric, texts)
         cycles = [TimeCycles.of(X, int(j), 0) for j in times]
@@ -113,7 +115,8 @@ class TableBasis:
         """Return the basis with the `means` and `units` of these rows.
 
         A unit is the group's std, or more where the fourth moment shows that few rows
-        make it up. So a rare flag, or a pixel at the edge, does not rule the kernel.
+        make it up. So a rare flag does not rule the kernel. Very many numbers, such as
+        pixels, all get the same share of their range as their unit.
         """
         Z = self._functions(X)
         means = np.nanmean(Z, axis=0)
@@ -124,6 +127,8 @@ class TableBasis:
         fourth = np.einsum("ij,ij->j", lengths, lengths) / (3 * len(X))
         units = np.sqrt(np.maximum(lengths.mean(axis=0), np.sqrt(fourth)))[groups]
         units[kinds >= GAP] = units[kinds >= GAP].clip(1.0)
+        if len(self.numbers) > _MOST_STEPPED:
+            units[kinds == VALUE] = np.sqrt(np.mean(units[kinds == VALUE] ** 2))
         return replace(self, means=means, units=units)
 
     def layout(self) -> tuple[Array, Array, Array]:
