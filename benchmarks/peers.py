@@ -7,7 +7,6 @@ interrupted command goes on from there.
 
 import functools
 import itertools
-import time
 from pathlib import Path
 
 import joblib
@@ -18,7 +17,7 @@ from peer_players import Calvera, ContextualBandits, MABWiser, Ours, VowpalWabbi
 from sklearn.gaussian_process.kernels import RBF
 from tqdm import tqdm
 
-from sknbandit import NTK, NTKUCB, AutoPolicy, KernelUCB, simulate
+from sknbandit import NTK, NTKUCB, KernelUCB, simulate
 from sknbandit.environments import Rounds
 
 HERE, SEEDS = Path(__file__).parent, (0, 1, 2)
@@ -163,23 +162,6 @@ def live(folder):
     write_table("live", rows)
 
 
-def live_auto(folder):
-    """So many rounds that AutoPolicy's refits have their due share."""
-    X, y = rounds("pendigits", folder, 3000, 0)
-    players, seconds = (Ours(10, 0, AutoPolicy()), ContextualBandits(10, 0)), []
-    for x, rewards in zip(X[:, None], np.eye(10)[y, None], strict=True):
-        for player in players:
-            start = time.perf_counter()
-            play(player, x, rewards)
-            seconds.append(time.perf_counter() - start)
-    ours, theirs = np.reshape(seconds, (-1, 2))[1000:].T
-    report(
-        "AutoPolicy over contextualbandits, median", np.median(ours) / np.median(theirs)
-    )
-    what = f"  in all, with refits of up to {ours.max():.2f} s"
-    report(what, ours.sum() / theirs.sum(), at_most=1)
-
-
 def kernels(folder):
     import jax
     from neural_tangents import stax
@@ -207,4 +189,4 @@ def kernels(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, live, live_auto, kernels, clean, noisy)
+    main(__doc__, live, kernels, clean, noisy)

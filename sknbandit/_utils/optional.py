@@ -1,9 +1,13 @@
-"""Importing an optional dependency."""
+"""Importing at first use: optional dependencies, and our compiled loops."""
 
 from __future__ import annotations
 
+import functools
 import importlib
+from types import ModuleType
 from typing import Any
+
+from .forks import no_fork
 
 
 def require(
@@ -21,3 +25,10 @@ def require(
         )
         message = f"{purpose} needs {package}: run {command}. {note}"
         raise ImportError(message.rstrip()) from error
+
+
+@functools.cache
+def loops(name: str) -> ModuleType:
+    """Return a module of compiled loops, at first use: numba is slow to import."""
+    with no_fork:
+        return importlib.import_module(f"sknbandit.{name}")

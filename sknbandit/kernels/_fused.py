@@ -6,7 +6,8 @@ The loops release the GIL and start no threads, so they can be called from any n
 of threads and from forked processes. `_utils.threads` spreads them over the cores.
 
 All that they call and read is in this file: numba renews its cache when this file
-changes, and watches no other.
+changes, and watches no other. For that reason, touch ``models/auto/_compiled.py``
+after a change to the functions that it imports.
 """
 
 from __future__ import annotations

@@ -16,8 +16,8 @@ import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter
 from sklearn.utils import gen_even_slices
 
-from .._utils.forks import no_fork
 from .._utils.linalg import directions, inner, product
+from .._utils.optional import loops
 from .._utils.parameters import check_flag, check_integer, check_number
 from .._utils.threads import MIN_PARALLEL_ENTRIES, in_threads, threads_for
 from .._utils.typing import Array
@@ -182,9 +182,8 @@ class PreparedNTK(PreparedKernel):
 
     def column(self, one: Rows, b: Rows) -> Array:
         A, B, depth, offset = one.vectors, b.vectors, self.depth, self.offset
-        loops = fused()
-        K, series = np.empty(len(B)), loops.half_angle_series(depth)
-        loops.one_row(K, A, B, one.amplitudes, b.amplitudes, depth, series, offset)
+        K, series = np.empty(len(B)), fused().half_angle_series(depth)
+        fused().one_row(K, A, B, one.amplitudes, b.amplitudes, depth, series, offset)
         return K
 
     def _recurse(self, cosines: Array, a: Rows, b: Rows) -> Array:
@@ -240,10 +239,6 @@ def orthogonal_value(depth: int) -> float:
     return float(t)
 
 
-@functools.cache
 def fused() -> ModuleType:
-    """Return the compiled recursion, loaded at first use: numba is slow to import."""
-    with no_fork:
-        from . import _fused
-
-    return _fused
+    """Return the compiled recursion."""
+    return loops("kernels._fused")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._utils.linalg import CholeskyFactor
+from .._utils.linalg import CholeskyFactor, product
 from .._utils.typing import Array
 from ..data._encoding import Encoding
 from ..data._expansions import TextComponents, TimeCycles
@@ -13,14 +13,9 @@ from ..models.auto import AutoModel, AutoSettings
 from ..models.auto._features import EmbeddedRows, FeatureMap, InputMap
 from ..models.auto._history import CONTEXT, REWARD, STAMP, TIME, Clock
 from ..models.auto._likelihoods import Bernoulli, Gamma, Gaussian
+from ..models.auto._posterior import ExactResidual, LatentPosterior, exact_factor
 from ..models.auto._prior import LatentPrior
-from ..models.auto._process import (
-    CategoryEffects,
-    ExactResidual,
-    LatentPosterior,
-    LatentProcess,
-    exact_factor,
-)
+from ..models.auto._process import CategoryEffects, LatentProcess
 from ._arrays import if_small, packed, without_repeats
 from ._records import Record, declare, declare_plain, fields_of
 
@@ -34,6 +29,7 @@ _PRIOR = "theta basis arm_basis has_arms played unit signal unexplained least_no
 _CLOCK = "n_rows weight now last origin batch refitted_rows refitted_weight"
 _PROCESS = "likelihood posterior is_exact n_parameters past_effects effects"
 _MODEL = "settings arm_features clock family processes units least"
+_MODEL += " n_pending key_counts"
 _NO_ID = -2  # a missing value among integer codes
 
 declare_plain("auto settings", AutoSettings, SETTINGS)
@@ -69,6 +65,7 @@ def _write_posterior(posterior: LatentPosterior) -> Record:
         "vectors": packed([exact.whitened.rows.vectors for exact in parts]),
         "leading": packed([exact.whitened.leading for exact in parts]),
         "whitened": packed([exact.whitened.design for exact in parts]),
+        "designs": packed([exact.design for exact in parts]),
     }
 
 
@@ -81,7 +78,11 @@ def _read_posterior(record: Record) -> LatentPosterior:
         whitened = EmbeddedRows(record["whitened"][k], rows, record["leading"][k])
         if len(stored) < len(roots):
             factor = exact_factor(prior.residual_covariance(whitened), roots)
-        exact[arm] = ExactResidual(whitened, roots, CholeskyFactor.of(factor))
+        if "designs" in record:
+            design = record["designs"][k]
+        else:  # release 0.3 did not store them
+            design = product(factor, whitened.design) / roots[:, None]
+        exact[arm] = ExactResidual(whitened, roots, CholeskyFactor.of(factor), design)
     weights = record["shared"][0], of_arms(record["own"]), record["own_gain"]
     return LatentPosterior(prior, record["directions"], *weights, exact)
 

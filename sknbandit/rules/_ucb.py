@@ -13,8 +13,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import ndtr
 
+from .._utils.optional import loops
 from .._utils.parameters import check_number
 from .._utils.typing import Array
 from ._belief import BaseRule, Belief
@@ -161,13 +161,6 @@ class SoftUCB(BaseRule):
         return weights / weights.sum(axis=1, keepdims=True)
 
 
-# The share of the variance that a batch will remove which is used to randomise it.
-_SPREAD = 0.7
-# The probability floor is 1 / (SCALE * K**POWER * (1 + SLOPE * sqrt(t) * gap**3)),
-# for K actions, where gap**3 is capped at CAP / batch**0.75.
-_FLOOR_SCALE, _FLOOR_POWER, _FLOOR_SLOPE, _FLOOR_CAP = 5.0, 1.6, 1.25, 4.0
-
-
 class BatchUCB(BaseRule):
     """Upper confidence bounds for batched updates, with a minimum probability.
 
@@ -204,33 +197,12 @@ class BatchUCB(BaseRule):
         return check_beta(self.beta)
 
     def probabilities(self, belief: Belief) -> Array:
-        available, scale, batch = belief.available, belief.scale, belief.batch
-        n_actions = np.add.reduce(available, 1, keepdims=True)
-        mean = np.where(available, (belief.mean - belief.offset) / scale, -np.inf)
-        variance = (bonus_of(belief, 1.0) / scale) ** 2
-        per_parameter = batch / np.maximum(n_actions, belief.n_parameters)
-        # The share of each variance that will remain after the batch sets the bound,
-        # with more optimism for actions that are still uncertain late in the run.
-        remaining = 1 / (1 + variance * per_parameter)
-        neglect = remaining * variance * (belief.t / n_actions)
-        optimism = np.minimum(np.log1p(neglect), np.maximum(per_parameter, 1.0))
-        optimism /= 1 + math.log(batch) / 3
-        bonus = bonus_of(belief, self.beta) / scale * np.sqrt(remaining * optimism)
-        bounds = mean + bonus
-
-        # The rest of the variance gives each action its odds of beating the best bound.
-        best = np.arange(len(bounds)), bounds.argmax(axis=1)
-        noise = _SPREAD * variance * (1 - remaining) + 1e-18
-        z = (bounds - bounds[best][:, None]) / np.sqrt(noise + noise[best][:, None])
-        odds = ndtr(z)
-        odds /= 1 - odds
-
-        # Raise each probability to its floor, at the cost of those above theirs.
-        gaps = np.maximum.reduce(mean, 1, keepdims=True) - mean
-        gaps = np.minimum(gaps**3, _FLOOR_CAP / batch**0.75) * (
-            _FLOOR_SLOPE * belief.t**0.5
+        mean, scale = belief.mean, belief.scale
+        bonuses = bonus_of(belief, 1.0), bonus_of(belief, self.beta)
+        proba, pace = np.empty(mean.shape), (belief.batch, belief.n_parameters)
+        given = np.array([mean - belief.offset, *bonuses], dtype=float) / scale
+        available = np.asarray(belief.available, dtype=bool)
+        loops("rules._batch_ucb").probabilities(
+            proba, given, available, belief.t, *pace
         )
-        floor = available / (_FLOOR_SCALE * n_actions**_FLOOR_POWER * (1 + gaps))
-        above = np.maximum(odds / np.add.reduce(odds, 1, keepdims=True) - floor, 0.0)
-        free = 1 - np.add.reduce(floor, 1, keepdims=True)
-        return floor + above * (free / np.add.reduce(above, 1, keepdims=True))
+        return proba

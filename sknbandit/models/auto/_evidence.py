@@ -25,6 +25,7 @@ from ..._utils.typing import Array
 from ...kernels._ntk import by_log_scale
 from ._features import NTK, EmbeddedRows
 from ._history import ARM, POOLED
+from ._posterior import LatentPosterior, solve
 from ._prior import (
     EVERYWHERE,
     OWN,
@@ -35,7 +36,6 @@ from ._prior import (
     mode_jumps,
     scales_of,
 )
-from ._process import LatentPosterior, solve
 
 # Each arm is assumed to have had one error of this square, so its noise never vanishes.
 PSEUDO_RESIDUAL = 0.2

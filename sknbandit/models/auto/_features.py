@@ -241,9 +241,8 @@ def _indicators(X: Array, encoding: Encoding) -> tuple[Array, Array, Array, Arra
     return positions, owners.astype(np.intp), codes, ids
 
 
-def knots_for(times: Array, now: float) -> Array:
+def knots_for(now: float, span: float) -> Array:
     """Return the times at which the drift of the rewards may change its slope."""
-    span = now - np.quantile(times, 0.01, method="lower")  # ignore a stray time
     return now + span * _KNOTS if span > 0 else np.array([now])
 
 

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..._utils.typing import Array
+from ...data._values import category_hash
 from .._base import Feedback, rows_by_arm
 
 #: The columns of a table of training rows; the context starts at `CONTEXT`. `STAMP` is
@@ -18,6 +19,8 @@ TIME, ARM, SLOT, WEIGHT, STAMP, POOLED, REWARD, CONTEXT = range(8)
 # A reward is an outlier if it is `OUTLIER` times as far from the median as any other of
 # its arm, provided that more than `TAIL_ROWS` others differ from the median.
 OUTLIER, TAIL_ROWS = 10.0, 10
+# A key is discounted if it has `HEAVY_KEY` times the rounds of the median key.
+HEAVY_KEY, KEY_BINS = 10, 4096
 
 # A refit is due when the data have grown by a fraction, which rises from `EARLY` to
 # `LATE` and is midway at `HALF_WAY` rows. Unexpected data lower it to `AFTER_SURPRISE`.
@@ -47,6 +50,28 @@ def table_of(feedback: Feedback, times: Array | float, n_before: int) -> Array:
     table = table[order[table[order, TIME].argsort(kind="stable")]]
     table[:, STAMP] = n_before + table[:, TIME].searchsorted(table[:, TIME], "right")
     return table
+
+
+def discounted(
+    feedback: Feedback, counts: Array | None
+) -> tuple[Feedback, Array | None]:
+    """Lower the weights of a key that has far more rounds than others, such as a bot.
+
+    A key's rounds are correlated, so one key must not outweigh many. `counts` has the
+    rounds so far, in bins by the keys' hashes; return it too, with these rounds added.
+    """
+    if feedback.keys is None:
+        return feedback, counts
+    bins = np.array([category_hash(key) % KEY_BINS for key in feedback.keys])
+    has_key = np.not_equal(feedback.keys, None)
+    if not has_key.any():
+        return feedback, counts
+    counts = np.bincount(bins[has_key], minlength=KEY_BINS) + (
+        0 if counts is None else counts
+    )
+    most = HEAVY_KEY * np.median(counts[counts > 0])
+    shares = most / np.maximum(counts[bins] * has_key, most)
+    return feedback._replace(weights=feedback.weights * shares), counts
 
 
 def widened(table: Array, width: int) -> Array:
@@ -122,15 +147,14 @@ class Clock:
     def after(self, feedback: Feedback, *, counts: bool) -> tuple[Clock, Array | float]:
         """Return the clock after a call, and the time of the call's rows.
 
-        A call without times is one time step. Once times have been given, such a call's
-        rows take as long as earlier rows did on average. If the weights are `counts` of
+        The rows of a call without times are simultaneous, and take as long as earlier
+        rows did on average. If the weights are `counts` of
         trials, the batch size is their sum and not the number of rows.
         """
         n_rows, weight = len(feedback.y), float(feedback.weights.sum())
         origin, times = self.origin, cast(Any, feedback.times)
         if times is None:
-            is_timed = origin is not None and self.now > 0
-            step = self.now * n_rows / self.n_rows if is_timed else 1.0
+            step = self.now * n_rows / self.n_rows if self.now > 0 else 1.0
             last = times = self.now + step
         else:
             origin = float(times.min()) - self.now if origin is None else origin
@@ -140,6 +164,14 @@ class Clock:
         totals = self.n_rows + n_rows, self.weight + weight
         refitted, now = (self.refitted_rows, self.refitted_weight), max(last, self.last)
         return Clock(*totals, now, last, origin, batch, *refitted), times
+
+    def span(self, times: Array) -> float:
+        """Return the length of the history, given its rows' times. Ignore stray ones.
+
+        Without the user's times, the first rows took some time too.
+        """
+        first = float(np.quantile(times, 0.01, method="lower"))
+        return self.now - first if self.origin is not None else self.now
 
     def overdue(self) -> Clock:
         """Return a clock by which the next row calls for a refit."""

@@ -25,6 +25,7 @@ from ._history import (
     WEIGHT,
     AutoSettings,
     Clock,
+    discounted,
     table_of,
     widened,
     winsorised,
@@ -40,14 +41,18 @@ from ._likelihoods import (
     family_of,
     parts_of,
 )
+from ._posterior import LatentPosterior
 from ._prior import COMMON, FEATURES, OWN
-from ._process import LatentPosterior, LatentProcess
+from ._process import LatentProcess
 from ._refit import Refit
 
 # The std of a rate about which nothing is known. A linear link could give more.
 UNIFORM_STD = 12**-0.5
 # A first fit of more rows than this starts on a subsample, to find the columns' scales.
 SUBSAMPLE_ROWS = 8000
+# Rows are learned in blocks, which is far cheaper than one by one. They wait until they
+# are `BLOCK_ROWS`, or have `BLOCK_SHARE` of the weight of all rows.
+BLOCK_ROWS, BLOCK_SHARE = 32, 1 / 64
 
 
 def _product(means: list[Array], stds: list[Array]) -> tuple[Array, Array]:
@@ -65,6 +70,9 @@ class AutoModel(Model):
     product of two. New rows update the processes in closed form. When the data have
     grown enough, or do not fit the prior, everything is refitted to the kept rows.
 
+    The latest few rows may be *pending*: `compare`, by which choices are made, does not
+    reflect them yet. Everything else does.
+
     The rows of one call count as simultaneous, unless they have times.
     """
 
@@ -79,6 +87,22 @@ class AutoModel(Model):
     limits: dict[int, tuple[float, float]] = field(default_factory=dict)
     units: tuple[float, float] = (0.0, 1.0)
     least: float = 0.0  # the lowest reward, below which `compare` puts no arm
+    n_pending: int = 0  # the last rows of `table`, which `processes` have not learned
+    key_counts: Array | None = None  # see `discounted`
+    _settled: tuple[LatentProcess, ...] = field(default=(), init=False)
+
+    @property
+    def settled(self) -> tuple[LatentProcess, ...]:
+        """The processes after the pending rows."""
+        if self.n_pending and not self._settled:
+            self._settled = self._conditioned(self.table[-self.n_pending :])
+        return self._settled or self.processes
+
+    def _conditioned(self, table: Array) -> tuple[LatentProcess, ...]:
+        parts = zip(self.processes, parts_of(self.family, table), strict=False)
+        return tuple(
+            p.conditioned(rows, self.settings.budget) for p, (rows, _) in parts
+        )
 
     @property
     def n_rows(self) -> int:  # type: ignore[override]
@@ -95,7 +119,7 @@ class AutoModel(Model):
 
     @property
     def information_gain(self) -> float:
-        return sum(process.posterior.information_gain for process in self.processes)
+        return sum(process.posterior.information_gain for process in self.settled)
 
     @property
     def variances(self) -> dict[str, float]:
@@ -133,8 +157,8 @@ class AutoModel(Model):
         if not self.processes:
             return np.zeros((len(X), len(arms))), np.ones((len(X), len(arms)))
         means, stds = [], []
-        for process in self.processes:
-            latent, variance = process.moments(X, arms, self.clock.now, whole=True)
+        for process in self.settled:
+            latent, variance = process.moments(X, arms, self.clock.now)
             std, link = np.sqrt(variance), process.likelihood
             means.append(link.possible(link.mean(latent)))
             above, below = link.mean(latent + std), link.mean(latent - std)
@@ -154,7 +178,7 @@ class AutoModel(Model):
             return self.predict(X, arms)
         means, stds = [], []
         for process in self.processes:
-            latent, variance = process.moments(X, arms, self.clock.now, whole=False)
+            latent, variance = process.contrasts(X, arms, self.clock.now)
             mean = (link := process.likelihood).mean(latent)
             std = (link.mean(latent + 2 * np.sqrt(variance)) - mean) / 2
             stds.append(
@@ -171,34 +195,36 @@ class AutoModel(Model):
     def mean(self, X: Array, arms: Sequence[int]) -> Array:
         if not self.processes:
             return np.zeros((len(X), len(arms)))
-        return self._reward([p.mean(X, arms, self.clock.now) for p in self.processes])
+        return self._reward([p.mean(X, arms, self.clock.now) for p in self.settled])
 
     def sample(
         self, X: Array, arms: Sequence[int], rng: np.random.Generator, n_samples: int
     ) -> Array:
         given = X, arms, self.clock.now, rng, n_samples
-        return self._reward([process.sample(*given) for process in self.processes])
+        return self._reward([process.sample(*given) for process in self.settled])
 
     def fantasise(self, X: Array) -> Self:
         now, ones, new = self.clock.now, np.ones(len(X)), []
-        for process in self.processes if len(X) else ():
+        for process in self.settled if len(X) else ():
             link = process.likelihood
             y = link.possible(link.mean(process.mean(X, [0], now)[:, 0]))
             table = table_of(Feedback(X, 0 * ones, y, ones), now, self.n_rows)
             new.append(process.conditioned(table, None))
-        return replace(self, processes=tuple(new) or self.processes)
+        return replace(self, processes=tuple(new) or self.settled, n_pending=0)
 
     def learn(self, feedback: Feedback) -> Self:
         self._check(feedback)
+        feedback, counts = discounted(feedback, self.key_counts)
         clock, times = self.clock.after(feedback, counts=self.family != GAUSSIAN)
-        model, table = self, table_of(feedback, times, self.n_rows)
+        model = self if counts is None else replace(self, key_counts=counts)
+        table = table_of(feedback, times, self.n_rows)
         size, k = int(min(self.settings.capacity, len(table))), 0
         # A long log is learned in parts, each of which moves older rows to the coreset.
         while len(table) >= 2 * size:
             first, table, k = table[:size], table[size:], k + 1
             model = model.refitted(first, clock, tune=k.bit_count() == 1, is_last=False)
             feedback.progress(size)
-        model = model.refitted(table, clock) if k else self._updated(table, clock)
+        model = model.refitted(table, clock) if k else model._updated(table, clock)
         feedback.progress(len(table))
         return model
 
@@ -216,12 +242,22 @@ class AutoModel(Model):
         settings = self.settings
         if clock.is_due(settings, False) or not self._can_update(table, clock):
             return self.refitted(table, clock)
-        parts = zip(self.processes, parts_of(self.family, table), strict=False)
-        new = tuple(p.conditioned(rows, settings.budget) for p, (rows, _) in parts)
+        whole, n = append(self.table, table), self.n_pending + len(table)
+        if self._can_wait(whole[-n:], clock):
+            return replace(self, table=whole, clock=clock, n_pending=n)
+        new = self._conditioned(whole[-n:])
         if any(p.is_surprised for p in new) and clock.is_due(settings, True):
             return self.refitted(table, clock)
-        table = append(self.table, table)
-        return replace(self, table=table, clock=clock, processes=new)
+        return replace(self, table=whole, clock=clock, processes=new, n_pending=0)
+
+    def _can_wait(self, rows: Array, clock: Clock) -> bool:
+        """Tell whether these rows are too few to matter to the next choices."""
+        weight = clock.weight * min(self.settings.memory / clock.n_rows, 1.0)
+        return (
+            len(rows) < BLOCK_ROWS
+            and sum(rows[:, WEIGHT].tolist()) < BLOCK_SHARE * weight
+            and self.processes[0].posterior.own.keys() >= set(rows[:, ARM].tolist())
+        )
 
     def _can_update(self, table: Array, clock: Clock) -> bool:
         """Tell whether the fitted likelihood and features can represent these rows."""
@@ -279,6 +315,7 @@ class AutoModel(Model):
             clock=clock,
             family=family,
             processes=tuple(processes),
+            n_pending=0,
             limits=limits,
             least=float(clipped[:, REWARD].min()) if family == GAUSSIAN else 0.0,
             units=(units.offset, units.scale),

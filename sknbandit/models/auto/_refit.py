@@ -32,6 +32,7 @@ from ._history import (
     widened,
 )
 from ._likelihoods import Bernoulli, Gaussian, sites
+from ._posterior import LatentPosterior, as_noise, with_exact
 from ._prior import (
     EVERYWHERE,
     FEATURES,
@@ -47,13 +48,7 @@ from ._prior import (
     resized,
     scales_of,
 )
-from ._process import (
-    CategoryEffects,
-    LatentPosterior,
-    LatentProcess,
-    as_noise,
-    with_exact,
-)
+from ._process import CategoryEffects, LatentProcess
 
 # A run of the optimiser has `N_STEPS` steps. Another follows if it gained `GAIN` in log
 # evidence, up to `N_ROUNDS` runs.
@@ -111,8 +106,8 @@ class Refit:
         linear = self._linear(columns, theta)
         kernel = settings.depth, 1.0 if isinstance(likelihood, Bernoulli) else BLUR
         basis = FeatureMap.of(columns, self.inputs, *kernel, linear, scales, N_NTK)
-        knots, n_slots = knots_for(table[:, TIME], clock.now), table[:, SLOT].max() + 1
-        basis = replace(basis, knots=knots, n_slots=int(n_slots))
+        knots = knots_for(clock.now, clock.span(table[:, TIME]))
+        basis = replace(basis, knots=knots, n_slots=int(table[:, SLOT].max() + 1))
         arm_basis = arm_basis_of(arm_features, settings.depth)
         n_directions = 0 if arm_basis is None else len(arm_basis.kinds) - 1
         theta = resized(theta, int(arms[-1]) + 1, n_directions)
