@@ -98,6 +98,7 @@ def add_moments(
 ) -> None:
     """Add an arm's mean, and the change of its variance, to the two rows of `moments`.
 
+    If that has one row, the variance is skipped.
     The arguments from `known` to `crossed` are those of a `PackedArm`. `scale` is the
     residual's, and the last two describe the NTK.
     """
@@ -109,6 +110,8 @@ def add_moments(
             _all_layers(cosines[i], t, depth, series)
             moments[0, i] += share * _weighted_sum(t, dual)
             moments[0, i] -= _weighted_sum(leading[i], by_leading)
+            if len(moments) == 1:
+                continue
             near, precisions = _nearest(cosines[i], known[0], roots)
             n, Z, features = len(near), known[0][near], known[1][near]
             K = np.empty((n, n))
@@ -118,11 +121,14 @@ def add_moments(
             w = _kriging_weights(K, 1.0 / precisions, covariances)
             moments[1, i] -= _weighted_sum(w, covariances)
             between[i] -= np.dot(w, known[2][near])
+    for i in range(len(design)):
+        moments[0, i] += _weighted_sum(design[i], weights)
+    if len(moments) == 1:
+        return
     scaled, left, c = between * own, between, len(crossed)
     if len(Q):
         left = between - _product(_product(scaled, Q.T), Q)
     for i in range(len(design)):
-        moments[0, i] += _weighted_sum(design[i], weights)
         moments[1, i] += _weighted_sum(scaled[i], left[i])
     if c:
         first = np.ascontiguousarray(left[:, :c])

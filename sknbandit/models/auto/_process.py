@@ -143,11 +143,13 @@ class LatentProcess:
                 moments[:, i, k] = inner(weights[[k]], at.left)[0], variance
         return self._with_effects(moments, X, arms)
 
-    def contrasts(self, X: Array, arms: Sequence[int], now: float) -> Array:
+    def contrasts(
+        self, X: Array, arms: Sequence[int], now: float, *, spread: bool = True
+    ) -> Array:
         """Return the latent's mean, and quickly the variance that a choice goes by.
 
         That leaves out what all arms share, and what their rewards cannot reduce.
-        Neither is a reason to explore.
+        Neither is a reason to explore. Without `spread`, only the mean is valid.
         """
         prior, moments = self.prior, np.zeros((2, len(X), len(arms)))
         packed, depth = self.posterior.packed(arms), prior.basis.depth
@@ -159,12 +161,12 @@ class LatentProcess:
                 moments[1, i] = prior.residual_variance(rows)[:, None]
             given = rows.rows.vectors, rows.leading, rows.design
             for k, arm in enumerate(packed):
-                add_moments(moments[:, i, k], given, *arm, *kernel)
+                add_moments(moments[: 1 + spread, i, k], given, *arm, *kernel)
         np.maximum(moments[1], 0.0, out=moments[1])
         return self._with_effects(moments, X, arms)
 
     def mean(self, X: Array, arms: Sequence[int], now: float) -> Array:
-        return self.contrasts(X, arms, now)[0]
+        return self.contrasts(X, arms, now, spread=False)[0]
 
     def _with_effects(self, moments: Array, X: Array, arms: Sequence[int]) -> Array:
         if self.prior.basis.columns.has_effects:
