@@ -82,7 +82,8 @@ class AutoPolicy(BatchPolicy):
     sigma_ : float
         The noise level in use.
     information_gain_ : float
-        ``1/2 log det(I + K / sigma²)`` of the rows learned, under today's prior.
+        ``1/2 log det(I + K / sigma²)`` of the rows learned, under today's prior. It
+        may leave out the latest few, since single rounds are learned in blocks.
     n_features_in_ : int
         Number of features seen during `fit`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)

@@ -70,8 +70,8 @@ class AutoModel(Model):
     product of two. New rows update the processes in closed form. When the data have
     grown enough, or do not fit the prior, everything is refitted to the kept rows.
 
-    The latest few rows may be *pending*: `compare`, by which choices are made, does not
-    reflect them yet. Everything else does.
+    The latest few rows may be *pending*: `compare`, by which choices are made, and
+    `information_gain` do not reflect them yet. Everything else does.
 
     The rows of one call count as simultaneous, unless they have times.
     """
@@ -119,7 +119,7 @@ class AutoModel(Model):
 
     @property
     def information_gain(self) -> float:
-        return sum(process.posterior.information_gain for process in self.settled)
+        return sum(process.posterior.information_gain for process in self.processes)
 
     @property
     def variances(self) -> dict[str, float]:
