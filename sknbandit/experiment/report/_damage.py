@@ -70,10 +70,10 @@ def late_rewards(
     size, unit = (3600, "h") if delay > 3600 else (1, "s")
     damage = Damage(
         f"{late.sum():,.0f} of {total.sum():,.0f} rewards came after the window of "
-        f"{in_words(window)}, and were not used: {shares}, for decisions "
-        f"{name_period(rows['time'][is_late])}. Arms whose rewards come slowly look "
-        "worse than they are. If they were only sent late, send them again with the "
-        "time of each as 'now'. Otherwise count them, with "
+        f"{in_words(window)}, and were not used. They are {shares}, for "
+        f"decisions {name_period(rows['time'][is_late])}. Arms whose rewards come "
+        "slowly look worse than they are. If they were only sent late, send them again "
+        "with the time of each as 'now'. Otherwise count them, with "
         f"update(window='{math.ceil(delay / size)}{unit}')."
     )
     return damage, bool(is_slow.any() or late.sum() > 0.01 * total.sum())
