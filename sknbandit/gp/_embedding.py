@@ -189,7 +189,8 @@ class EmbeddingObjective:
     def left_out_error(self, fit: EmbeddingFit) -> float:
         """Return a model's squared leave-one-out error on the first rows."""
         i = slice(_N_CHECKS)
-        K = fit.kernel(fit.embedding.of_inputs(self.inputs[i]))
+        kernel = fit.kernel._prepare(0)
+        K = kernel.gram(kernel.embed(fit.embedding.of_inputs(self.inputs[i])))
         noises = fit.noises.mean() / (fit.amplitude * self.weights[i])
         factor = cholesky(K, noises + 1e-12 * K.diagonal())
         root = lapack.dtrtri(factor.T, overwrite_c=1)[0]  # of the inverse

@@ -63,7 +63,7 @@ def discounted(
     if feedback.keys is None:
         return feedback, counts
     bins = np.array([category_hash(key) % KEY_BINS for key in feedback.keys])
-    has_key = np.not_equal(feedback.keys, None)
+    has_key = np.array([key is not None for key in feedback.keys])
     if not has_key.any():
         return feedback, counts
     counts = np.bincount(bins[has_key], minlength=KEY_BINS) + (

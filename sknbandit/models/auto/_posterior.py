@@ -120,7 +120,8 @@ class LatentPosterior:
             np.ascontiguousarray(self.own.get(arm, none)),
         )
         if (exact := self.exact.get(arm)) is None:
-            return PackedArm((none,) * 3, *[np.zeros(0)] * 3, *rest, crossed)
+            empty = np.zeros(0)
+            return PackedArm((none, none, none), empty, empty, empty, *rest, crossed)
         rows = exact.whitened
         dual = exact.factor.weights(inner(weights[None], rows.design)[0])
         dual *= -self.prior.residual_scale * exact.roots
