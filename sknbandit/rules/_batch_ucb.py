@@ -47,7 +47,7 @@ def probabilities(
             optimism = min(math.log1p(neglect), max(per_parameter, 1.0)) / caution
             bounds[a] = mean[a] + bonus[a] * math.sqrt(remaining * optimism)
             noises[a] = _SPREAD * std[a] ** 2 * (1 - remaining) + 1e-18
-            best = a if best < 0 or bounds[a] > bounds[best] else best
+            best = int(a) if best < 0 or bounds[a] > bounds[best] else best
             highest = max(highest, mean[a])
 
         # The rest of the variance gives each action its odds of beating the best bound.
