@@ -361,3 +361,15 @@ def test_a_decision_and_its_spending_are_stored_together(url):
     )
     assert n_deaths > 5
     assert check_ledgers(test, url).sum() >= 0.7
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_request_may_come_after_the_usual_traffic_has_ended(seed):
+    """The forecast of the rest of the day is then 0, but for rounding."""
+    test, rng = uniform("sqlite://"), np.random.default_rng(seed)
+    for day in range(3):
+        for hour in np.sort(rng.uniform(0, 12, 25)):
+            test.decide(None, limits=DAILY, now=(day + hour / 24) * DAY)
+    for hour in range(13, 24):
+        test.decide(None, limits=DAILY, now=(3 + hour / 24) * DAY)
+    assert 0 < test.export(start=3 * DAY)["cost"].sum() <= 20

@@ -89,7 +89,7 @@ class Ledger:
         total = float(self.usual.sum())
         least, most = (_before(self.usual, position + d * left) for d in (-0.06, 0.06))
         expected, prior = min(max(seen, least), most), 0.02 * total + 5
-        return (total - expected) * (seen + prior) / (expected + prior)
+        return max(total - expected, 0.0) * (seen + prior) / (expected + prior)
 
     def _first_forecast(self, position: float, seen: float) -> float:
         """Forecast without a history, by smooth cycles that fit the calls so far."""
@@ -108,7 +108,8 @@ class Ledger:
         # A multinomial likelihood, tempered because no such cycle is exactly right.
         fit = (self.traffic @ logs / seen - np.log(exposure)) / (1 / n + 1 / _TRUST)
         weights = np.exp(fit - fit.max())
-        return float(seen * weights @ ((sums[-1] - past) / exposure) / weights.sum())
+        to_come = np.maximum(sums[-1] - past, 0)
+        return float(seen * weights @ (to_come / exposure) / weights.sum())
 
     def following(self) -> Ledger:
         """Return the next period's ledger, which starts from this one's mean prices."""
