@@ -15,8 +15,10 @@ from scipy import optimize, sparse
 from test_limits import GREEDY, SOFT
 
 from sknbandit import ArmBandit, Experiment, Limits, LinUCB, off_policy_value
+from sknbandit.limits._ledger import Ledger
 
 DAY = 86_400
+
 pytestmark = pytest.mark.filterwarnings("ignore:This process.*fork")
 
 
@@ -363,13 +365,8 @@ def test_a_decision_and_its_spending_are_stored_together(url):
     assert check_ledgers(test, url).sum() >= 0.7
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_request_may_come_after_the_usual_traffic_has_ended(seed):
-    """The forecast of the rest of the day is then 0, but for rounding."""
-    test, rng = uniform("sqlite://"), np.random.default_rng(seed)
-    for day in range(3):
-        for hour in np.sort(rng.uniform(0, 12, 25)):
-            test.decide(None, limits=DAILY, now=(day + hour / 24) * DAY)
-    for hour in range(13, 24):
-        test.decide(None, limits=DAILY, now=(3 + hour / 24) * DAY)
-    assert 0 < test.export(start=3 * DAY)["cost"].sum() <= 20
+def test_the_forecast_is_not_negative_after_the_usual_traffic_has_ended(rng):
+    """It is then 0 but for rounding, and pacing takes its square root."""
+    for end in range(1, 95):
+        usual = rng.uniform(0, 3, 96) * (np.arange(96) < end)
+        assert 0 <= Ledger(usual=usual, n_periods=3).count((end + 1) / 96, 1) < 25
