@@ -30,6 +30,7 @@ from stored_objects import (
 import sknbandit as sb
 
 FOLDER = Path(__file__).parent / "stored" / "objects-0.3.0"
+IS_NUMPY_1 = np.__version__.startswith("1.")  # the files were written with NumPy 2
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.InconsistentVersionWarning",
     "ignore::sknbandit.BanditWarning",
@@ -44,7 +45,8 @@ def unpickled(name):
 def opened(request):
     if request.param == "pickle":
         return unpickled
-    return lambda name: sb.load(FOLDER / f"{name}.skops", trusted=TRUSTED)
+    trusted = [*TRUSTED, *["numpy.ma.MaskedArray"] * IS_NUMPY_1]  # its name in NumPy 2
+    return lambda name: sb.load(FOLDER / f"{name}.skops", trusted=trusted)
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +72,8 @@ def test_kernels_rules_and_limits_work(opened, fresh):
 
 @pytest.mark.parametrize("name", ["schedules", "holders"])
 def test_estimators_that_hold_our_objects_predict(opened, fresh, name):
+    if IS_NUMPY_1 and name == "holders" and opened is unpickled:
+        pytest.skip("NumPy 1 cannot unpickle a RandomState of NumPy 2.")
     for old, new in zip(opened(name), fresh[name], strict=True):
         assert_allclose(old.predict(X), new.predict(X), atol=1e-6)
     assert [policy.beta for policy in opened("schedules")] == TRUSTED
