@@ -15,7 +15,7 @@ assert sknbandit.__file__.startswith(sys.prefix), sknbandit.__file__
 assert (importlib.resources.files(sknbandit) / "py.typed").is_file()
 assert 0.05 * (sent.action == 'sms').sum() <= 10
 assert '<svg' in report.to_html()
-assert model.score(X[400:], y[400:]) > 0.7
+assert model.score(customers[400:], spend[400:]) > 0.9
 many, targets = make_friedman1(100_000, noise=1.0, random_state=0)
 assert NTKRegressor().fit(many, targets).score(many[:1000], targets[:1000]) > 0.95
 network = sknbandit.NNUCB(random_state=0)

@@ -50,7 +50,7 @@ from ._refit import Refit
 UNIFORM_STD = 12**-0.5
 # A first fit of more rows than this starts on a subsample, to find the columns' scales.
 SUBSAMPLE_ROWS = 8000
-# Rows are learned in blocks, which is far cheaper than one by one. They wait until they
+# Single rows are learned in blocks, which is far cheaper. They wait until they
 # are `BLOCK_ROWS`, or have `BLOCK_SHARE` of the weight of all rows.
 BLOCK_ROWS, BLOCK_SHARE = 32, 1 / 64
 
@@ -243,7 +243,7 @@ class AutoModel(Model):
         if clock.is_due(settings, False) or not self._can_update(table, clock):
             return self.refitted(table, clock)
         whole, n = append(self.table, table), self.n_pending + len(table)
-        if self._can_wait(whole[-n:], clock):
+        if len(table) == 1 and self._can_wait(whole[-n:], clock):
             return replace(self, table=whole, clock=clock, n_pending=n)
         new = self._conditioned(whole[-n:])
         if any(p.is_surprised for p in new) and clock.is_due(settings, True):
