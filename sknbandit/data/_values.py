@@ -158,7 +158,8 @@ def _local_seconds(zone: str | None) -> Callable[[Any], float]:
     def read(value: Any) -> float:
         time = as_datetime(value)
         if tzinfo and time.tzinfo:
-            time = time.astimezone(tzinfo)
+            with contextlib.suppress(OverflowError):  # at either end of the calendar
+                time = time.astimezone(tzinfo)
         return (datetime.datetime.combine(time, time.time()) - _EPOCH).total_seconds()
 
     return read
