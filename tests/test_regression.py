@@ -458,3 +458,20 @@ def test_a_device_gets_the_factor_once_for_each_fit(data, monkeypatch):
         for _ in range(3):
             assert_allclose(model.predict(X[:5], True)[0], sign * y[:5], atol=0.5)
         assert shapes.count((60, 60)) == 1
+
+
+def test_conjugate_gradients_give_the_probabilities_of_the_direct_solve(
+    rng, monkeypatch
+):
+    from sknbandit.gp import _batch
+
+    X = rng.normal(size=(2500, 3))
+    y = rng.random(2500) < expit(3 * X[:, 0] * X[:, 1])
+    monkeypatch.setattr(_batch, "_DOUBLINGS", 0)  # so both get the same inducing rows
+    found = []
+    for n_rows in (1, 10**9):
+        monkeypatch.setattr(_batch, "_ITERATIVE_ROWS", n_rows)
+        model = NTKClassifier(NTK(bias_bounds="fixed"), budget=300, random_state=0)
+        found.append(model.fit(X[:2000], y[:2000]).predict_proba(X[2000:])[:, 1])
+    assert 0 < np.abs(found[0] - found[1]).mean() < 0.03
+    assert np.corrcoef(found)[0, 1] > 0.995
