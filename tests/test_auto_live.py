@@ -81,7 +81,7 @@ def test_waiting_rows_are_stored_and_reading_changes_nothing(rng):
 
 
 @pytest.mark.parametrize("features", [None, [[0.0], [1.0], [3.0]]])
-@pytest.mark.parametrize(("n_rows", "most"), [(40, 1 + 1e-5), (1500, 1.25)])
+@pytest.mark.parametrize(("n_rows", "most"), [(27, 1 + 1e-5), (1500, 1.25)])
 def test_the_variance_for_choices_is_near_the_exact_one(
     features, n_rows, most, rng, monkeypatch
 ):
@@ -91,14 +91,16 @@ def test_the_variance_for_choices_is_near_the_exact_one(
     (process,), now, X = bandit._model.processes, 1.0, world(rng, 200)[0]
     posterior, arms = process.posterior, [0, 1, 2]
     if n_rows < 100:
-        arms = [arm for arm in arms if len(posterior.exact[arm].roots) <= 16]
+        arms = [arm for arm in arms if len(posterior.exact[arm].roots) <= 10]
     mean, variance = process.contrasts(X, arms, now)
     assert_allclose(mean, process.moments(X, arms, now)[0], atol=1e-8)
     for k, arm in enumerate(arms):
         at = posterior.stages(arm, process.prior.basis.embed(X, now))
         exact = at.own_variance + at.residual_variance
         if features is not None:
-            crossed = posterior.packed([arm])[0].crossed
+            n_shared = len(process.prior.shared) - process.prior.width + 1
+            covariance = posterior.shared_covariance(n_shared)
+            crossed = posterior.crossed_covariances([arm], covariance)[0]
             left = at.left[:, : len(crossed)]
             exact += np.einsum("ij,jk,ik->i", left, crossed, left)
         assert 1 / most < np.median(np.sqrt(variance[:, k] / exact)) < most

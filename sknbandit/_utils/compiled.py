@@ -11,14 +11,16 @@ import numba
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 
 
-def compiled(*arguments: Any) -> Callable[[Any], Any]:
+def compiled(
+    *arguments: Any, returns: Any = numba.void, nogil: bool = True
+) -> Callable[[Any], Any]:
     """Compile for one signature, and keep the code on disk where that is allowed."""
 
     def decorate(function: Any) -> Any:
-        build = functools.partial(numba.njit, numba.void(*arguments), **OPTIONS)
+        build = functools.partial(numba.njit, returns(*arguments), **OPTIONS)
         try:
-            return build(nogil=True, cache=True)(function)
+            return build(nogil=nogil, cache=True)(function)
         except (RuntimeError, OSError):  # neither the package nor the home is writable
-            return build(nogil=True)(function)
+            return build(nogil=nogil)(function)
 
     return decorate

@@ -154,8 +154,7 @@ class CholeskyFactor:
     def _placed(self) -> Iterator[tuple[slice, Array, Array]]:
         """Give each panel's rows, its left block, and its diagonal block unpacked."""
         for k, (left, packed) in enumerate(self.panels):
-            corner = np.zeros((n := _height(packed), n))
-            corner[_LOWER[:n, :n]] = packed
+            corner = lapack.dtpttr(n := _height(packed), packed)[0].T
             yield slice(k * _HEIGHT, k * _HEIGHT + n), left, corner
 
     def extended(self, left: Array, corner: Array) -> CholeskyFactor:

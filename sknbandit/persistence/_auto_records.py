@@ -29,7 +29,7 @@ _PRIOR = "theta basis arm_basis has_arms played unit signal unexplained least_no
 _CLOCK = "n_rows weight now last origin batch refitted_rows refitted_weight"
 _PROCESS = "likelihood posterior is_exact n_parameters past_effects effects"
 _MODEL = "settings arm_features clock family processes units least"
-_MODEL += " n_pending key_counts"
+_MODEL += " pending key_counts"
 _NO_ID = -2  # a missing value among integer codes
 
 declare_plain("auto settings", AutoSettings, SETTINGS)

@@ -1,4 +1,4 @@
-"""One arm's mean and variance for a choice, compiled. Importing this imports numba.
+"""The path from contexts to the moments for a choice. Importing this imports numba.
 
 The mean is exact. The variance conditions the Nystroem residual on each row's nearest
 neighbours alone (Vecchia 1988), which takes no pass over the arm's Cholesky factor.
@@ -7,6 +7,7 @@ neighbours alone (Vecchia 1988), which takes no pass over the arm's Cholesky fac
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
@@ -14,13 +15,18 @@ from numba import types
 
 from ..._utils.compiled import OPTIONS, compiled
 from ..._utils.typing import Array
-from ...kernels._fused import _all_layers, _weighted_sum
+from ...kernels._fused import _all_layers, _weighted_sum, dense
 
-N_NEIGHBOURS = 16
+N_NEIGHBOURS = 10
 
 _MATRIX = types.Array(types.float64, 2, "C", readonly=True)
 _VECTOR = types.Array(types.float64, 1, "C", readonly=True)
-_ROWS = types.UniTuple(_MATRIX, 3)  # the NTK's vectors, its eigenfunctions, the design
+_INDICES = types.Array(types.intp, 1, "C", readonly=True)
+_OUTPUT = types.float64[:, ::1]
+_KERNEL = types.float64, types.int64, _VECTOR  # a scale, the depth and its series
+# See `LatentPosterior._pack`.
+_ARM = types.Tuple([*[_MATRIX] * 3, *[_VECTOR] * 5, _MATRIX, _MATRIX])
+_ARMS = types.ListType(_ARM)
 
 
 @numba.njit(**OPTIONS)
@@ -29,34 +35,122 @@ def _product(A: Array, B: Array) -> Array:
     return np.dot(A[0], B).reshape(1, -1) if len(A) == 1 else np.dot(A, B)
 
 
+@compiled(_OUTPUT, _MATRIX, _INDICES, _VECTOR, _VECTOR, _INDICES, _VECTOR, _VECTOR)
+def standardise(
+    Z: Array,
+    X: Array,
+    numbers: Array,
+    low: Array,
+    width: Array,
+    trends: Array,
+    knots: Array,
+    heights: Array,
+) -> None:
+    """Fill `Z` with the inputs of the numbers; the arguments are `InputMap`'s."""
+    for j in range(len(numbers)):
+        reach = 0.0 if j in trends else 1.0
+        first, last = (
+            np.searchsorted(knots, 4 * j - 1),
+            np.searchsorted(knots, 4 * j + 2),
+        )
+        for i in range(len(X)):
+            place = (X[i, numbers[j]] - low[j]) / width[j]
+            if math.isnan(place):
+                Z[i, j] = 0.0
+                continue
+            place, k = min(max(place, -reach), 1 + reach) + 4 * j, first
+            while k + 1 < last and knots[k + 1] <= place:
+                k += 1
+            slope = (heights[k + 1] - heights[k]) / (knots[k + 1] - knots[k])
+            Z[i, j] = heights[k] + slope * (place - knots[k])
+
+
+@compiled(
+    _OUTPUT, _MATRIX, _INDICES, _INDICES, types.float64, *[_VECTOR] * 3, types.intp
+)
+def fill_design(
+    design: Array,
+    inputs: Array,
+    linear: Array,
+    at_linear: Array,
+    size: float,
+    times: Array,
+    knots: Array,
+    steps: Array,
+    at_drift: int,
+) -> None:
+    """Fill in the constant, linear and drift features. One time may serve all rows."""
+    for i, row in enumerate(design):
+        row[0], time = 1.0, times[i % len(times)]
+        for j in range(len(linear)):
+            row[at_linear[j]] = inputs[i, linear[j]] / size
+        for j in range(len(steps)):
+            passed = (time - knots[j]) / (knots[j + 1] - knots[j])
+            row[at_drift + j] = min(max(passed, 0.0), 1.0) * steps[j]
+
+
+@compiled(_OUTPUT, _MATRIX, _VECTOR, _MATRIX, *_KERNEL, returns=_OUTPUT)
+def landmark_kernel(
+    vectors: Array,
+    inputs: Array,
+    scales: Array,
+    centres: Array,
+    blur: float,
+    depth: int,
+    series: Array,
+) -> Array:
+    """Embed inputs as `vectors` for the NTK, and return their kernel with `centres`."""
+    for i, vector in enumerate(vectors):
+        for j in range(len(scales)):
+            vector[j] = inputs[i, j] * scales[j]
+        vector[-1] = 1.0
+        vector *= math.sqrt(blur / _weighted_sum(vector, vector))
+    K = _product(vectors, centres.T)
+    amplitudes = np.full(len(K), 1 / (depth + 1)), np.ones(len(centres))
+    dense(K, vectors, centres, *amplitudes, depth, series, 0.0)
+    return K
+
+
+@numba.njit(**OPTIONS)
+def _differ(a: Array, b: Array) -> bool:
+    return np.abs(a - b).max() > 1e-12
+
+
 @numba.njit(**OPTIONS)
 def _nearest(cosines: Array, vectors: Array, roots: Array) -> tuple[Array, Array]:
     """Return the closest distinct rows, and the precision of each with its copies."""
-    best, precisions, n = np.empty(N_NEIGHBOURS, np.int64), np.empty(N_NEIGHBOURS), 0
-    keys, least = np.empty(N_NEIGHBOURS), -2.0
+    best, precisions = np.zeros(N_NEIGHBOURS + 1, np.intp), np.zeros(N_NEIGHBOURS + 1)
+    keys, n, least = np.empty(N_NEIGHBOURS + 1), 0, -2.0
     for j in range(len(cosines)):
-        if cosines[j] < least - 1e-12:
+        if cosines[j] < least:
             continue
         key, place = np.rint(cosines[j] * 2.0**36), n  # rounding must not break ties
-        for k in range(n):
-            if keys[k] == key and np.abs(vectors[best[k]] - vectors[j]).max() < 1e-12:
-                precisions[k] += roots[j] ** 2
-                place = N_NEIGHBOURS
-                break
-            if keys[k] < key:
-                place = k
-                break
-        if place < N_NEIGHBOURS:
-            n = min(n + 1, N_NEIGHBOURS)
-            for k in range(n - 1, place, -1):
-                best[k], keys[k], precisions[k] = (
-                    best[k - 1],
-                    keys[k - 1],
-                    precisions[k - 1],
-                )
-            best[place], keys[place], precisions[place] = j, key, roots[j] ** 2
-            least = (keys[-1] - 1) * 2.0**-36 if n == N_NEIGHBOURS else least
+        while place and keys[place - 1] < key:
+            place -= 1
+        tie = place - 1
+        while tie >= 0 and keys[tie] == key and _differ(vectors[best[tie]], vectors[j]):
+            tie -= 1
+        if tie >= 0 and keys[tie] == key:
+            precisions[tie] += roots[j] ** 2
+            continue
+        for k in range(n, place, -1):
+            best[k], keys[k] = best[k - 1], keys[k - 1]
+            precisions[k] = precisions[k - 1]
+        best[place], keys[place], precisions[place] = j, key, roots[j] ** 2
+        n = min(n + 1, N_NEIGHBOURS)
+        if n == N_NEIGHBOURS:
+            least = (keys[n - 1] - 1) * 2.0**-36
     return best[:n], precisions[:n]
+
+
+@numba.njit(**OPTIONS)
+def _gather(A: Array, rows: Array) -> Array:
+    """Return ``A[rows]``, which is several times slower in numba."""
+    result = np.empty((len(rows), A.shape[1]))
+    for k, row in enumerate(rows):
+        for j in range(A.shape[1]):
+            result[k, j] = A[row, j]
+    return result
 
 
 @numba.njit(**OPTIONS)
@@ -64,11 +158,17 @@ def _kriging_weights(K: Array, noises: Array, covariances: Array) -> Array:
     """Solve ``(K + diag(noises)) w = covariances`` by Cholesky, in `K`'s lower part."""
     w = covariances.copy()
     for a in range(len(w)):
+        left = K[a, a]
+        least = 1e-8 * abs(left)
         for b in range(a):
-            K[a, b] = (K[a, b] - _weighted_sum(K[a, :b], K[b, :b])) / K[b, b]
-        left = K[a, a] - _weighted_sum(K[a, :a], K[a, :a])
-        K[a, a] = math.sqrt(max(left, 1e-8 * abs(K[a, a])) + noises[a])
-        w[a] = (w[a] - _weighted_sum(K[a, :a], w[:a])) / K[a, a]
+            entry = K[a, b]
+            for j in range(b):
+                entry -= K[a, j] * K[b, j]
+            K[a, b] = entry = entry / K[b, b]
+            left -= entry**2
+            w[a] -= entry * w[b]
+        K[a, a] = math.sqrt(max(left, least) + noises[a])
+        w[a] /= K[a, a]
     for a in range(len(w) - 1, -1, -1):
         w[a] /= K[a, a]
         for b in range(a):
@@ -76,60 +176,95 @@ def _kriging_weights(K: Array, noises: Array, covariances: Array) -> Array:
     return w
 
 
+@numba.njit(**OPTIONS)
+def _add_weight_variance(
+    variance: Array, design: Array, scaled: Array, own: Array, Q: Array, crossed: Array
+) -> None:
+    """Add the variance of an arm's own and crossed weights. `scaled` is work space."""
+    for i in range(len(design)):
+        for j in range(len(own)):
+            scaled[i, j] = design[i, j] * own[j]
+        variance[i] += _weighted_sum(scaled[i], design[i])
+    c = len(crossed)
+    first = np.ascontiguousarray(design[:, :c])
+    if len(Q):
+        explained = _product(scaled, Q.T)
+        for i in range(len(design)):
+            variance[i] -= _weighted_sum(explained[i], explained[i])
+        if c:
+            first = first - _product(explained, Q)[:, :c]
+    if c:
+        spread = _product(first, crossed)
+        for i in range(len(design)):
+            variance[i] += _weighted_sum(spread[i], first[i])
+    for i in range(len(design)):
+        variance[i] = max(variance[i], 0.0)
+
+
+@compiled(types.intp, _ARM, returns=_ARMS)
+def repeated(n: int, arm: tuple[Array, ...]) -> Any:
+    """Return a list of `n` places for packed arms, all of which hold this one."""
+    arms = numba.typed.List()
+    for _ in range(n):
+        arms.append(arm)
+    return arms
+
+
+@compiled(_ARMS, types.boolean[::1], types.intp, _ARM, nogil=False)
+def put(arms: Any, is_packed: Array, index: int, arm: tuple[Array, ...]) -> None:
+    """Fill a place, at most once: another thread may be reading it."""
+    if not is_packed[index]:
+        arms[index], is_packed[index] = arm, True
+
+
 @compiled(
-    types.float64[:, :],
-    *(_ROWS, _ROWS, _VECTOR, _VECTOR, _VECTOR, _VECTOR, _VECTOR, _MATRIX, _MATRIX),
-    *(types.float64, types.int64, _VECTOR),
+    types.float64[:, :, :], *[_MATRIX] * 3, _ARMS, _INDICES, types.float64, *_KERNEL
 )
-def add_moments(
+def fill_moments(
     moments: Array,
-    rows: tuple[Array, Array, Array],
-    known: tuple[Array, Array, Array],
-    roots: Array,
-    dual: Array,
-    by_leading: Array,
-    weights: Array,
-    own: Array,
-    Q: Array,
-    crossed: Array,
+    vectors: Array,
+    leading: Array,
+    design: Array,
+    packed: Any,
+    arms: Array,
+    peak: float,
     scale: float,
     depth: int,
     series: Array,
 ) -> None:
-    """Add an arm's mean, and the change of its variance, to the two rows of `moments`.
+    """Fill in each arm's mean and variance, at rows that have been embedded.
 
-    If that has one row, the variance is skipped.
-    The arguments from `known` to `crossed` are those of a `PackedArm`. `scale` is the
-    residual's, and the last two describe the NTK.
+    `moments` has the shape (2, n_rows, n_arms), or (1, n_rows, n_arms) for the means
+    alone. `scale` is the residual's. `peak` is the NTK of a row with itself, or 0 if the
+    residual counts as noise.
     """
-    (vectors, leading, design), share = rows, 1.0 / (depth + 1)
-    between = design.copy()
-    if len(roots):
-        cosines, t = _product(vectors, known[0].T), np.empty(len(roots))
+    share, has_variance = 1.0 / (depth + 1), len(moments) > 1
+    between, scaled = np.empty(design.shape), np.empty(design.shape)
+    for i in range(len(design) * has_variance):
+        moments[1, i] = scale * max(peak - _weighted_sum(leading[i], leading[i]), 0.0)
+    for k, arm in enumerate(arms):
+        Z, features, designs, roots, dual, by_leading, weights = packed[arm][:7]
+        own, Q, crossed = packed[arm][7:]
         for i in range(len(design)):
-            _all_layers(cosines[i], t, depth, series)
-            moments[0, i] += share * _weighted_sum(t, dual)
-            moments[0, i] -= _weighted_sum(leading[i], by_leading)
-            if len(moments) == 1:
-                continue
-            near, precisions = _nearest(cosines[i], known[0], roots)
-            n, Z, features = len(near), known[0][near], known[1][near]
-            K = np.empty((n, n))
-            _all_layers(np.dot(Z, Z.T).reshape(-1), K.reshape(-1), depth, series)
-            K = scale * (share * K - np.dot(features, features.T))
-            covariances = scale * (share * t[near] - np.dot(features, leading[i]))
-            w = _kriging_weights(K, 1.0 / precisions, covariances)
-            moments[1, i] -= _weighted_sum(w, covariances)
-            between[i] -= np.dot(w, known[2][near])
-    for i in range(len(design)):
-        moments[0, i] += _weighted_sum(design[i], weights)
-    if len(moments) == 1:
-        return
-    scaled, left, c = between * own, between, len(crossed)
-    if len(Q):
-        left = between - _product(_product(scaled, Q.T), Q)
-    for i in range(len(design)):
-        moments[1, i] += _weighted_sum(scaled[i], left[i])
-    if c:
-        first = np.ascontiguousarray(left[:, :c])
-        moments[1] += (_product(first, crossed) * first).sum(axis=1)
+            moments[0, i, k] = _weighted_sum(design[i], weights)
+            for j in range(len(own)):
+                between[i, j] = design[i, j]
+        if len(roots):
+            cosines, t = _product(vectors, Z.T), np.empty(len(roots))
+            for i in range(len(design)):
+                _all_layers(cosines[i], t, depth, series)
+                moments[0, i, k] += share * _weighted_sum(t, dual)
+                moments[0, i, k] -= _weighted_sum(leading[i], by_leading)
+                if not has_variance:
+                    continue
+                near, precisions = _nearest(cosines[i], Z, roots)
+                A, F = _gather(Z, near), _gather(features, near)
+                K = np.empty((len(near), len(near)))
+                _all_layers(np.dot(A, A.T).reshape(-1), K.reshape(-1), depth, series)
+                K = scale * (share * K - np.dot(F, F.T))
+                covariances = scale * (share * t[near] - np.dot(F, leading[i]))
+                w = _kriging_weights(K, 1.0 / precisions, covariances)
+                moments[1, i, k] -= _weighted_sum(w, covariances)
+                between[i] -= np.dot(w, _gather(designs, near))
+        if has_variance:
+            _add_weight_variance(moments[1, :, k], between, scaled, own, Q, crossed)

@@ -9,17 +9,19 @@ slate, into the *features* that the model has weights for.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from types import ModuleType
 
 import numpy as np
 from scipy.special import ndtri
 
 from ..._utils.linalg import cholesky, inner, product, squared_norms, whiten
+from ..._utils.optional import loops
 from ..._utils.typing import Array
 from ...data._constant import constant_columns
 from ...data._encoding import Encoding
 from ...data._expansions import CYCLES, TextComponents, TimeCycles
 from ...data._text import TEXT_WIDTH
-from ...kernels._ntk import PreparedNTK
+from ...kernels._ntk import PreparedNTK, fused
 from ...kernels._prepared import Rows
 
 #: The number of categories, of all columns together, that get an indicator.
@@ -47,6 +49,10 @@ _KNOTS = np.r_[-1, -3 / 4, -(0.5 ** np.r_[1:7]), 0, 1 / 32, 1 / 8, 1 / 3, 1]
 _SLOTS = np.array([1, 2, 3, 5, 8])
 
 
+def compiled() -> ModuleType:
+    return loops("models.auto._compiled")
+
+
 @dataclass(slots=True)
 class InputMap:
     """A fitted map from an encoded matrix to standardised inputs.
@@ -58,7 +64,7 @@ class InputMap:
 
     A number is standardised, and a missing one is set to the mean. The less Gaussian a
     column is, the more its values are blended with their normal scores. Either way the
-    map is piecewise linear, so that all columns take one call of `np.interp`.
+    map is piecewise linear.
     """
 
     numbers: Array  # the numeric columns that vary
@@ -125,15 +131,9 @@ class InputMap:
 
     def inputs(self, X: Array) -> Array:
         """Return the inputs. Numbers are clipped at one range beyond the fitted one."""
-        Z = X[:, self.numbers]
-        if len(self.numbers):
-            with np.errstate(over="ignore"):
-                places = np.minimum(np.maximum((Z - self.low) / self.width, -1.0), 2.0)
-            if len(self.trends):
-                places[:, self.trends] = places[:, self.trends].clip(0.0, 1.0)
-            places += np.arange(0.0, 4 * len(self.low), 4)
-            Z = np.interp(places.T, self.knots, self.heights).T
-            Z[np.isnan(Z)] = 0.0
+        Z, X = np.empty((len(X), len(self.numbers))), np.ascontiguousarray(X)
+        ranges = self.numbers, self.low, self.width, self.trends
+        compiled().standardise(Z, X, *ranges, self.knots, self.heights)
         if len(self.gaps) or len(self.codes) or self.expansions:
             expanded = (expansion.inputs(X) for expansion in self.expansions)
             indicators = self._codes(X)[:, self.owners] == self.codes
@@ -310,8 +310,7 @@ class FeatureMap:
             np.flatnonzero(self.kinds == kind) for kind in (LINEAR, NTK)
         )
         self.size = float(np.linalg.norm(self.columns.spread[self.linear])) or 1.0
-        self.gaps = np.diff(self.knots)
-        self.steps = np.sqrt(self.gaps / (np.ptp(self.knots) / 2 or 1.0))
+        self.steps = np.sqrt(np.diff(self.knots) / (np.ptp(self.knots) / 2 or 1.0))
 
     @classmethod
     def of(
@@ -346,19 +345,22 @@ class FeatureMap:
     ) -> Array:
         """Return the design but for the NTK's features, which depend on the scales."""
         design = np.zeros((len(inputs), len(self.kinds) + 1))
-        design[:, 0] = 1.0
-        design[:, self.at_linear] = inputs[:, self.linear] / self.size
-        start, stop = self.n_context, self.n_context + len(self.gaps)
-        passed = np.subtract.outer(times, self.knots[:-1]) / self.gaps
-        design[:, start:stop] = np.minimum(np.maximum(passed, 0.0), 1.0) * self.steps
+        start, stop = self.n_context, self.n_context + len(self.steps)
+        linear = np.ascontiguousarray(inputs), self.linear, self.at_linear, self.size
+        drift = np.array(times, dtype=float, ndmin=1), self.knots, self.steps, start
+        compiled().fill_design(design, *linear, *drift)
         if len(self.slots):
             design[:, stop:-1] = np.greater_equal.outer(slots, self.slots)
         return design
 
     def completed(self, design: Array, inputs: Array) -> EmbeddedRows:
         """Fill the NTK's features into a `fixed_design`, in place."""
-        rows = _ntk_rows(self.kernel, self.blur, inputs * self.scales)
-        leading = product(self.kernel.gram(rows, self.centres), self.projection)
+        vectors = np.empty((len(inputs), len(self.scales) + 1))
+        kernel = self.blur, self.depth, fused().half_angle_series(self.depth)
+        given = np.ascontiguousarray(inputs), self.scales, self.centres.vectors
+        K = compiled().landmark_kernel(vectors, *given, *kernel)
+        leading = product(K, self.projection)
+        rows = Rows(vectors, self.centres.amplitudes[:1].repeat(len(K)))
         design[:, self.at_ntk] = leading[:, 1:]
         return EmbeddedRows(design, rows, leading)
 

@@ -97,7 +97,7 @@ class Bernoulli(Gaussian):
         return self.curvature / self.scale
 
     def mean(self, latent: Array) -> Array:
-        p = expit(logit(self.offset) + latent * self.bend)
+        p = expit(math.log(self.offset / (1 - self.offset)) + latent * self.bend)
         return self.offset + (p - self.offset) / self.curvature
 
     def _inner(self, mean: Array) -> Array:
@@ -157,9 +157,11 @@ def sites(likelihood: Gaussian, y: Array, latent: Array) -> tuple[Array, Array]:
 def admits(family: str, y: Array, weights: Array) -> Array:
     """Tell which rewards are possible in a family. Bernoulli admits click rates too."""
     if family == BERNOULLI:
+        if (is_click := y * y == y).all():
+            return is_click
         clicks = y * weights
         is_whole = np.abs(clicks - clicks.round()) < 1e-6 * clicks
-        return (y * y == y) | (y * y < y) & (is_whole | (weights >= RATE_WEIGHT))
+        return is_click | (y * y < y) & (is_whole | (weights >= RATE_WEIGHT))
     return y >= (0 if family == HURDLE else -np.inf)
 
 

@@ -50,9 +50,9 @@ from ._refit import Refit
 UNIFORM_STD = 12**-0.5
 # A first fit of more rows than this starts on a subsample, to find the columns' scales.
 SUBSAMPLE_ROWS = 8000
-# Single rows are learned in blocks, which is far cheaper. They wait until they
-# are `BLOCK_ROWS`, or have `BLOCK_SHARE` of the weight of all rows.
-BLOCK_ROWS, BLOCK_SHARE = 32, 1 / 64
+# Single rows are learned in blocks, which is far cheaper. They wait until they are
+# `BLOCK_ROWS`, or one in `BLOCK_ROWS` of all rows by weight.
+BLOCK_ROWS = 64
 
 
 def _product(means: list[Array], stds: list[Array]) -> tuple[Array, Array]:
@@ -87,15 +87,16 @@ class AutoModel(Model):
     limits: dict[int, tuple[float, float]] = field(default_factory=dict)
     units: tuple[float, float] = (0.0, 1.0)
     least: float = 0.0  # the lowest reward, below which `compare` puts no arm
-    n_pending: int = 0  # the last rows of `table`, which `processes` have not learned
+    #: The rows of `table` that `processes` have not learned yet.
+    pending: Array | None = None
     key_counts: Array | None = None  # see `discounted`
     _settled: tuple[LatentProcess, ...] = field(default=(), init=False)
 
     @property
     def settled(self) -> tuple[LatentProcess, ...]:
         """The processes after the pending rows."""
-        if self.n_pending and not self._settled:
-            self._settled = self._conditioned(self.table[-self.n_pending :])
+        if self.pending is not None and not self._settled:
+            self._settled = self._conditioned(self.pending)
         return self._settled or self.processes
 
     def _conditioned(self, table: Array) -> tuple[LatentProcess, ...]:
@@ -179,8 +180,9 @@ class AutoModel(Model):
         means, stds = [], []
         for process in self.processes:
             latent, variance = process.contrasts(X, arms, self.clock.now)
-            mean = (link := process.likelihood).mean(latent)
-            std = (link.mean(latent + 2 * np.sqrt(variance)) - mean) / 2
+            upper = latent + 2 * np.sqrt(variance)
+            mean, upper = (link := process.likelihood).mean(np.array([latent, upper]))
+            std = (upper - mean) / 2
             stds.append(
                 np.minimum(std, UNIFORM_STD) if type(link) is Bernoulli else std
             )
@@ -210,7 +212,7 @@ class AutoModel(Model):
             y = link.possible(link.mean(process.mean(X, [0], now)[:, 0]))
             table = table_of(Feedback(X, 0 * ones, y, ones), now, self.n_rows)
             new.append(process.conditioned(table, None))
-        return replace(self, processes=tuple(new) or self.settled, n_pending=0)
+        return replace(self, processes=tuple(new) or self.settled, pending=None)
 
     def learn(self, feedback: Feedback) -> Self:
         self._check(feedback)
@@ -242,20 +244,39 @@ class AutoModel(Model):
         settings = self.settings
         if clock.is_due(settings, False) or not self._can_update(table, clock):
             return self.refitted(table, clock)
-        whole, n = append(self.table, table), self.n_pending + len(table)
-        if len(table) == 1 and self._can_wait(whole[-n:], clock):
-            return replace(self, table=whole, clock=clock, n_pending=n)
-        new = self._conditioned(whole[-n:])
+        rows = table if self.pending is None else append(self.pending, table)
+        model = replace(
+            self, table=append(self.table, table), clock=clock, pending=rows
+        )
+        if len(table) == 1 and self._can_wait(rows, clock):
+            return model
+        is_due = np.full(len(rows), True)
+        if len(table) == 1 and len(rows) == BLOCK_ROWS:
+            is_due = self._next_block(rows)
+        new = self._conditioned(rows[is_due])
         if any(p.is_surprised for p in new) and clock.is_due(settings, True):
             return self.refitted(table, clock)
-        return replace(self, table=whole, clock=clock, processes=new, n_pending=0)
+        pending = None if is_due.all() else rows[~is_due]
+        return replace(model, processes=new, pending=pending)
+
+    def _next_block(self, rows: Array) -> Array:
+        """Mark the pending rows to learn now, so that no single update takes long.
+
+        They are those of the arms that have waited longest, up to the work of one arm
+        with a full budget.
+        """
+        exact, arms = self.processes[0].posterior.exact, rows[:, ARM].tolist()
+        order = list(dict.fromkeys(arms))
+        work = np.cumsum([len(exact[a].roots) ** 2 if a in exact else 0 for a in order])
+        n = max(1, work.searchsorted((self.settings.budget or np.inf) ** 2, "right"))
+        return np.isin(arms, order[:n])
 
     def _can_wait(self, rows: Array, clock: Clock) -> bool:
         """Tell whether these rows are too few to matter to the next choices."""
         weight = clock.weight * min(self.settings.memory / clock.n_rows, 1.0)
         return (
             len(rows) < BLOCK_ROWS
-            and sum(rows[:, WEIGHT].tolist()) < BLOCK_SHARE * weight
+            and sum(rows[:, WEIGHT].tolist()) < weight / BLOCK_ROWS
             and self.processes[0].posterior.own.keys() >= set(rows[:, ARM].tolist())
         )
 
@@ -270,7 +291,7 @@ class AutoModel(Model):
         return bool(
             admits(self.family, y, table[:, WEIGHT]).all()
             and basis.knots[len(basis.knots) // 2] <= clock.now <= basis.knots[-1]
-            and table[:, SLOT].max() < basis.n_slots
+            and max(table[:, SLOT].tolist()) < basis.n_slots
             and (self.family != HURDLE or len(self.processes) == 2 or not y.any())
         )
 
@@ -315,7 +336,7 @@ class AutoModel(Model):
             clock=clock,
             family=family,
             processes=tuple(processes),
-            n_pending=0,
+            pending=None,
             limits=limits,
             least=float(clipped[:, REWARD].min()) if family == GAUSSIAN else 0.0,
             units=(units.offset, units.scale),

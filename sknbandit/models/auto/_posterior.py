@@ -12,7 +12,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -28,10 +28,11 @@ from ..._utils.linalg import (
     whiten,
 )
 from ..._utils.typing import Array
-from ._features import EmbeddedRows
+from ._features import EmbeddedRows, compiled
 from ._prior import LatentPrior
 
 Groups = Collection[tuple[int, Array | slice]]  # each arm, with its rows
+_EMPTY, _NO_ROWS = np.zeros(0), np.zeros((0, 0))
 
 
 @dataclass(slots=True)
@@ -42,19 +43,6 @@ class ExactResidual:
     roots: Array  # the square roots of the rows' precisions
     factor: CholeskyFactor  # L, with L L' = I + roots K roots
     design: Array  # before it was whitened
-
-
-class PackedArm(NamedTuple):
-    """All that the compiled `add_moments` needs of one arm's posterior."""
-
-    known: tuple[Array, Array, Array]  # its exact rows: vectors, leading and design
-    roots: Array
-    dual: Array  # the residual's mean is ``K dual - leading by_leading``
-    by_leading: Array
-    weights: Array  # map a design to the rest of the mean
-    own: Array  # the prior variances of its own weights
-    Q: Array
-    crossed: Array  # the covariance of its weights through its features, if any
 
 
 def exact_factor(covariance: Array, roots: Array) -> Array:
@@ -96,38 +84,45 @@ class LatentPosterior:
         target = self.factor[-1:, :-1].copy()
         #: The mean of the shared weights, each over its prior std.
         self.weights = whiten(self.factor[:-1], target, transposed=True)[0]
-        self._packed: dict[int, PackedArm] = {}
+        self._packed: tuple[Any, Array] = None, np.zeros(0, dtype=bool)
 
-    def packed(self, arms: Sequence[int]) -> list[PackedArm]:
-        """Return the arms in the form for serving, which is computed once for each."""
-        if new := [arm for arm in arms if arm not in self._packed]:
+    def packed(self, arms: Array) -> Any:
+        """Return the form for serving: a compiled list, in which these arms are filled.
+
+        Each arm is packed when it is first asked for.
+        """
+        places, is_packed = self._packed
+        if (last := max(arms.tolist())) >= len(is_packed):
+            n = max(last + 1, len(self.prior.owns), 2 * len(is_packed))
+            places = compiled().repeated(n, self._pack(-1, _EMPTY, _NO_ROWS))
+            self._packed = places, (is_packed := np.zeros(n, dtype=bool))
+        if new := arms[~is_packed[arms]].tolist():
             crossed = np.zeros((len(new), 0, 0))
             if self.directions is not None:
                 crossed = self.crossed_covariances(new, self._crossed_covariance)
             for arm, *shared in zip(new, self.arm_weights(new), crossed, strict=True):
-                self._packed[arm] = self._pack(arm, *shared)
-        return [self._packed[arm] for arm in arms]
+                compiled().put(places, is_packed, arm, self._pack(arm, *shared))
+        return places
 
     @functools.cached_property
     def _crossed_covariance(self) -> Array:
         return self.shared_covariance(len(self.prior.shared) - self.prior.width + 1)
 
-    def _pack(self, arm: int, weights: Array, crossed: Array) -> PackedArm:
-        none = np.zeros((0, 0))
-        rest = (
-            weights,
-            self.prior.own(arm),
-            np.ascontiguousarray(self.own.get(arm, none)),
-        )
+    def _pack(self, arm: int, weights: Array, crossed: Array) -> tuple[Array, ...]:
+        """Return all that the compiled `fill_moments` needs of one arm.
+
+        `weights` map a design to the mean, and `crossed` is the covariance of ``u_a W``.
+        The residual adds ``K dual - leading by_leading`` to the mean.
+        """
+        Q = np.ascontiguousarray(self.own.get(arm, _NO_ROWS))
+        rest = weights, self.prior.own(arm), Q, crossed
         if (exact := self.exact.get(arm)) is None:
-            empty = np.zeros(0)
-            return PackedArm((none, none, none), empty, empty, empty, *rest, crossed)
+            return *[_NO_ROWS] * 3, *[_EMPTY] * 3, *rest
         rows = exact.whitened
         dual = exact.factor.weights(inner(weights[None], rows.design)[0])
         dual *= -self.prior.residual_scale * exact.roots
-        known = rows.rows.vectors, rows.leading, exact.design
-        by_leading = product(dual[None], rows.leading)[0]
-        return PackedArm(known, exact.roots, dual, by_leading, *rest, crossed)
+        known = rows.rows.vectors, rows.leading, exact.design, exact.roots
+        return *known, dual, product(dual[None], rows.leading)[0], *rest
 
     @classmethod
     def of(

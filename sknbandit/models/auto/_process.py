@@ -16,11 +16,10 @@ from ..._utils.linalg import (
     square_root,
     squared_norms,
 )
-from ..._utils.optional import loops
 from ..._utils.typing import Array
 from ...kernels._ntk import fused
 from .._base import rows_by_arm
-from ._features import LINEAR
+from ._features import LINEAR, compiled
 from ._history import ARM, CONTEXT, REWARD, SLOT, TIME, WEIGHT
 from ._likelihoods import Gaussian, sites
 from ._posterior import LatentPosterior
@@ -152,17 +151,16 @@ class LatentProcess:
         Neither is a reason to explore. Without `spread`, only the mean is valid.
         """
         prior, moments = self.prior, np.zeros((2, len(X), len(arms)))
-        packed, depth = self.posterior.packed(arms), prior.basis.depth
-        kernel = prior.residual_scale, depth, fused().half_angle_series(depth)
-        add_moments = loops("models.auto._compiled").add_moments
+        basis, numbers = prior.basis, np.asarray(arms, dtype=np.intp)
+        packed = self.posterior.packed(numbers), numbers
+        residual = basis.peak if self.is_exact else 0.0, prior.residual_scale
+        kernel = basis.depth, fused().half_angle_series(basis.depth)
         for i in batches(len(X), _ROWS):
-            rows = prior.basis.embed(X[i], now)
-            if self.is_exact:
-                moments[1, i] = prior.residual_variance(rows)[:, None]
-            given = rows.rows.vectors, rows.leading, rows.design
-            for k, arm in enumerate(packed):
-                add_moments(moments[: 1 + spread, i, k], given, *arm, *kernel)
-        np.maximum(moments[1], 0.0, out=moments[1])
+            rows = basis.embed(X[i], now)
+            given = rows.rows.vectors, rows.leading, rows.design, *packed
+            compiled().fill_moments(
+                moments[: 1 + spread, i], *given, *residual, *kernel
+            )
         return self._with_effects(moments, X, arms)
 
     def mean(self, X: Array, arms: Sequence[int], now: float) -> Array:
