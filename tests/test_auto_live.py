@@ -40,7 +40,7 @@ def test_single_rounds_after_a_long_log_call_for_no_refit(rng, monkeypatch):
 
 
 def test_predictions_reflect_a_reward_at_once_and_choices_within_a_block(rng):
-    bandit, x = trained(rng, 600), np.array([[3.0, 3.0, 3.0]])
+    bandit, x = trained(rng, 600), np.array([[-0.8, 1.6, 1.6]])
     before = bandit.predict_rewards(x)[0]
     worst, proba = before.argmin(), bandit.select_proba(x)
     bandit.partial_fit(x, make_log([worst], [1.0]))

@@ -44,7 +44,7 @@ def dense(theta, prior, inputs, design, arms, directions):
     """Return the covariance from the weights, and that of the residual."""
     basis, T = prior.basis, torch.as_tensor
     relevance = theta["relevance"][:, prior.sources]
-    scales = torch.exp((relevance[3] + relevance[4]) / 2)
+    scales = torch.exp((relevance[0] + relevance[1]) / 2)
     size = (scales * T(basis.columns.spread)).norm()
     scales = scales * _prior.MEDIAN_RADIUS * theta["radius"].exp() / size
     X, Z, B = T(inputs) * scales, T(basis.landmarks) * scales, T(basis.mixing)
@@ -57,14 +57,12 @@ def dense(theta, prior, inputs, design, arms, directions):
     F[:, basis.at_ntk] = leading[:, 1:]
     parts = T(prior.parts / np.exp(prior.theta["parts"])) * theta["parts"].exp()
     logs = torch.zeros(3, F.shape[1], dtype=F.dtype)
-    logs[:, basis.at_linear] = (relevance[:3] + relevance[3])[:, basis.linear]
+    logs[:, basis.at_linear] = relevance[0, basis.linear]
     logs[:, basis.at_ntk] = theta["roughness"] * T(prior.ranks)
     common, crossed, own = parts[:, basis.kinds] * logs.exp()
     same = T(arms[:, None] == arms)
     is_drift = T(basis.kinds == _features.DRIFT)
     mine = F * own * (theta["drifts"][arms, None] * is_drift).exp()
-    sizes = (theta["sizes"] - theta["sizes"].mean())[arms, None]
-    mine = mine * (sizes * T(basis.kinds == _features.NTK)).exp()
     K = (F * common) @ F.T + same * (mine @ F.T)
     if directions is not None:
         u, c = T(directions[arms]), prior.n_crossed
@@ -129,7 +127,6 @@ def test_each_gradient_is_autograds(rewards, features, has_arms, monkeypatch):
         expected = expected - 0.5 * (extra * noise[arm].log() + squares / noise[arm])
     for name, std in _prior.STDS.items():
         stds = torch.tensor(std, dtype=torch.float64)
-        stds = stds * (1 - _prior.ALIKE * prior.rarity * (name == "relevance"))
         centre, odds = _prior.ABSENT.get(name, (0, -np.inf))
         odds = odds + _prior.CAUTION * prior.rarity * (name == "parts")
         odds = torch.tensor(odds, dtype=torch.float64).exp()

@@ -169,3 +169,18 @@ def test_the_size_of_a_sale_is_remembered_through_a_dry_spell():
     for sales in [[0.01] * 5 + [0] * 20] * 2 + [[0] * 25] * 12:
         bandit.partial_fit(None, make_log([0] * 25, sales))
     assert 0 < bandit.predict_rewards(None)[0, 0] < 1e-3
+
+
+@pytest.mark.slow
+def test_an_arm_with_rare_large_orders_gets_most_rounds():
+    found = []
+    for seed in range(7):
+        bandit, rng = started(2, seed)
+        for _ in range(28):
+            is_b = bandit.select(None, n_rounds=1000) == 1
+            sold = rng.random(1000) < np.where(is_b, 0.04, 0.05)
+            is_large = is_b & (rng.random(1000) < 0.05)
+            amounts = np.where(is_large, rng.normal(1000, 50, 1000), 20.0)
+            bandit.partial_fit(None, make_log(1 * is_b, sold * amounts))
+        found.append(bandit.select_proba(None)[0, 1])
+    assert np.sum(np.greater(found, 0.5)) >= 6

@@ -17,6 +17,7 @@ from ..models.auto._posterior import ExactResidual, LatentPosterior, exact_facto
 from ..models.auto._prior import LatentPrior
 from ..models.auto._process import CategoryEffects, LatentProcess
 from ._arrays import if_small, packed, without_repeats
+from ._format3 import prior_of_format3
 from ._records import Record, declare, declare_plain, fields_of
 
 SETTINGS = "n_features has_arms depth sigma likelihood budget decay"
@@ -26,6 +27,9 @@ _CYCLES = "position periods steps phases amplitudes means groups"
 _TEXT = "position words idf loadings means groups"
 _BASIS = "columns depth blur linear scales landmarks mixing knots n_slots"
 _PRIOR = "theta basis arm_basis has_arms played unit signal unexplained least_noises"
+# These follow from `theta`. They are stored too, because a posterior holds only under
+# the variances that it was computed with, and a later release may derive others.
+_VARIANCES = "parts variances owns shared noises residual_scale"
 _CLOCK = "n_rows weight now last origin batch refitted_rows refitted_weight"
 _PROCESS = "likelihood posterior is_exact n_parameters past_effects effects"
 _MODEL = "settings arm_features clock family processes units least"
@@ -39,10 +43,25 @@ declare_plain("time cycles", TimeCycles, _CYCLES)
 declare_plain("text components", TextComponents, _TEXT)
 declare_plain("features", FeatureMap, _BASIS)
 declare_plain("effects", CategoryEffects, "keys sums")
-declare_plain("auto prior", LatentPrior, _PRIOR)
 declare_plain("gaussian link", Gaussian, "offset scale")
 declare_plain("bernoulli link", Bernoulli, "offset scale curvature")
 declare_plain("gamma link", Gamma, "offset scale")
+
+
+def _read_prior(record: Record) -> LatentPrior:
+    if "owns" not in record:
+        record = prior_of_format3(record)
+    prior = LatentPrior(**{name: record[name] for name in _PRIOR.split()})
+    vars(prior).update({name: record[name] for name in _VARIANCES.split()})
+    return prior
+
+
+declare(
+    "auto prior",
+    LatentPrior,
+    lambda prior: fields_of(prior, f"{_PRIOR} {_VARIANCES}"),
+    _read_prior,
+)
 
 
 def _by_arm(arrays: dict[int, Array], *, lower: bool = False) -> Record:

@@ -235,8 +235,8 @@ def fill_moments(
     """Fill in each arm's mean and variance, at rows that have been embedded.
 
     `moments` has the shape (2, n_rows, n_arms), or (1, n_rows, n_arms) for the means
-    alone. `scale` is the residual's. `peak` is the NTK of a row with itself, or 0 if the
-    residual counts as noise.
+    alone. `scale` is the residual's. `peak` is the NTK of a row with itself, or 0 if
+    the residual counts as noise.
     """
     share, has_variance = 1.0 / (depth + 1), len(moments) > 1
     between, scaled = np.empty(design.shape), np.empty(design.shape)

@@ -27,7 +27,6 @@ from ._features import NTK, EmbeddedRows
 from ._history import ARM, POOLED
 from ._posterior import LatentPosterior, solve
 from ._prior import (
-    EVERYWHERE,
     OWN,
     STDS,
     LatentPrior,
@@ -198,12 +197,11 @@ class MarginalLikelihood:
         gradient["parts"][OWN, NTK] += by_residual
         by_scale += _through_leading(prior, rows, by_leading)
         gradient["roughness"] += by_residual
-        gradient["sizes"] -= gradient["sizes"].mean()
         gradient |= {"noise": by_noise.sum(keepdims=True), "arms": by_noise}
         gradient["radius"] = by_scale.sum(keepdims=True)
         shares = (prior.basis.scales * prior.basis.columns.spread) ** 2
         by_scale -= by_scale.sum() * shares / (shares.sum() or 1.0)
-        for row in gradient["relevance"][EVERYWHERE:]:
+        for row in gradient["relevance"]:
             np.add.at(row, prior.sources, by_scale / 2)
         density, slopes = hyperprior(theta, prior.rarity)
         value += density
@@ -216,7 +214,7 @@ class MarginalLikelihood:
         known["arms"][arms] = [len(designs[a]) + abs(self.within[a][0]) for a in arms]
         known["noise"] = known["arms"].sum(keepdims=True)
         known["radius"] = known["parts"][:, NTK].sum(keepdims=True)
-        for row in known["relevance"][EVERYWHERE:]:
+        for row in known["relevance"]:
             np.add.at(row, prior.sources, 2 * known["radius"] * shares)
         return float(value), gradient, known
 

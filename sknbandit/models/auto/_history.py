@@ -84,8 +84,8 @@ def widened(table: Array, width: int) -> Array:
 def winsorised(table: Array) -> tuple[Array, dict[int, tuple[float, float]]]:
     """Return the rewards with lone outliers winsorised, and each arm's plausible range.
 
-    An outlier counts as the next most extreme reward, until a second one confirms it. A
-    later reward outside its arm's range calls for a refit.
+    An outlier counts as `OUTLIER` times the next most extreme reward, until a second
+    one confirms it. A later reward outside its arm's range calls for a refit.
     """
     y, limits = table[:, REWARD].copy(), {}
     # A row of unusual weight is a mean of many rewards, and so is believed.
@@ -102,7 +102,7 @@ def winsorised(table: Array) -> tuple[Array, dict[int, tuple[float, float]]]:
             is_suspect = is_light[top] and table[top, ARM] == arm
             if is_suspect and reach > factor * gaps[second]:
                 reach = gaps[second]
-                y[top] = middle + np.sign(y[top] - middle) * reach
+                y[top] = middle + np.sign(y[top] - middle) * OUTLIER * reach
             limits[arm] = middle - factor * reach, middle + factor * reach
     return y, limits
 

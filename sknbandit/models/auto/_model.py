@@ -34,7 +34,6 @@ from ._likelihoods import (
     BERNOULLI,
     GAUSSIAN,
     HURDLE,
-    Bernoulli,
     Gaussian,
     admits,
     check_admitted,
@@ -46,8 +45,6 @@ from ._prior import COMMON, FEATURES, OWN
 from ._process import LatentProcess
 from ._refit import Refit
 
-# The std of a rate about which nothing is known. A linear link could give more.
-UNIFORM_STD = 12**-0.5
 # A first fit of more rows than this starts on a subsample, to find the columns' scales.
 SUBSAMPLE_ROWS = 8000
 # Single rows are learned in blocks, which is far cheaper. They wait until they are
@@ -181,11 +178,8 @@ class AutoModel(Model):
         for process in self.processes:
             latent, variance = process.contrasts(X, arms, self.clock.now)
             upper = latent + 2 * np.sqrt(variance)
-            mean, upper = (link := process.likelihood).mean(np.array([latent, upper]))
-            std = (upper - mean) / 2
-            stds.append(
-                np.minimum(std, UNIFORM_STD) if type(link) is Bernoulli else std
-            )
+            mean, upper = process.likelihood.mean(np.array([latent, upper]))
+            stds.append((upper - mean) / 2)
             means.append(np.maximum(mean, self.least))
         return _product(means, stds)
 

@@ -111,8 +111,8 @@ class LatentPosterior:
     def _pack(self, arm: int, weights: Array, crossed: Array) -> tuple[Array, ...]:
         """Return all that the compiled `fill_moments` needs of one arm.
 
-        `weights` map a design to the mean, and `crossed` is the covariance of ``u_a W``.
-        The residual adds ``K dual - leading by_leading`` to the mean.
+        `weights` map a design to the mean, and `crossed` is the covariance of
+        ``u_a W``. The residual adds ``K dual - leading by_leading`` to the mean.
         """
         Q = np.ascontiguousarray(self.own.get(arm, _NO_ROWS))
         rest = weights, self.prior.own(arm), Q, crossed

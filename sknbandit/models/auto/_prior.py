@@ -11,7 +11,7 @@ The latent function is a sum of independent *parts*: one for each kind of featur
 - roughness: shifts the NTK's variance towards its finer eigenfunctions.
 - directions: the variance through each feature of the arms.
 - noise, arms: the noise variance, and each arm's factor on it.
-- drifts, sizes: each arm's factor on its own drift, and on its own NTK part.
+- drifts: each arm's factor on its own drift.
 """
 
 from __future__ import annotations
@@ -38,9 +38,8 @@ from ._features import (
 
 #: How arms share a weight: all alike, through their features, or not at all.
 COMMON, FEATURES, OWN = range(3)
-#: The rows of ``theta["relevance"]``: one for each way of sharing a linear weight, one
-#: that applies to all parts, and one for the NTK's inputs.
-EVERYWHERE, IN_NTK = 3, 4
+#: The rows of ``theta["relevance"]``: one for all parts, and one for the NTK alone.
+EVERYWHERE = 0
 
 #: Each hyperparameter is the log of a quantity over its hyperprior's median.
 Theta: TypeAlias = dict[str, Array]
@@ -50,12 +49,11 @@ STDS: dict[str, Any] = {
     "parts": np.array([[1e-3, 2, 2, 2, 2], [1.5, 2, 2, 1, 1], [0.7, 1.2, 1.0, 1, 1]]),
     "roughness": 1.4,
     "radius": 0.7,
-    "relevance": np.array([[0.7], [0.7], [0.7], [1.0], [1.0]]),
+    "relevance": np.array([[1.2], [1.0]]),
     "directions": 1.0,
     "noise": 2.0,
     "arms": 0.5,
     "drifts": 2.0,
-    "sizes": 0.7,
 }
 #: Some hyperpriors are mixtures, with a second mode in which the part is all but absent
 #: (spike and slab). `ABSENT` has that mode's centre and log odds.
@@ -63,9 +61,9 @@ _PARTS = np.full(STDS["parts"].shape, -np.inf)
 _PARTS[FEATURES:, [LINEAR, NTK]], _PARTS[COMMON, DRIFT] = [0, -1], 1
 ABSENT: dict[str, Any] = {"parts": (-4.0, _PARTS), "drifts": (-5.5, 2.0)}
 ABSENT_STD = 2.0
-# Chance alone makes patterns in a few clicks. So the rarest clicks add `CAUTION` to the
-# log odds that a part is absent, and shrink the std of relevances by the share `ALIKE`.
-CAUTION, ALIKE = 1.5, 0.7
+# Chance alone makes patterns in a few clicks. So the rarest clicks add this to the log
+# odds that a part is absent.
+CAUTION = 1.5
 # A part is tried in its other mode where the rewards determine about this many weights.
 JUMP_WEIGHTS = 40.0
 
@@ -86,8 +84,8 @@ NEWCOMER = 3.0
 
 def initial_theta(n_groups: int) -> Theta:
     """Return the hyperparameters before any fit, with no entries for arms yet."""
-    shapes = {"parts": _PARTS.shape, "relevance": (5, 2 * n_groups)}
-    sizes = {"directions": 0, "arms": 0, "drifts": 0, "sizes": 0}
+    shapes = {"parts": _PARTS.shape, "relevance": (2, 2 * n_groups)}
+    sizes = {"directions": 0, "arms": 0, "drifts": 0}
     theta = {name: np.zeros(shapes.get(name, sizes.get(name, 1))) for name in STDS}
     theta["parts"][COMMON, DRIFT] = ABSENT["parts"][0]
     return theta
@@ -95,7 +93,7 @@ def initial_theta(n_groups: int) -> Theta:
 
 def resized(theta: Theta, n_arms: int, n_directions: int) -> Theta:
     """Return `theta` with entries for this many arms and features of arms."""
-    sizes = dict.fromkeys(["arms", "drifts", "sizes"], n_arms)
+    sizes = dict.fromkeys(["arms", "drifts"], n_arms)
     sizes["directions"] = n_directions
     return theta | {
         name: np.r_[theta[name], np.full(n, ABSENT.get(name, [0])[0])][:n]
@@ -105,9 +103,9 @@ def resized(theta: Theta, n_arms: int, n_directions: int) -> Theta:
 
 def regrouped(theta: Theta, n_kept: int, n_groups: int) -> Theta:
     """Return `theta` for `n_groups` relevance groups, of which the first are kept."""
-    old = theta["relevance"].reshape(5, 2, -1)[..., :n_kept]
+    old = theta["relevance"].reshape(2, 2, -1)[..., :n_kept]
     relevance = np.pad(old, ((0, 0), (0, 0), (0, n_groups - n_kept)))
-    return theta | {"relevance": relevance.reshape(5, -1)}
+    return theta | {"relevance": relevance.reshape(2, -1)}
 
 
 def hyperprior(theta: Theta, rarity: float) -> tuple[float, Theta]:
@@ -115,13 +113,12 @@ def hyperprior(theta: Theta, rarity: float) -> tuple[float, Theta]:
 
     `rarity` is 0, except for clicks: it rises to 1 as their rate falls to 0.
     """
-    stds = STDS | {"relevance": STDS["relevance"] * (1 - ALIKE * rarity)}
-    logs = {name: -0.5 * (theta[name] / std) ** 2 for name, std in stds.items()}
-    slopes = {name: -theta[name] / std**2 for name, std in stds.items()}
+    logs = {name: -0.5 * (theta[name] / std) ** 2 for name, std in STDS.items()}
+    slopes = {name: -theta[name] / std**2 for name, std in STDS.items()}
     for name, (centre, odds) in ABSENT.items():
         z = (theta[name] - centre) / ABSENT_STD
         absent = odds + CAUTION * rarity * (name == "parts")
-        absent = absent - 0.5 * z**2 + np.log(stds[name] / ABSENT_STD)
+        absent = absent - 0.5 * z**2 + np.log(STDS[name] / ABSENT_STD)
         logs[name] = np.logaddexp(logs[name], absent)
         slopes[name] -= np.exp(absent - logs[name]) * (z / ABSENT_STD + slopes[name])
     return sum(log.sum() for log in logs.values()), slopes
@@ -157,8 +154,7 @@ def mode_jumps(
 
 def scales_of(theta: Theta, columns: InputMap) -> Array:
     """Return the scale of each input of the NTK. A typical row gets the radius."""
-    relevance = theta["relevance"]
-    logs = (relevance[EVERYWHERE] + relevance[IN_NTK]) / 2
+    logs = theta["relevance"].sum(axis=0) / 2
     scales = np.exp(logs[columns.sources(len(logs) // 2)])
     size = np.linalg.norm(scales * columns.spread) or 1.0
     return scales * (MEDIAN_RADIUS * np.exp(theta["radius"]) / size)
@@ -206,10 +202,10 @@ class LatentPrior:
         if not self.has_arms:  # nothing tells the one arm's own parts from the common
             self.parts[COMMON, [LINEAR, NTK]] = self.parts[OWN, [CONSTANT, DRIFT]] = 0.0
         self.sources = basis.columns.sources(relevance.shape[1] // 2)
-        logs = (relevance[:EVERYWHERE] + relevance[EVERYWHERE])[:, self.sources]
+        logs = relevance[EVERYWHERE, self.sources[basis.linear]]
         #: The variance of each feature's weight, by way of sharing.
         self.variances = self.parts[:, basis.kinds]
-        self.variances[:, basis.at_linear] *= np.exp(logs[:, basis.linear])
+        self.variances[:, basis.at_linear] *= np.exp(logs)
         # Roughness tilts the NTK's spectrum, and so carries on to the residual.
         self.ranks = np.log1p(np.arange(len(basis.at_ntk))) / np.log(10 * N_NTK)
         self.variances[:, basis.at_ntk] *= np.exp(theta["roughness"] * self.ranks)
@@ -217,9 +213,6 @@ class LatentPrior:
         drifts = np.exp(np.append(theta["drifts"], ABSENT["drifts"][0]))[:, None]
         #: The variances of each arm's own weights. The last row is for any new arm.
         self.owns = np.append(self.variances[OWN], 0.0) * drifts**self.is_drift
-        # Sizes are relative, or all could outgrow the residual, which has one scale.
-        sizes = np.exp(theta["sizes"] - theta["sizes"].mean())
-        self.owns[:-1, basis.at_ntk] *= sizes[:, None]
         self.owns[np.setdiff1d(np.arange(len(drifts)), self.played), 0] *= NEWCOMER
         self.width = len(self.is_drift)
         self.residual_scale = self.parts[OWN, NTK] * np.exp(theta["roughness"]).item()
@@ -270,13 +263,11 @@ class LatentPrior:
         by_feature[FEATURES, : self.n_crossed] = crossed.sum(axis=0)
         relevance = np.zeros_like(self.theta["relevance"])
         sources = self.sources[basis.linear]
-        np.add.at(relevance.T[:, :EVERYWHERE], sources, by_feature.T[basis.at_linear])
-        relevance[EVERYWHERE] = relevance.sum(axis=0)
+        np.add.at(relevance[EVERYWHERE], sources, by_feature.sum(0)[basis.at_linear])
         return {
             "parts": by_feature.dot(basis.kinds[:, None] == np.arange(SLOT_STEP + 1)),
             "relevance": relevance,
             "directions": crossed.sum(axis=1),
             "roughness": by_feature[:, basis.at_ntk].dot(self.ranks).sum(keepdims=True),
-            "sizes": own[:, basis.at_ntk].sum(axis=1),
             "drifts": own[:, self.is_drift].sum(axis=1),
         }

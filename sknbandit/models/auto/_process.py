@@ -95,9 +95,8 @@ class CategoryEffects:
 def _rare_categories(prior: LatentPrior, X: Array) -> tuple[Array, Array, Array]:
     """Return the row, the key for arm 0, and the prior variance of each effect."""
     rows, columns, codes = prior.basis.columns.rare(X)
-    relevance = prior.theta["relevance"][:, columns]
-    shares = np.exp(relevance[: OWN + 1 : OWN] + relevance[EVERYWHERE])
-    variance = prior.parts[::OWN, LINEAR].dot(shares) / prior.basis.size**2
+    relevance = np.exp(prior.theta["relevance"][EVERYWHERE, columns])
+    variance = prior.parts[::OWN, LINEAR].sum() * relevance / prior.basis.size**2
     return rows, columns << 48 | codes << 20, variance
 
 

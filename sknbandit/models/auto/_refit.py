@@ -16,7 +16,7 @@ from ..._utils.linalg import product, squared_norms
 from ..._utils.typing import Array
 from ...data._encoding import Encoding
 from .._base import rows_by_arm
-from ._evidence import LIMIT, Bounds, MarginalLikelihood, blocks_first, optimise, within
+from ._evidence import Bounds, MarginalLikelihood, blocks_first, optimise, within
 from ._features import LINEAR, NTK, FeatureMap, InputMap, knots_for, n_relevance_groups
 from ._history import (
     ARM,
@@ -60,9 +60,6 @@ MIN_RESIDUAL = 0.01
 # `FeatureMap.blur`, with which a small radius gives a smooth function. The chance of a
 # click may have steps, so clicks are not blurred.
 BLUR = 0.99
-# The least noise of a click, over its variance: without it, a few columns that fit the
-# clicks so far would be trusted for good.
-LEAST_NOISE = 0.03
 
 
 class Refit:
@@ -156,22 +153,18 @@ class Refit:
         return order[is_indicator | (np.cumsum(~is_indicator) <= N_LINEAR)]
 
     def _bounds(self) -> Bounds:
-        """Return bounds on the hyperparameters that `sigma` or clicks constrain.
+        """Return bounds on the noise, if `sigma` or a click's rate constrains it.
 
-        A click's noise is fixed by its rate, as far as the link is logistic. An arm's
-        few clicks cannot determine the size of its NTK part, and too low an estimate
-        would never be corrected.
+        The rate fixes the noise as far as the link is logistic.
         """
-        bounds = {"sizes": (0.0, 0.0)} if isinstance(self.likelihood, Bernoulli) else {}
         if self.settings.sigma is not None:
             low = high = self.settings.sigma**2
         elif isinstance(self.likelihood, Bernoulli):
-            low, high = max(1 - (1 - self.likelihood.curvature) ** 2, LEAST_NOISE), 1.0
-            bounds["roughness"] = -1.0, LIMIT  # or a polynomial would fit each step
+            low, high = 1 - (1 - self.likelihood.curvature) ** 2 + 1e-4, 1.0
         else:
-            return bounds
-        low, high = (math.log(end / self.prior.unit) for end in (low, high))
-        return bounds | {"noise": (low, high), "arms": (0.0, 0.0)}
+            return {}
+        low, high = (math.log(end / self.prior.unit) for end in (min(low, high), high))
+        return {"noise": (low, high), "arms": (0.0, 0.0)}
 
     def _sites(self) -> tuple[Array, Array]:
         """Return the rows as Gaussian observations, with precisions at a noise of 1."""
