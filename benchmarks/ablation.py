@@ -1,84 +1,95 @@
-"""AutoPolicy's regret with a group of its constants switched off, over that with all.
+"""AutoPolicy's regret with one of its devices switched off, over that with all.
 
-Every variant plays the same problems, at seeds from 200 up. SEEDS, in the environment,
-is their number, and OFF lists the groups to try, with commas.
+Every variant plays the same shortened problems, at seeds from 200 up, and only those
+that the device can affect. SEEDS, in the environment, is the number of seeds, and OFF
+lists the devices to try, with commas.
 """
 
 import contextlib
+import functools
 import os
+from dataclasses import replace
 from unittest import mock
 
 import changing
 import numpy as np
 import real
-from common import main
+from common import main, rounds
 from deployed import geometric_mean, print_table
 from joblib import delayed
-from task_runs import in_parallel, set_mistakes, task_regret
-from tasks import TASKS
+from task_players import auto
+from task_runs import in_parallel, people
+from tasks import TASKS, Task, make, observed
 
-from sknbandit.models.auto import _history, _model, _prior, _refit
+from sknbandit.models.auto import _history, _prior, _process, _refit
 
+LABELLED = ["magic", "churn", "pendigits", "phoneme", "spambase", "hpc"]
+CHANGING = ["swap", "arrival", "jackpot", "late"]
+SUITES = {"tasks": TASKS, "real": real.SETS, "labelled": LABELLED, "changing": CHANGING}
+RARE = ["campaign", "flat", "revenue", "catalogue"]
+AMOUNTS = ["linear", "needle", *real.SETS]
+SHORT = ["linear", "needle", "segments", *real.SETS, *LABELLED]
 FIXED = 1e-3  # a hyperprior with this std keeps its hyperparameter at the median
-ONE_RELEVANCE = np.array([[FIXED], [FIXED], [FIXED], [1.3], [FIXED]])
-GROUPS = {
-    "nothing": [],
-    "shape of the NTK": [
-        (_prior.STDS, {"sizes": FIXED, "roughness": FIXED}),
-        (vars(_refit), {"BLUR": 1.0}),
-    ],
-    "rare clicks": [(vars(_prior), {"CAUTION": 0.0, "ALIKE": 0.0})],
-    "jumps": [(vars(_prior), {"JUMP_WEIGHTS": 1e-9})],
-    "relevance by part": [(_prior.STDS, {"relevance": ONE_RELEVANCE})],
-    "bounds": [
-        (vars(_prior), {"NEWCOMER": 1.0}),
-        (vars(_model), {"UNIFORM_STD": np.inf}),
-        (vars(_refit), {"LEAST_NOISE": 1e-6}),
-    ],
-    "early refits": [(vars(_history), {"EARLY": 0.6, "LATE": 0.6})],
-}
-SUITES = {
-    "tasks": list(TASKS),
-    "real": real.SETS,
-    "labelled": ["magic", "churn", "pendigits", "phoneme"],
-    "changing": ["swap", "arrival", "jackpot", "late"],
+#: The constants that switch each device off, and the problems that it is tried on.
+DEVICES = {
+    "relevance": (_prior.STDS, {"relevance": FIXED}, SHORT),
+    "shape": (_prior.STDS, {"radius": FIXED, "roughness": FIXED}, SHORT),
+    "blur": (vars(_refit), {"BLUR": 1.0}, AMOUNTS),
+    "rare clicks": (vars(_prior), {"CAUTION": 0.0, "RARE_POWER": 0.0}, RARE),
+    "jumps": (vars(_prior), {"JUMP_WEIGHTS": 1e-9}, ["flat", *CHANGING]),
+    "new arms": (vars(_prior), {"NEWCOMER": 1.0}, CHANGING),
+    "surprises": (vars(_process), {"SURPRISE": np.inf}, CHANGING),
+    "refits": (vars(_history), {"EARLY": 1.0, "LATE": 1.0}, SHORT + CHANGING),
 }
 
 
-def regret(folder, group, suite, name, seed):
+def first(task, n_rounds):
+    X = None if task.X is None else task.X[:n_rounds]
+    means, rewards = task.means[:n_rounds], task.rewards[:n_rounds]
+    return replace(task, X=X, means=means, rewards=rewards)
+
+
+def problem(folder, name, seed):
+    if name in TASKS:
+        task = make(name, seed, people(folder))
+        return first(task, len(task.means) // (2 if task.batch > 10 else 4))
+    if name in LABELLED:
+        X, y = rounds(name, folder, 1500, seed, scaled=False)
+        right = 1.0 * (y[:, None] == np.arange(max(y) + 1))
+        return Task(X, right, right, batch=10)
+    with np.load(folder / "real" / f"{name}.npz") as data:
+        return first(observed(data["X"], data["R"], seed), 1200)
+
+
+def regret(folder, device, name, seed):
     with contextlib.ExitStack() as stack:
-        for constants, values in GROUPS[group]:
-            stack.enter_context(mock.patch.dict(constants, values))
-        if suite == "tasks":
-            return task_regret(folder, "AutoPolicy", name, seed, None)
-        if suite == "real":
-            return real.regret(folder, "AutoPolicy", name, seed)
-        if suite == "labelled":
-            return set_mistakes(folder, "AutoPolicy", name, seed, False)[0]
-        return getattr(changing, name)(seed)
+        if device:
+            stack.enter_context(mock.patch.dict(*DEVICES[device][:2]))
+        if name in CHANGING:
+            return np.mean([getattr(changing, name)(3 * seed + k) for k in range(3)])
+        task = problem(folder, name, seed)
+        return task.regret(auto(task, seed))
 
 
-def mean_regrets(folder, group, suite):
-    """Return the mean regret on each problem. The noisier suites get more seeds."""
-    n_seeds = int(os.environ.get("SEEDS", "1"))
-    seeds = 200 + np.arange(n_seeds * (3 if suite in ("tasks", "changing") else 1))
-    jobs = [
-        delayed(regret)(folder, group, suite, name, int(seed))
-        for name in SUITES[suite]
-        for seed in seeds
-    ]
-    return in_parallel(jobs).reshape(-1, len(seeds)).mean(axis=1)
+@functools.cache
+def mean_regret(folder, device, name):
+    seeds = range(200, 200 + int(os.environ.get("SEEDS", "2")))
+    return in_parallel([delayed(regret)(folder, device, name, k) for k in seeds]).mean()
 
 
-def groups(folder):
-    usual = {suite: mean_regrets(folder, "nothing", suite) for suite in SUITES}
-    names = os.environ.get("OFF", ",".join([*GROUPS][1:])).split(",")
+def devices(folder):
     rows = []
-    for group in names:
-        ratios = [mean_regrets(folder, group, suite) / usual[suite] for suite in SUITES]
-        rows.append([group, *(f"{geometric_mean(part):.3f}" for part in ratios)])
-    print_table(["Switched off", *SUITES], rows)
+    for device in os.environ.get("OFF", ",".join(DEVICES)).split(","):
+        ratios = {
+            name: mean_regret(folder, device, name) / mean_regret(folder, None, name)
+            for name in DEVICES[device][2]
+        }
+        parts = [[ratios[n] for n in s if n in ratios] for s in SUITES.values()]
+        cells = [f"{geometric_mean(part):.2f}" if part else "" for part in parts]
+        worst = max(ratios, key=ratios.get)
+        rows.append([device, *cells, f"{ratios[worst]:.2f}, {worst}"])
+    print_table(["Switched off", *SUITES, "At worst"], rows)
 
 
 if __name__ == "__main__":
-    main(__doc__, groups)
+    main(__doc__, devices)

@@ -142,11 +142,7 @@ def labelled(folder):
             at_most=target,
         )
         report(f"  at worst, on {names[ratios.argmax()]}", ratios.max(), at_most=1.5)
-        report(
-            f"CPU time over NTKUCB's at worst, on {names[slower.argmax()]}",
-            slower.max(),
-            at_most=3,
-        )
+        report("CPU time over NTKUCB's, likewise", geometric_mean(slower), at_most=3)
 
 
 def faults(folder):

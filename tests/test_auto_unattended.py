@@ -184,3 +184,10 @@ def test_an_arm_with_rare_large_orders_gets_most_rounds():
             bandit.partial_fit(None, make_log(1 * is_b, sold * amounts))
         found.append(bandit.select_proba(None)[0, 1])
     assert np.sum(np.greater(found, 0.5)) >= 6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_clicks_that_are_pure_noise_give_no_pattern(seed):
+    rng = np.random.default_rng(seed)
+    X, clicks = rng.normal(size=(4000, 20)), rng.random(2000) < 0.03
+    assert np.ptp(AutoPolicy().fit(X[:2000], clicks).predict(X)) < 0.02

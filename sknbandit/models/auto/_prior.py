@@ -46,9 +46,9 @@ Theta: TypeAlias = dict[str, Array]
 
 #: Each hyperprior is normal, with these stds.
 STDS: dict[str, Any] = {
-    "parts": np.array([[1e-3, 2, 2, 2, 2], [1.5, 2, 2, 1, 1], [0.7, 1.2, 1.0, 1, 1]]),
-    "roughness": 1.4,
-    "radius": 0.7,
+    "parts": np.array([[1e-3, 2, 2, 2, 2], [2, 2, 2, 2, 2], [1, 1, 1, 1, 1]]),
+    "roughness": 1.0,
+    "radius": 1.0,
     "relevance": np.array([[1.2], [1.0]]),
     "directions": 1.0,
     "noise": 2.0,
@@ -61,9 +61,9 @@ _PARTS = np.full(STDS["parts"].shape, -np.inf)
 _PARTS[FEATURES:, [LINEAR, NTK]], _PARTS[COMMON, DRIFT] = [0, -1], 1
 ABSENT: dict[str, Any] = {"parts": (-4.0, _PARTS), "drifts": (-5.5, 2.0)}
 ABSENT_STD = 2.0
-# Chance alone makes patterns in a few clicks. So the rarest clicks add this to the log
-# odds that a part is absent.
-CAUTION = 1.5
+# Chance alone makes patterns in a few clicks. So the rarest clicks add `CAUTION` to the
+# log odds that a part is absent, and the arms' own parts shrink with `RARE_POWER`.
+CAUTION, RARE_POWER = 1.5, 2.5
 # A part is tried in its other mode where the rewards determine about this many weights.
 JUMP_WEIGHTS = 40.0
 
@@ -196,7 +196,7 @@ class LatentPrior:
         theta, basis, relevance = self.theta, self.basis, self.theta["relevance"]
         self.parts = self.signal * MEDIANS * np.exp(theta["parts"])
         self.rarity = max(1 - 2 * self.signal, 0.0)
-        self.parts[OWN, [LINEAR, NTK]] *= (1 - self.rarity) ** 2.5 / self.signal
+        self.parts[OWN, [LINEAR, NTK]] *= (1 - self.rarity) ** RARE_POWER / self.signal
         if self.arm_basis is not None:
             self.parts[OWN] *= BESIDE_FEATURES
         if not self.has_arms:  # nothing tells the one arm's own parts from the common

@@ -53,8 +53,8 @@ from ._process import CategoryEffects, LatentProcess
 # A run of the optimiser has `N_STEPS` steps. Another follows if it gained `GAIN` in log
 # evidence, up to `N_ROUNDS` runs.
 N_STEPS, N_ROUNDS, GAIN = 4, 5, 15.0
-# The optimiser stops at a gain below `TOLERANCE` for each row beyond `FREE_ROWS`.
-TOLERANCE, FREE_ROWS = 0.001, 500
+# The optimiser stops at a gain below this for each row.
+TOLERANCE = 0.001
 # The Nystroem residual is learned if its variance exceeds this share of the noise's.
 MIN_RESIDUAL = 0.01
 # `FeatureMap.blur`, with which a small radius gives a smooth function. The chance of a
@@ -225,7 +225,7 @@ class Refit:
 
     def tune(self) -> None:
         """Optimise the hyperparameters, in turns with a new search for the mode."""
-        slight = TOLERANCE * max(len(self.y) - FREE_ROWS, 0)
+        slight = TOLERANCE * len(self.y)
         for k in range(N_ROUNDS):
             evidence = self.evidence()
             n_steps = N_STEPS * (8 if k or self.old is None else 1)
