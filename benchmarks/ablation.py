@@ -29,17 +29,18 @@ SUITES = {"tasks": TASKS, "real": real.SETS, "labelled": LABELLED, "changing": C
 RARE = ["campaign", "flat", "revenue", "catalogue"]
 AMOUNTS = ["linear", "needle", *real.SETS]
 SHORT = ["linear", "needle", "segments", *real.SETS, *LABELLED]
+SHAPE = "radius", "roughness"
 FIXED = 1e-3  # a hyperprior with this std keeps its hyperparameter at the median
 #: The constants that switch each device off, and the problems that it is tried on.
 DEVICES = {
-    "relevance": (_prior.STDS, {"relevance": FIXED}, SHORT),
-    "shape": (_prior.STDS, {"radius": FIXED, "roughness": FIXED}, SHORT),
-    "blur": (vars(_refit), {"BLUR": 1.0}, AMOUNTS),
-    "rare clicks": (vars(_prior), {"CAUTION": 0.0, "RARE_POWER": 0.0}, RARE),
-    "jumps": (vars(_prior), {"JUMP_WEIGHTS": 1e-9}, ["flat", *CHANGING]),
-    "new arms": (vars(_prior), {"NEWCOMER": 1.0}, CHANGING),
-    "surprises": (vars(_process), {"SURPRISE": np.inf}, CHANGING),
-    "refits": (vars(_history), {"EARLY": 1.0, "LATE": 1.0}, SHORT + CHANGING),
+    "relevance": (_prior, {"STDS": {"relevance": FIXED}}, SHORT),
+    "shape": (_prior, {"STDS": dict.fromkeys(SHAPE, FIXED)}, SHORT),
+    "blur": (_refit, {"BLUR": 1.0}, AMOUNTS),
+    "rare clicks": (_prior, {"CAUTION": 0.0, "RARE_POWER": 0.0}, RARE),
+    "jumps": (_prior, {"JUMP_WEIGHTS": 1e-9}, ["flat", *CHANGING]),
+    "new arms": (_prior, {"NEWCOMER": 1.0}, CHANGING),
+    "surprises": (_process, {"SURPRISE": np.inf}, CHANGING),
+    "refits": (_history, {"EARLY": 1.0, "LATE": 1.0}, SHORT + CHANGING),
 }
 
 
@@ -64,7 +65,11 @@ def problem(folder, name, seed):
 def regret(folder, device, name, seed):
     with contextlib.ExitStack() as stack:
         if device:
-            stack.enter_context(mock.patch.dict(*DEVICES[device][:2]))
+            module, constants, _ = DEVICES[device]
+            if "STDS" in constants:  # several modules share that dict
+                stack.enter_context(mock.patch.dict(module.STDS, constants["STDS"]))
+            else:
+                stack.enter_context(mock.patch.multiple(module, **constants))
         if name in CHANGING:
             return np.mean([getattr(changing, name)(3 * seed + k) for k in range(3)])
         task = problem(folder, name, seed)
