@@ -23,7 +23,7 @@ from tasks import TASKS, Task, make, observed
 
 from sknbandit.models.auto import _history, _prior, _process, _refit
 
-LABELLED = ["magic", "churn", "pendigits", "phoneme", "spambase", "hpc"]
+LABELLED = ["magic", "churn", "pendigits", "phoneme", "spambase", "hpc", "shuttle"]
 CHANGING = ["swap", "arrival", "jackpot", "late"]
 SUITES = {"tasks": TASKS, "real": real.SETS, "labelled": LABELLED, "changing": CHANGING}
 RARE = ["campaign", "flat", "revenue", "catalogue"]
@@ -35,6 +35,7 @@ FIXED = 1e-3  # a hyperprior with this std keeps its hyperparameter at the media
 DEVICES = {
     "relevance": (_prior, {"STDS": {"relevance": FIXED}}, SHORT),
     "shape": (_prior, {"STDS": dict.fromkeys(SHAPE, FIXED)}, SHORT),
+    "least roughness": (_refit, {"LEAST_ROUGHNESS": -15.0}, LABELLED),
     "blur": (_refit, {"BLUR": 1.0}, AMOUNTS),
     "rare clicks": (_prior, {"CAUTION": 0.0, "RARE_POWER": 0.0}, RARE),
     "jumps": (_prior, {"JUMP_WEIGHTS": 1e-9}, ["flat", *CHANGING]),

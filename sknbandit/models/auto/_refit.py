@@ -16,7 +16,7 @@ from ..._utils.linalg import product, squared_norms
 from ..._utils.typing import Array
 from ...data._encoding import Encoding
 from .._base import rows_by_arm
-from ._evidence import Bounds, MarginalLikelihood, blocks_first, optimise, within
+from ._evidence import LIMIT, Bounds, MarginalLikelihood, blocks_first, optimise, within
 from ._features import LINEAR, NTK, FeatureMap, InputMap, knots_for, n_relevance_groups
 from ._history import (
     ARM,
@@ -60,6 +60,8 @@ MIN_RESIDUAL = 0.01
 # `FeatureMap.blur`, with which a small radius gives a smooth function. The chance of a
 # click may have steps, so clicks are not blurred.
 BLUR = 0.99
+# The least roughness for clicks. With less, a polynomial would be fitted to each step.
+LEAST_ROUGHNESS = -1.0
 
 
 class Refit:
@@ -153,18 +155,20 @@ class Refit:
         return order[is_indicator | (np.cumsum(~is_indicator) <= N_LINEAR)]
 
     def _bounds(self) -> Bounds:
-        """Return bounds on the noise, if `sigma` or a click's rate constrains it.
+        """Return bounds on the hyperparameters that `sigma` or clicks constrain.
 
-        The rate fixes the noise as far as the link is logistic.
+        A click's noise is fixed by its rate, as far as the link is logistic.
         """
+        bounds: Bounds = {"arms": (0.0, 0.0)}
         if self.settings.sigma is not None:
             low = high = self.settings.sigma**2
         elif isinstance(self.likelihood, Bernoulli):
-            low, high = 1 - (1 - self.likelihood.curvature) ** 2 + 1e-4, 1.0
+            low, high = max(1 - (1 - self.likelihood.curvature) ** 2, 1e-4), 1.0
+            bounds["roughness"] = LEAST_ROUGHNESS, LIMIT
         else:
             return {}
-        low, high = (math.log(end / self.prior.unit) for end in (min(low, high), high))
-        return {"noise": (low, high), "arms": (0.0, 0.0)}
+        low, high = (math.log(end / self.prior.unit) for end in (low, high))
+        return bounds | {"noise": (low, high)}
 
     def _sites(self) -> tuple[Array, Array]:
         """Return the rows as Gaussian observations, with precisions at a noise of 1."""
