@@ -142,8 +142,6 @@ class MarginalLikelihood:
         each = zip(arms, *means, _by_arm(posterior, covariance, arms), strict=True)
         for arm, weights, shared_weights, shared in each:
             i, n, Q = self.groups[arm], self.blocks.get(arm, 0), posterior.own[arm]
-            left_over = Q - product(inner(product(Q, shared), Q), Q)
-            determined[arm] = prior.own(arm) * np.einsum("ij,ij->j", Q, left_over)
             by_own[arm] = prior.own(arm) * Q.dot(shared_weights).dot(Q) ** 2
 
             # With S the covariance given the weights, C^-1 = S^-1 - Z Y'.
@@ -153,7 +151,7 @@ class MarginalLikelihood:
                 K, stds, block_inverse = inverses[arm]
                 Y[:n] = product(block_inverse, Y[:n])
             Y /= roots[:, None]
-            Z = _times_covariance(Y, Q, prior.own(arm), shared)
+            Z, determined[arm] = _times_covariance(Y, Q, prior.own(arm), shared)
             alpha = -np.einsum("ij,j->i", Y, weights)
             residuals = -np.einsum("ij,j->i", some.design, weights)
             leverages = np.einsum("ij,ij->i", Z, some.design)
@@ -238,13 +236,24 @@ def _by_arm(
         yield own
 
 
-def _times_covariance(Y: Array, Q: Array, own: Array, shared: Array) -> Array:
-    """Return `Y` times the posterior covariance of all an arm's weights."""
-    if len(Y) > Y.shape[1]:
-        return product(Y, _times_covariance(np.eye(len(own)), Q, own, shared))
+def _times_covariance(
+    Y: Array, Q: Array, own: Array, shared: Array
+) -> tuple[Array, Array]:
+    """Return `Y` times the posterior covariance of all an arm's weights.
+
+    Also return the share of each own weight's prior variance that the rows explain.
+    """
+    if len(Y) > Y.shape[1] / 2:  # then the square matrices are cheaper
+        gram = product(Q.T, Q)
+        mixed, left = product(gram, shared), np.eye(len(own)) - own[:, None] * gram
+        through = shared - own[:, None] * mixed
+        explained = gram.diagonal() - np.einsum("ij,ij->i", mixed, gram)
+        Z = product(Y, through + (left - product(through, gram)) * own)
+        return Z, own * explained
     left = Y - product(inner(Y * own, Q), Q)
-    through = product(left, shared)
-    return through + (left - product(inner(through, Q), Q)) * own
+    through, left_over = product(left, shared), product(inner(product(Q, shared), Q), Q)
+    Z = through + (left - product(inner(through, Q), Q)) * own
+    return Z, own * np.einsum("ij,ij->j", Q, Q - left_over)
 
 
 def _through_leading(
