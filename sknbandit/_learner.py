@@ -104,7 +104,7 @@ class Learner:
     ) -> Choices:
         """Draw an action for each slot of each round, without replacement.
 
-        The draws come from the batch's keys, or else from `uniforms`. A round whose
+        The draws come from the batch's keys, or else from `uniforms`. A slot whose
         entry in `fixed` is not -1 gets that column, with the rule's probability of it.
         """
         shape = batch.n_rounds, batch.count_slots(top_k)
@@ -121,7 +121,7 @@ class Learner:
                 else:
                     chosen = keys.pick(proba, i, slot)
                 if fixed is not None:
-                    chosen = np.where(fixed[i] < 0, chosen, fixed[i])
+                    chosen = np.where(fixed[i, slot] < 0, chosen, fixed[i, slot])
                 slates[:, slot], propensities[i, slot] = chosen, proba[rounds, chosen]
                 if slot + 1 < shape[1]:
                     is_other = np.arange(proba.shape[1]) != chosen[:, None]

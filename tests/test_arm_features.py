@@ -75,12 +75,13 @@ def test_a_new_arm_is_looked_up_and_starts_from_its_like():
 
 def test_mistakes_with_features_are_named():
     bandit = ArmBandit(arm_features=OFFERS).fit(X, LOG)
+    linear = ArmBandit(LinUCB(), arm_features=OFFERS)
     for cause, call in [
         ("give those of 'd'", lambda: bandit.add_arm("d")),
         ("1 values", lambda: bandit.add_arm("d", [1])),
         ("'cost'", lambda: bandit.add_arm("d", {"cost": 1, "free": 0})),
-        ("NaN", lambda: bandit.add_arm("d", [1, np.nan])),
-        ("other features", lambda: bandit.remove_arm("a").add_arm("a", [9, 9])),
+        ("NaN", lambda: linear.add_arm("d", [1, np.nan])),
+        ("infinity", lambda: bandit.add_arm("d", [1, np.inf])),
         ("no arm_features", lambda: ArmBandit(arms=[0]).add_arm(1, [1])),
         ("needs `arms`", lambda: ArmBandit(arm_features=F).select(X)),
         ("90 rows for 1", lambda: ArmBandit(arms=[0], arm_features=F).select(X)),

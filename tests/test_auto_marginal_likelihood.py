@@ -152,7 +152,7 @@ def test_the_posterior_is_that_of_a_dense_gaussian_process(features, monkeypatch
     prior, link, table = process.prior, process.likelihood, model.table
     times, arms, _, weights, _, _, y = table[:, :7].T
     arms = np.r_[arms.astype(int), np.arange(N_ARMS).repeat(4)]
-    inputs = prior.basis.columns.inputs(np.vstack([table[:, 7:], *[new] * N_ARMS]))
+    inputs = prior.basis.columns.inputs(np.vstack([table[:, 8:], *[new] * N_ARMS]))
     design = prior.basis.fixed_design(inputs, np.r_[times, [model.clock.now] * 12], 0)
     theta = {k: torch.tensor(v) for k, v in prior.theta.items()}
     K = sum(dense(theta, prior, inputs, design, arms, process.posterior.directions))

@@ -6,11 +6,21 @@ import reprlib
 from collections import Counter
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._utils.typing import Array, Data
+from ._arm_features import (
+    FeatureRows,
+    differ,
+    read_features,
+    read_row,
+    rows_of,
+    widened,
+)
+from ._keys import hash_actions
 from ._labels import (
     check_distinct_arms,
     check_labels,
@@ -19,8 +29,7 @@ from ._labels import (
     number_labels,
     spelling,
 )
-from ._numbers import check_matrix
-from ._tables import column_names, row_labels
+from ._tables import is_frame, row_labels
 
 MAX_ARMS = 50_000
 
@@ -37,15 +46,21 @@ class Arms:
     given: list[Any] | None  # the bandit's parameter `arms`
     labels: list[Any]
     offered: list[int]
-    features: Array | None = None  # a row for each of `labels`
-    feature_names: list[Any] | None = None
+    features: FeatureRows | None = None  # a row for each of `labels`
+    #: Whether `set_arms` has replaced the features that the parameter gave.
+    is_updated: bool = False
+    table: Data = None  # the parameter `arm_features`, as it was last checked
 
     def __post_init__(self) -> None:
-        self.table: Data = None  # the parameter, as `features` were last checked
         self.numbers = number_labels(self.labels)
         self.on_offer = [self.labels[number] for number in self.offered]
-        self.by_number = dict(zip(self.offered, self.on_offer, strict=True))
         self.columns = label_array(self.on_offer)
+        self.offered_array = np.array(self.offered, dtype=np.intp)
+
+    @cached_property
+    def hashes(self) -> Array:
+        """A hash of each arm on offer, for `Keys`."""
+        return hash_actions(dict(zip(self.offered, self.on_offer, strict=True)))
 
     @classmethod
     def of(cls, arms: Data, table: Data) -> Arms:
@@ -59,19 +74,26 @@ class Arms:
             )
         named = cls._named(row_labels(table) if arms is None else arms)
         given = None if arms is None else named.labels
-        features = read_features(table, named.labels)
-        return cls(given, named.labels, named.offered, features, column_names(table))
+        values, schema = read_features(table)
+        features = FeatureRows(
+            values[rows_of(table, len(values), named.labels)], schema
+        )
+        return cls(given, named.labels, named.offered, features, table=table)
 
     def has_features(self, table: Data) -> bool:
-        """Tell whether the parameter `arm_features`, `table`, matches `features`."""
+        """Tell whether these arms began with `table` as their `arm_features`."""
         if table is None or self.features is None:
             return False
         if table is not self.table:
             first = Arms.of(self.given, table)
             assert first.features is not None
-            n = len(first.labels)
-            if first.labels != self.labels[:n] or not np.array_equal(
-                first.features, self.features[:n]
+            n, width = first.features.values.shape
+            own = self.features.values[:n, :width]
+            if (
+                self.is_updated
+                or first.labels != self.labels[:n]
+                or own.shape != (n, width)
+                or differ(first.features.values, own).any()
             ):
                 return False
             self.table = table
@@ -100,15 +122,21 @@ class Arms:
 
     def with_changes_of(self, old: Arms, added: list[Any]) -> Arms:
         """Apply to this set the additions and removals that were made to `old`."""
-        arms, offered = self, set(old.offered)
-        for n, label in enumerate(old.labels):
-            is_kept = n not in offered or label in added or old.given is not None
-            if is_kept and label not in arms.numbers:
-                has_row = old.features is not None and arms.features is not None
-                arms = arms.add(label, old.features[n] if has_row else None)  # type: ignore[index]
-            if n not in offered:
-                arms = arms.remove(label)
-        return arms
+        removed = set(old.labels) - set(old.on_offer)
+        kept = set(old.labels) if old.given is not None else removed.union(added)
+        new = [v for v in old.labels if v in kept and v not in self.numbers]
+        if not (new or removed):
+            return self
+        rows = None
+        if new and self.features is not None and old.features is not None:
+            rows = old.features._replace(values=old.features.values[old.number(new)])
+            if rows.keys()[: self.features.values.shape[1]] != self.features.keys():
+                raise ValueError(
+                    f"arm_features has other columns than when {new[0]!r} was added. "
+                    "Give it a row for that arm, or make a new bandit."
+                )
+        arms = self._including(new, rows)
+        return arms.offering([v for v in arms.labels if v not in removed])
 
     def number(self, labels: list[Any]) -> Array:
         """Return the number of each arm, whether it is on offer or was removed."""
@@ -148,25 +176,75 @@ class Arms:
 
     def add(self, label: Any, row: Data) -> Arms:
         """Return the set with one more arm on offer, whose features are `row`."""
-        number = self.numbers.get(label, len(self.labels))
-        if number in self.offered:
+        if self.numbers.get(label) in self.offered:
             raise ValueError(f"The arm {label!r} is already on offer.")
-        check_count(range(len(self.offered) + 1))
-        is_new, features = number == len(self.labels), self.features
-        if row is not None:
-            if features is None:
-                raise ValueError("The bandit has no arm_features, so give no features.")
-            row = _read_row(row, self.feature_names or [], features.shape[1])
-            if not (is_new or (row == features[number]).all()):
-                raise ValueError(
-                    f"The arm {label!r} had other features. Give it a new label."
+        rows = None if row is None else read_row(row, self._known_features())
+        arms = self._including([label], rows)
+        return arms.offering([*self.on_offer, label])
+
+    def set_to(self, given: Data) -> Arms:
+        """Return the set that offers just these arms: labels, or a table by label."""
+        table = None
+        if isinstance(given, Mapping):
+            given, table = list(given), list(given.values())
+        elif is_frame(given) or (self.features and _is_column_by_label(given, self)):
+            given, table = row_labels(given), given
+            if given is None:
+                raise TypeError(
+                    "This table has no index to say whose rows they are. Give a pandas "
+                    "data frame indexed by arm, or a dict of each arm's features."
                 )
-            features = np.vstack([features, row]) if is_new else features
-        elif is_new and features is not None:
-            raise ValueError(f"The other arms have features: give those of {label!r}.")
-        labels = self.labels + [label] * is_new
-        offered = sorted([*self.offered, number])
-        return replace(self, labels=labels, offered=offered, features=features)
+        elif given is None:
+            raise TypeError("arms must be a list of labels, or a table; got None.")
+        labels = self._named(given).labels
+        self._check_not_respelt(labels, has_table=table is not None)
+        if table is None:
+            return self._including(labels, None).offering(labels)
+        rows = read_features(table, self._known_features(), "The table of arms")
+        return self._including(labels, rows).offering(labels)
+
+    def _check_not_respelt(self, labels: list[Any], *, has_table: bool) -> None:
+        """Raise if new labels seem to stand for the arms that they would replace."""
+        new = [label for label in labels if label not in self.numbers]
+        gone = {spelling(label): label for label in set(self.on_offer) - set(labels)}
+        for label in new:
+            if spelling(label) in gone:
+                raise ValueError(
+                    f"{label!r} would replace the arm {gone[spelling(label)]!r}. If it "
+                    "is the same arm, give its label as before. If not, call add_arm."
+                )
+        if has_table and gone and new == list(range(len(labels))):
+            raise ValueError(
+                "The table has the default index 0, 1, ..., and none of the arms "
+                f"{reprlib.repr(self.on_offer)}. Index it by arm."
+            )
+
+    def _known_features(self) -> FeatureRows:
+        if self.features is None:
+            raise ValueError("The bandit has no arm_features, so give no features.")
+        return self.features
+
+    def _including(self, labels: list[Any], rows: FeatureRows | None) -> Arms:
+        """Return the set that knows these arms too, with these features."""
+        new = [label for label in labels if label not in self.numbers]
+        if rows is None:
+            if new and self.features is not None:
+                raise ValueError(
+                    f"The other arms have features: give those of {new[0]!r}."
+                )
+            return replace(self, labels=self.labels + new)
+        arms = replace(self, labels=self.labels + new)
+        old = widened(self._known_features().values, rows.values.shape[1])
+        values = np.vstack([old, old[:1].repeat(len(new), axis=0)])
+        values[arms.number(labels)] = rows.values
+        is_updated = self.is_updated or bool(differ(values[: len(old)], old).any())
+        features = FeatureRows(values, rows.schema)
+        return replace(arms, features=features, is_updated=is_updated)
+
+    def offering(self, labels: list[Any]) -> Arms:
+        """Return the set that offers just these, which it knows."""
+        check_count(labels)
+        return replace(self, offered=sorted(self.number(labels).tolist()))
 
     def remove(self, label: Any) -> Arms:
         """Return the set with one arm no longer on offer."""
@@ -185,43 +263,10 @@ def check_count(arms: Data) -> None:
         )
 
 
-def read_features(table: Data, labels: list[Any]) -> Array:
-    """Return a row for each arm: by the index of a pandas table, else in order."""
-    values = table.to_frame() if hasattr(table, "to_frame") else table
-    if len(getattr(values, "shape", None) or np.shape(values)) == 1:
-        values = np.asarray(values)[:, None]
-    features = check_matrix(values, "arm_features").copy()
-    if (index := row_labels(table)) is not None:
-        index = check_labels(index, "The index of arm_features")
-        if len(set(index)) < len(index):
-            raise ValueError("The index of arm_features names an arm more than once.")
-        rows = number_labels(index)
-        if not (missing := [label for label in labels if label not in rows]):
-            return features[[rows[label] for label in labels]]
-        if index != list(range(len(labels))):
-            raise ValueError(
-                f"arm_features has no row for the arm {missing[0]!r}; its index is "
-                f"{reprlib.repr(index)}. Index it by arm."
-            )
-    if len(features) != len(labels):
-        raise ValueError(
-            f"arm_features has {len(features)} rows for {len(labels)} arms. Give one "
-            "for each, in the order of `arms`."
-        )
-    return features
-
-
-def _read_row(features: Data, names: list[Any], width: int) -> Array:
-    """Return one arm's features; by name, if both sides have names."""
-    is_named = isinstance(features, Mapping) or row_labels(features) is not None
-    given = column_names(features) or (list(features.keys()) if is_named else [])
-    if names and given and given != list(range(width)):
-        if set(given) != set(names):
-            raise ValueError(f"features has {given}, but arm_features has {names}.")
-        features = [np.ravel(features[name])[0] for name in names]
-    row = check_matrix(np.reshape(features, (1, -1)), "features")
-    if row.shape[1] != width:
-        raise ValueError(
-            f"features has {row.shape[1]} values, but each arm has {width}."
-        )
-    return row
+def _is_column_by_label(given: Data, arms: Arms) -> bool:
+    """Tell a series of one feature, indexed by arm, from a series of labels."""
+    if row_labels(given) is None:
+        return False
+    return not all(
+        label in arms.numbers for label in check_labels(given.dropna(), "arms")
+    )

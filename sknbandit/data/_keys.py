@@ -31,10 +31,8 @@ class Keys:
     actions: Array
 
     @classmethod
-    def of(
-        cls, keys: Data, n_rounds: int, names: dict[int, Any], seed: int | None
-    ) -> Keys:
-        """Hash a key for each round, and the `names` of the actions by number."""
+    def of(cls, keys: Data, n_rounds: int, actions: Array, seed: int | None) -> Keys:
+        """Hash a key for each round. `actions` are from `hash_actions`."""
         if seed is None:
             raise ValueError(
                 "keys need an integer random_state, so that every process draws alike. "
@@ -42,8 +40,7 @@ class Keys:
             )
         keys = check_labels(keys, "keys")
         check_length(keys, "keys", n_rounds)
-        texts = (_name(label) or f"#{number}" for number, label in names.items())
-        return cls(_hashed(f"{seed} {spelled(key)}" for key in keys), _hashed(texts))
+        return cls(_hashed(f"{seed} {spelled(key)}" for key in keys), actions)
 
     def pick(self, proba: Array, rounds: Array | slice, slot: int) -> Array:
         """Draw a column of each row of `proba`, by the Gumbel-max trick.
@@ -54,6 +51,11 @@ class Keys:
         actions = _mixed(self.actions[: proba.shape[1]] + np.uint64(slot))
         bits = _mixed(self.rounds[rounds, None] ^ actions) >> np.uint64(12)
         return (proba / -np.log((bits + 0.5) / 2.0**52)).argmax(axis=1)
+
+
+def hash_actions(names: dict[int, Any]) -> Array:
+    """Hash each action by its label if that can be spelt, or else by its number."""
+    return _hashed(_name(label) or f"#{number}" for number, label in names.items())
 
 
 def spelled(key: Any) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.typing import Array, Data
+from ._arm_features import ShownFeatures
 from ._keys import read_keys
 from ._labels import check_labels, label_array
 from ._masks import by_round, log_entries
@@ -19,7 +20,7 @@ from ._times import in_seconds, read_times
 
 # How far a propensity may exceed 1 by rounding, since logs are often kept in float32.
 _ROUNDING = 1e-6
-_KNOWN = "action", "reward", "available", "key", "time"
+_KNOWN = "action", "reward", "available", "key", "time", "arm_features"
 # The usual types of a single round, which have no index to check.
 _PLAIN = {np.ndarray, list, type(None)}
 
@@ -36,6 +37,8 @@ class Log:
     n_slots: int | None = None  # if the rounds are slates
     keys: Array | None = None  # for each round, as are the times
     times: Array | None = None  # floats; for dates, seconds since 1970 in UTC
+    #: For each entry, the features that its arm had then; see `logged_features`.
+    arm_features: Array | None = None
 
     @property
     def n_rounds(self) -> int:
@@ -211,6 +214,10 @@ def check_log(log: Data, n_rounds: int | None = None) -> Log:
     checked.names = names
     if "available" in names:
         checked.available = as_python(log["available"])
+    if "arm_features" in names:
+        entries = np.asarray(log["arm_features"]).ravel()
+        if all(type(entry) is ShownFeatures for entry in entries):
+            checked.arm_features = entries
     if "key" in names:
         checked.keys = read_keys(log["key"], checked.n_rounds)
     if "time" in names:

@@ -185,7 +185,7 @@ def _row(arms: Arms, available: Data) -> Array:
         )
     mask = np.zeros(len(arms.labels), dtype=bool)
     mask[arms.number(labels)] = True
-    return mask if len(mask) == len(arms.offered) else mask[arms.offered]
+    return mask if len(mask) == len(arms.offered) else mask[arms.offered_array]
 
 
 def log_entries(available: Data, n_rounds: int, actions: list[Any]) -> Array:

@@ -66,7 +66,7 @@ def _as_floats(values: Data, name: str, *, ensure_2d: bool) -> Array:
     if is_dicts(values):
         raise TypeError(f"{name} holds dicts. Make a data frame of them.")
     has_others = other_kinds(values, name)
-    if name in ("X", "Z", "arm_features") and is_frame(values):
+    if name in ("X", "Z") and is_frame(values):
         _refuse_categories(values, name)
     if not (is_frame(values) or sparse.issparse(values) or hasattr(values, "mask")):
         values = as_array(values, name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,8 @@ class RoundBatch:
     is_long: bool = False
     #: If set, the draws are made from these and not from a random stream.
     keys: Keys | None = None
+    #: Which of the arms on offer are in `arms`. The others are available in no round.
+    columns: Array | slice = field(default_factory=lambda: slice(None))
 
     @property
     def is_single(self) -> bool:

@@ -99,16 +99,19 @@ class Schema:
         types = [c.shown_type for c in self.columns] or ["number"] * n_columns
         return dict(zip(self.names or range(n_columns), types, strict=True))
 
-    def encode(self, X: Data, accepts: Accepts, learns: bool) -> tuple[Schema, Array]:
+    def encode(
+        self, X: Data, accepts: Accepts, learns: bool, title: str = "X"
+    ) -> tuple[Schema, Array]:
         """Return the updated schema, and a frame or 2-d array as a float matrix.
 
         Types are inferred from the values only if the caller `learns` from them.
+        `title` names the table in errors.
         """
         values, categoricals = columns_of(X)
         known = self.columns or (Column("number"),) * len(values)
         matrix, columns, readings = np.empty(X.shape[::-1]), [], self.readings
         for j, column in enumerate(known):
-            name = describe_column(self.names, j)
+            name = describe_column(self.names, j, title)
             if not accepts.raw:
                 column = column.enumerated(values[j], j in categoricals, name)
             elif learns:
@@ -264,8 +267,8 @@ def check_column_types(given: Any) -> dict[Any, str]:
     return types
 
 
-def describe_column(names: list[Any], j: int) -> str:
-    return f"The column {names[j] if names else j!r} of X"
+def describe_column(names: list[Any], j: int, title: str = "X") -> str:
+    return f"The column {names[j] if names else j!r} of {title}"
 
 
 def describe_difference(names: list[Any], known: list[Any]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import compress
 from typing import Any, ClassVar, Self
 
@@ -35,8 +36,9 @@ from ..data import (
     match_columns,
     pass_through,
     row_labels,
+    take_rows,
 )
-from ..data._arms import read_features
+from ..data._arm_features import logged_features, rows_of
 from ..data._masks import read_available
 from ..data._rounds import Group
 from ..data._slates import NOTHING_SEEN
@@ -53,6 +55,8 @@ from ._kernel_policies import linear_weights
 from ._policy import Policy
 
 _DEFAULT = AutoPolicy()
+# With more arms than this, those that are available in no round are not looked at.
+_MANY_ARMS = 256
 
 
 class ArmBandit(BaseBandit, DefaultPart):
@@ -73,9 +77,10 @@ class ArmBandit(BaseBandit, DefaultPart):
         The arms: strings, integers or other hashable values. By default they are
         the index of `arm_features`, or those of the first log.
     arm_features : array-like of shape (n_arms, n_arm_features), default=None
-        Numbers that describe each arm: in the order of `arms`, or in a data frame
-        indexed by arm. Arms then learn from those that are like them. The policy's row
-        is the context beside them; `LinUCB` gets their products too.
+        A table that describes each arm: in the order of `arms`, or a data frame indexed
+        by arm. Arms then learn from those that are like them. `AutoPolicy` takes text,
+        categories, dates and gaps. The other policies take numbers, which they get
+        beside the context; `LinUCB` gets their products too. `set_arms` changes them.
     random_state : int, RandomState instance or None, default=None
         Seeds the choices, and the weights of a network. By default the policy's.
 
@@ -140,7 +145,19 @@ class ArmBandit(BaseBandit, DefaultPart):
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
         twin.__dict__.update(_arm_changes(self))
+        _match_table(twin)
         return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state, arms = super().__getstate__(), vars(self).get("_arms")
+        if arms and arms.table is not None and arms.table is self.arm_features:
+            state["_is_table_checked"] = True  # a copy cannot tell that by identity
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__dict__.pop("_is_table_checked", False):
+            _match_table(self)
 
     def _policy(self) -> BasePolicy:
         if self.policy is None:
@@ -157,14 +174,16 @@ class ArmBandit(BaseBandit, DefaultPart):
         return OneClonePerArm(policy)
 
     def _problem(self, n_features: int) -> Problem:
-        features = arms_of(self).features
-        return Problem(n_features, lambda: self._stream().seed, True, features)
+        features = check_features(self, arms_of(self)).features
+        values = features and features.values
+        return Problem(n_features, lambda: self._stream().seed, True, values)
 
     def _adjustments(self) -> dict[str, Any]:
         settings = self._policy()._adjustments()
-        if self.arm_features is None:
+        if self.arm_features is None or (features := arms_of(self).features) is None:
             return settings
-        return settings | {"arm_features": arms_of(self).features}
+        described = {"arm_features": features.values, "arm_encoding": features.encoding}
+        return settings | described
 
     def _given_seed(self) -> Seed:
         if self.random_state is not None or self.policy is None:
@@ -316,12 +335,13 @@ class ArmBandit(BaseBandit, DefaultPart):
         log = check_log(y, len(X))
         weights = self._training_weights(sample_weight, len(X))
         actions, rewards, slots = log.actions, log.rewards, None
-        keys, times = log.keys, log.times
+        keys, times, shown = log.keys, log.times, log.arm_features
         if log.n_slots is not None:
             places, rounds, slots = log.seen()
             X, weights, rewards = X[rounds], weights[rounds], rewards[places]
             actions = [actions[place] for place in places]
             keys, times = (v if v is None else v[rounds] for v in (keys, times))
+            shown = None if shown is None else shown[places]
             if not (weights.any() or self.__sklearn_is_fitted__()):
                 raise ValueError(NOTHING_SEEN)
         actions = list(compress(actions, weights.tolist()))
@@ -335,9 +355,45 @@ class ArmBandit(BaseBandit, DefaultPart):
         if len(known) < len(X):
             numbers = np.zeros(len(X), dtype=np.intp)
             numbers[weights > 0] = known
-        return Feedback(
+        feedback = Feedback(
             X, numbers, rewards, weights, complete, None, slots, keys, times
         )
+        if shown is None or arms.features is None:
+            return feedback
+        current = arms.features._replace(values=arms.features.values[numbers])
+        return feedback._replace(arm_features=logged_features(shown, current))
+
+    @atomic
+    def set_arms(self, arms: Data) -> Self:
+        """Offer just these arms: add, withdraw, bring back and update them in one step.
+
+        An arm keeps what it has learned, and the rows that it was learned from keep the
+        features that it had then. Later rows get the new features, unless their log is
+        from an `Experiment`. A call that raises changes nothing.
+
+        Parameters
+        ----------
+        arms : array-like of labels, data frame or dict
+            The labels. If the bandit has `arm_features`, it may be a pandas data frame
+            with the same columns and indexed by label, or a dict of each label's row.
+
+        Returns
+        -------
+        self : object
+            The bandit. The change outlasts `fit` and `clone`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from sknbandit import ArmBandit
+        >>> items = pd.DataFrame({"price": [5, 9]}, index=["pen", "ink"])
+        >>> bandit = ArmBandit(arm_features=items)
+        >>> today = pd.DataFrame({"price": [4, 20]}, index=["pen", "lamp"])
+        >>> bandit.set_arms(today).arms_.tolist()
+        ['pen', 'lamp']
+        """
+        adopt_arms(self, check_features(self, arms_of(self).set_to(arms)))
+        return self
 
     @atomic
     def add_arm(self, arm: Any, features: Data = None) -> Self:
@@ -361,9 +417,10 @@ class ArmBandit(BaseBandit, DefaultPart):
         index, arms = row_labels(table), arms_of(self)
         needed = arm, *(arms.given or [])
         is_indexed = index is not None and all(a in index for a in needed)
-        if features is None and is_indexed:
-            features = read_features(table, [arm])
-        self._arms = arms.add(arm, features)
+        if features is None and is_indexed and arm not in arms.numbers:
+            features = take_rows(table, np.array(rows_of(table, len(table), [arm])))
+            features = features.to_frame() if features.ndim == 1 else features
+        self._arms = check_features(self, arms.add(arm, features))
         self._added = [*vars(self).get("_added", []), arm]
         return self
 
@@ -454,9 +511,10 @@ class ArmBandit(BaseBandit, DefaultPart):
             check_aligned(X=X, keys=keys)
             keys = check_labels(keys, "keys")
             n_rounds = len(keys) if X is None and n_rounds == 1 else n_rounds
-        arms, learner, batch = read_rounds(self, X, available, n_rounds)
+        is_free = limits is None
+        arms, learner, batch = read_rounds(self, X, available, n_rounds, narrow=is_free)
         if keys is not None:
-            batch.keys = self._keys(keys, batch.n_rounds, arms.by_number)
+            batch.keys = self._keys(keys, batch.n_rounds, arms.hashes[batch.columns])
         if limits is None:
             actions, proba, _ = self._choose(learner, batch, top_k)
         else:
@@ -465,7 +523,7 @@ class ArmBandit(BaseBandit, DefaultPart):
             actions, proba = learner.allocate(batch, bounds, seed).chosen()
         if top_k is None:
             actions, proba = actions[:, 0], proba[:, 0]
-        labels = arms.columns[actions % len(arms.offered)]
+        labels = arms.columns[batch.columns][actions % len(batch.arms)]
         return (labels, proba) if return_proba else labels
 
     def select_proba(
@@ -640,23 +698,38 @@ class ArmBandit(BaseBandit, DefaultPart):
 
 
 def read_rounds(
-    bandit: ArmBandit, X: Data, available: Data = None, n_rounds: int = 1
+    bandit: ArmBandit,
+    X: Data,
+    available: Data = None,
+    n_rounds: int = 1,
+    *,
+    narrow: bool = False,
 ) -> tuple[Arms, Learner, RoundBatch]:
-    """Return a bandit's arms, its learner, and some contexts as rounds for that."""
+    """Return a bandit's arms, its learner, and some contexts as rounds for that.
+
+    With `narrow`, the batch may leave out arms that are available in none of them.
+    """
     if X is None:
         X = NoContext.of(check_n_rounds(n_rounds))
     elif n_rounds != 1:
         raise ValueError("n_rounds is for X=None; each row of X is a round.")
     arms, (rows, learner) = bandit._on_offer(), read_rows(bandit, X)
-    shape = len(rows), len(arms.offered)
-    if shape[0] * shape[1] > 1_000_000:
-        check_dense_size((8 * shape[0], shape[1]), "the rounds and arms")
-    index = np.arange(shape[0] * shape[1]).reshape(shape)
-    mask = None if available is None else read_available(arms, available, shape[0], X)
+    n, numbers = len(rows), arms.offered
+    if n * len(numbers) > 1_000_000:
+        check_dense_size((n, len(numbers)), "the rounds and arms")
+    mask = read_available(arms, available, n, X)
+    columns: Array | slice = slice(None)
+    if narrow and len(numbers) > _MANY_ARMS and mask is not None and mask.any():
+        columns = np.flatnonzero(mask.any(axis=0))
+        mask, numbers = mask[:, columns], arms.offered_array[columns].tolist()
+    shape = n, len(numbers)
+    if n * len(numbers) > 1_000_000:
+        check_dense_size((8 * n, len(numbers)), "the rounds and arms")
+    index = np.arange(n * len(numbers)).reshape(shape)
     if type(X) is NoContext:  # all rounds share one row
-        rows, index = rows[:1], index % shape[1]
+        rows, index = rows[:1], index % len(numbers)
     groups = [Group(slice(None), index, mask)]
-    return arms, learner, RoundBatch(rows, arms.offered, groups, shape[0], shape)
+    return arms, learner, RoundBatch(rows, numbers, groups, n, shape, columns=columns)
 
 
 def accepted_input(bandit: ArmBandit) -> Accepts:
@@ -692,8 +765,8 @@ def arms_of(bandit: ArmBandit, *, need_offer: bool = False) -> Arms:
         if bandit.__sklearn_is_fitted__():
             raise ValueError(
                 f"{'arm_features' if is_same else 'arms'} changed since the bandit was "
-                "fitted. Set it back and use add_arm and remove_arm, or call fit to "
-                "start again."
+                "fitted. Set it back and use set_arms, add_arm or remove_arm, or call "
+                "fit to start again."
             )
         arms = _arm_changes(bandit).get("_arms") or Arms.of(bandit.arms, table)
     if need_offer and not arms.offered:
@@ -704,6 +777,27 @@ def arms_of(bandit: ArmBandit, *, need_offer: bool = False) -> Arms:
     return arms
 
 
+def adopt_arms(bandit: ArmBandit, arms: Arms) -> None:
+    """Give a bandit some arms, of which its own are the first."""
+    old = arms_of(bandit)
+    added = arms.labels[len(old.labels) :]
+    bandit._arms = replace(arms, given=old.given, table=old.table)
+    bandit._added = [*vars(bandit).get("_added", []), *added]
+
+
+def check_features(bandit: ArmBandit, arms: Arms) -> Arms:
+    """Return the arms, if the bandit's policy can take their features."""
+    if arms.features is not None and not accepted_input(bandit).raw:
+        arms.features.check_numbers(arms.labels)
+    return arms
+
+
+def _match_table(bandit: ArmBandit) -> None:
+    """Note that the arms of a copy began with its copy of `arm_features`."""
+    if "_arms" in vars(bandit):
+        bandit._arms = replace(bandit._arms, table=bandit.arm_features)
+
+
 def _arm_changes(bandit: ArmBandit) -> dict[str, Any]:
     """Return the attributes by which added and removed arms outlast `fit` and `clone`.
 
@@ -712,6 +806,9 @@ def _arm_changes(bandit: ArmBandit) -> dict[str, Any]:
     old, added = vars(bandit).get("_arms"), vars(bandit).get("_added")
     if old is None:
         return {}
+    given = None if bandit.arms is None else check_labels(bandit.arms, "arms")
+    if old.is_updated and old.table is bandit.arm_features and old.given == given:
+        return {"_arms": old, "_added": added or []}
     first = Arms.of(bandit.arms, bandit.arm_features)
     # Once the user has changed arms that came from a log, all of those are kept.
     keeps_all = added is not None and old.features is None and not first.labels

@@ -153,9 +153,7 @@ class AutoPolicy(BatchPolicy):
             exact_solver(self.budget).budget,
             check_number(self.decay, "decay", low=0.5, high=1.0),
         )
-        return AutoModel(
-            settings, Encoding.of_numbers(problem.n_features), problem.arm_features
-        )
+        return AutoModel(settings, Encoding.of_numbers(problem.n_features))
 
     def _make_rule(self) -> Rule:
         return BatchUCB(check_beta(self.beta))

@@ -319,8 +319,8 @@ class BaseBandit(CheckedSubclasses, Stored, BaseEstimator):
     def _uniforms(self, shape: tuple[int, ...]) -> Array:
         return self._stream().uniforms(shape)
 
-    def _keys(self, keys: Data, n_rounds: int, names: dict[int, Any]) -> Keys:
-        return Keys.of(keys, n_rounds, names, integer_or_none(self._given_seed()))
+    def _keys(self, keys: Data, n_rounds: int, actions: Array) -> Keys:
+        return Keys.of(keys, n_rounds, actions, integer_or_none(self._given_seed()))
 
     def _keep_stream(self, keep: bool) -> None:
         """Set whether the next draw continues the stream, or starts a new one."""

@@ -12,6 +12,7 @@ from .._utils.atomic import atomic
 from .._utils.parameters import check_integer, check_number
 from .._utils.typing import Array, Data
 from ..data import Accepts, check_aligned, check_vector, read_candidates
+from ..data._keys import hash_actions
 from ..data._rounds import round_keys
 from ..data._slates import NOTHING_SEEN, SlotRewards
 from ..evaluation._logged import chosen_rows
@@ -257,7 +258,8 @@ class BasePolicy(RegressorMixin, BaseBandit):
             check_aligned(Z=Z, keys=keys)
             size = max(group.index.shape[1] for group in batch.groups)
             places = dict(enumerate(range(size)))
-            batch.keys = self._keys(round_keys(keys, batch), batch.n_rounds, places)
+            hashes = hash_actions(places)
+            batch.keys = self._keys(round_keys(keys, batch), batch.n_rounds, hashes)
         choices, chances, _ = self._choose(learner, batch, top_k)
         if rounds is None:
             choices %= batch.shape[-1]

@@ -420,6 +420,23 @@ class Pipeline(CheckedSubclasses, pipeline.Pipeline):
         self._last.reseed(random_state)
         return self
 
+    @available_if(_last_has("set_arms"))
+    def set_arms(self, arms: Data) -> Self:
+        """Offer just these arms; see `ArmBandit.set_arms`.
+
+        Parameters
+        ----------
+        arms : array-like of labels, data frame or dict
+            The labels, or a table of features that is indexed by them.
+
+        Returns
+        -------
+        self : object
+            The pipeline.
+        """
+        self._last.set_arms(arms)
+        return self
+
     @available_if(_last_has("add_arm"))
     def add_arm(self, arm: Any, features: Data = None) -> Self:
         """Offer a new arm; see `ArmBandit.add_arm`.

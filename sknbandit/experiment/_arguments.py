@@ -10,7 +10,15 @@ import numpy as np
 
 from .._utils.parameters import check_number
 from .._utils.typing import Data
-from ..data import Arms, as_array, check_aligned, check_labels, check_vector, is_scalar
+from ..data import (
+    Arms,
+    as_array,
+    as_python,
+    check_aligned,
+    check_labels,
+    check_vector,
+    is_scalar,
+)
 from ..data._keys import read_keys
 from ..data._labels import is_collection
 from ._exclusions import Exclusion
@@ -41,7 +49,7 @@ def read_rewards(
     n, events = len(numbers), [""] * len(numbers)
     if event_ids is not None:
         events = [f":{text}" for text in read_texts(_flat(event_ids, n), "event_ids")]
-    values = check_vector(_flat(rewards, n), "rewards", n).tolist()
+    values = _values(_flat(rewards, n), n)
     _check_repeats(numbers, events, values)
     return {
         "decision": numbers,
@@ -51,14 +59,31 @@ def read_rewards(
     }
 
 
-def _check_repeats(ids: list[int], events: list[str], values: list[float]) -> None:
+def _values(rewards: Data, n: int) -> list[float | None]:
+    """Return the rewards as floats, and None for NaN, which marks an unseen slot."""
+    given = as_python(rewards)
+    is_nan = [
+        isinstance(value, float | np.floating) and value != value for value in given
+    ]
+    if any(is_nan):
+        rewards = [
+            0.0 if nan else value for value, nan in zip(given, is_nan, strict=True)
+        ]
+    values = check_vector(rewards, "rewards", n).tolist()
+    return [None if nan else value for value, nan in zip(values, is_nan, strict=True)]
+
+
+def _check_repeats(ids: list[int], events: list[str], values: list[Any]) -> None:
     """Raise for two values of one event, which may be meant to add up or to replace."""
-    first: dict[tuple[int, str], float] = {}
+    first: dict[tuple[int, str], Any] = {}
     for id_, event, value in zip(ids, events, values, strict=True):
         if first.setdefault((id_, event), value) != value:
+            one, other = (
+                math.nan if v is None else v for v in (first[id_, event], value)
+            )
             raise ValueError(
-                f"The id {id_} has two rewards in this call, {first[id_, event]:g} and "
-                f"{value:g}. If they add up, give them distinct event_ids. If one "
+                f"The id {id_} has two rewards in this call, {one:g} and "
+                f"{other:g}. If they add up, give them distinct event_ids. If one "
                 "corrects the other, send that one alone."
             )
 

@@ -6,12 +6,14 @@ import copy
 import reprlib
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from .._utils.pipelines import is_active, is_fitted, unwrap
 from ..data import Accepts, Arms, check_column_types
+from ..data._arm_features import differ
 from ..estimators import AutoPolicy
-from ..estimators._arm_bandit import ArmBandit, accepted_input, arms_of
+from ..estimators._arm_bandit import ArmBandit, accepted_input, adopt_arms, arms_of
 
 
 def last_step(bandit: Any) -> ArmBandit:
@@ -80,37 +82,67 @@ def _takes_types(bandit: Any) -> bool:
     return not unwrap(bandit)[0] and isinstance(policy, AutoPolicy | None)
 
 
-def with_arms(bandit: Any, old: Any) -> Any:
-    """Give a new bandit the arms of an experiment's `old` one, by the same numbers."""
-    new, source = last_step(bandit), last_step(old)
+def with_arms(bandit: Any, first: Any, latest: Arms) -> Any:
+    """Give a new bandit the arms of an experiment's `first` one, by the same numbers.
+
+    `latest` are today's arms, which the stored changes make of those.
+    """
+    new, source = last_step(bandit), last_step(first)
     own, arms = arms_of(new), arms_of(source)
-    is_free = not new.__sklearn_is_fitted__() and new.arm_features is None
-    if is_free and own.numbers.keys() <= arms.numbers.keys():
-        if not own.labels:
-            new.arm_features = source.arm_features
-        if own.labels != arms.labels[: len(own.labels)] or not own.labels:
-            is_named = source.arms is not None or new.arm_features is not None
-            new.arms = source.arms if is_named else arms.labels
-    if (labels := arms_of(new).labels) != arms.labels[: len(labels)]:
+    is_unfitted = not new.__sklearn_is_fitted__()
+    if is_unfitted and own.numbers.keys() <= latest.numbers.keys():
+        if _has_features_of(own, latest):  # today's table stands for its history
+            new.arm_features, own = None, Arms.of(None, None)
+        if new.arm_features is None:
+            if not own.labels:
+                new.arm_features = source.arm_features
+            if own.labels != latest.labels[: len(own.labels)] or not own.labels:
+                is_named = source.arms is not None or new.arm_features is not None
+                new.arms = source.arms if is_named else arms.labels
+                new.__dict__.pop("_arms", None)
+    own = arms_of(new)
+    if own.labels != latest.labels[: len(own.labels)]:
         raise ValueError(
-            f"The new bandit has the arms {reprlib.repr(labels)}, but the experiment "
-            f"has {reprlib.repr(arms.labels)}. Give those in that order, or none. "
-            "Change them with add_arm and remove_arm."
+            f"The new bandit has the arms {reprlib.repr(own.labels)}, but the "
+            f"experiment has {reprlib.repr(latest.labels)}. Give those in that order, "
+            "or none. Change them with set_arms."
         )
-    follow_arms(new, arms)
+    features = own.features
+    if features is not None and new.arm_features is source.arm_features:
+        features = arms.features
+    elif features is not None:
+        _check_own_features(own, arms, latest)
+        if len(own.labels) < len(arms.labels) and arms.features is not None:
+            rest = arms.features.values[len(own.labels) :]
+            features = features._replace(values=np.vstack([features.values, rest]))
+    labels = max(own.labels, arms.labels, key=len)
+    is_updated = own.is_updated or arms.is_updated
+    adopt_arms(new, Arms(None, labels, arms.offered, features, is_updated))
     return bandit
 
 
-def follow_arms(bandit: ArmBandit, arms: Arms) -> None:
-    """Add and remove arms until a bandit has these, of which its own are the first."""
-    own = arms_of(bandit)
-    has_rows = own.features is not None and arms.features is not None
-    offered, wanted = set(own.offered), set(arms.offered)
-    for number, label in enumerate(arms.labels):
-        if number >= len(own.labels):
-            bandit.add_arm(label, arms.features[number] if has_rows else None)  # type: ignore[index]
-            offered.add(number)
-        if number in wanted and number not in offered:
-            bandit.add_arm(label)
-        elif number in offered and number not in wanted:
-            bandit.remove_arm(label)
+def _has_features_of(own: Arms, latest: Arms) -> bool:
+    """Tell whether some of an experiment's arms have the features that it has today."""
+    if own.features is None or latest.features is None:
+        return False
+    theirs = latest.features.values[latest.number(own.labels)]
+    is_alike = own.features.keys() == latest.features.keys()
+    return is_alike and not differ(own.features.values, theirs).any()
+
+
+def _check_own_features(own: Arms, first: Arms, latest: Arms) -> None:
+    """Raise unless a new bandit's own features can stand beside the stored ones."""
+    assert own.features is not None
+    keys = own.features.keys()
+    is_alike = (
+        latest.features is not None and keys == latest.features.keys()[: len(keys)]
+    )
+    has_history = latest.features is not None and (
+        latest.is_updated or len(latest.labels) > len(first.labels)
+    )
+    if not is_alike and (has_history or len(own.labels) < len(latest.labels)):
+        raise ValueError(
+            "The new bandit's arm_features lack some of the experiment's arms, or have "
+            "other columns than those whose history it keeps. Give it no arms and no "
+            "arm_features, and change the features with set_arms."
+        )

@@ -18,12 +18,19 @@ import numpy as np
 from .._utils.linalg import batches
 from .._utils.typing import Array
 from ..data import RequestFormat, split_pipeline, transform
-from ..estimators._arm_bandit import reward_check
+from ..estimators._arm_bandit import (
+    ArmBandit,
+    adopt_arms,
+    arms_of,
+    check_features,
+    reward_check,
+)
 from ..estimators._snapshot import snapshot
 from ..evaluation._fingerprint import has_learned
 from ..evaluation._logged import read_slots
 from ..persistence._files import dumps
-from ._bandits import declared_types, follow_arms, last_step, retyped, with_arms
+from ._arm_history import difference
+from ._bandits import declared_types, last_step, retyped, with_arms
 from ._exclusions import Exclusion, are_excluded, exclusions_in
 from ._guardrails import Guardrails
 from ._learning import guarded_metrics, learn_rows, repair
@@ -88,30 +95,30 @@ def _first_batch(numbers: Any) -> int | None:
 
 
 def change_arms(
-    models: ModelStore, kind: str, arm: Any, change: Callable[[Any], object]
+    models: ModelStore, kind: str, change: Callable[[ArmBandit], object]
 ) -> None:
-    """Add or remove an arm in the first and the last checkpoint.
-
-    The checkpoints in between follow the last one when a replay starts from them.
-    """
+    """Store what a call changes about the arms. No checkpoint is rewritten."""
     record = models.record
 
     def attempt() -> None:
-        current = models.load()
-        states = [current, *([models.load(0)] if current.batch else [])]
-        if states[-1].version != current.version:
-            raise Conflict
-        for state in states:
-            change(last_step(state.bandit))
-            state.settings.check_offer(state.arms)
-            state.guardrails.follow_arms(last_step(state.bandit))
-        archives = {state.batch: state.dumps() for state in states}
-        with record.change(current.version) as connection:
-            for batch, archive in archives.items():
-                record.checkpoints.replace(connection, batch, archive)
-            record.add_change(
-                connection, kind, arms=current.arms.number([arm]).tolist()
-            )
+        state = models.newest()
+        change(bandit := copy.copy(last_step(state.bandit)))
+        state.settings.check_offer(arms := arms_of(bandit))
+        found = difference(state.arms, arms, state.version + 1)
+        if not len(found.numbers):
+            return
+        if found.additions:  # refuse labels of a type that is not trusted
+            models.unpack(found.additions)
+        details: dict[str, Any] = {"arms": found.numbers.tolist()}
+        if kind == "set_arms":
+            details = {
+                "added": int(np.sum(found.is_offered & ~found.was_offered)),
+                "removed": int(np.sum(found.was_offered & ~found.is_offered)),
+                "updated": int(np.sum(found.was_offered & found.is_offered)),
+            }
+        with record.change(state.version) as connection:
+            record.arms.add(connection, found)
+            record.add_change(connection, kind, **details)
 
     retry_on_conflict(attempt)
 
@@ -128,7 +135,7 @@ def update(
     record = models.record
 
     def attempt() -> None:
-        start, current = models.load(0), models.newest()
+        start, current = models.checkpoint(0), models.newest()
         if start.version != current.version:
             raise Conflict
         old = settings = start.settings
@@ -154,8 +161,12 @@ def update(
                 # The columns keep their types, unless the new bandit has others.
                 types = declared_types(start.bandit) | old.types | declared_types(new)
                 settings = settings.with_types(types | dict(column_types or {}))
-            new = retyped(with_arms(new, start.bandit), settings.types)
-            form = _check_fits(models, new, current._replace(settings=settings))
+            new = retyped(with_arms(new, start.bandit, current.arms), settings.types)
+            trial = current._replace(
+                settings=settings, bandit=copy.deepcopy(new), guardrails=Guardrails()
+            )
+            models.change_arms(trial, record.arms.between(0, current.version))
+            form = _check_fits(models, trial)
             archive = dumps(new)
             # The format changes together with the model that decides.
             layout = {"layout": form.dumps()} if form and not current.batch else {}
@@ -189,12 +200,13 @@ def update(
     repair(models, progress)
 
 
-def _check_fits(models: ModelStore, bandit: Any, state: State) -> RequestFormat | None:
-    """Raise unless a new bandit and new column types suit the stored decisions.
+def _check_fits(models: ModelStore, state: State) -> RequestFormat | None:
+    """Raise unless a state's new bandit and column types suit the stored decisions.
 
-    Returns the format of the requests under those types.
+    Returns the format of the requests under those types. The bandit is trained on some.
     """
     settings, old, record = state.settings, state.request_format, models.record
+    check_features(last_step(bandit := state.bandit), state.arms)
     check_rewards = reward_check(last_step(bandit))
     check_rewards(np.array([settings.default_reward]))
     if old is None:
@@ -212,9 +224,12 @@ def _check_fits(models: ModelStore, bandit: Any, state: State) -> RequestFormat 
         sample = rows if len(rows["id"]) else sample
     if sample is not None:
         sample = take(sample, slice(-200 * (form.top_k or 1), None))
-        trial = {"bandit": copy.deepcopy(bandit), "guardrails": Guardrails()}
         sample |= guarded_metrics(models, settings, sample)
-        learn_rows(state._replace(request_format=form, **trial), sample)
+        if sample["version"].max() > state.version:
+            raise Conflict
+        learn_rows(
+            state._replace(request_format=form), models.as_decided(sample, state)
+        )
     return form
 
 
@@ -225,8 +240,8 @@ def _check_unseen(bandit: Any, form: RequestFormat, state: State, rows: Rows) ->
     X = form.table(rows["context"][:: form.top_k or 1])
     steps, last, X = split_pipeline(bandit, X)
     last = copy.copy(last)
-    follow_arms(last, replace(state.arms, offered=[*range(len(state.arms.labels))]))
-    y = as_log(rows, state.arms, form, state.settings)
+    adopt_arms(last, state.arms.offering(state.arms.labels))
+    y = as_log(rows, state.arms, form, state.settings, masks=False)
     log, slots = read_slots(last, X, y)
     table = transform(steps, slots[0].episode.table)
     if has_learned(last, table, slots, log):

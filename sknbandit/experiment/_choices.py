@@ -9,13 +9,18 @@ import numpy as np
 
 from .._utils.typing import Array, Data
 from ..data import Keys, check_length
+from ..data._keys import hash_actions
 from ..estimators._arm_bandit import ArmBandit, check_rows, read_rounds
 from ..limits import Bounds, Holdout, Limits, Period, pace
+from ._arm_history import stored_masks
 from ._guardrails import Guardrails
 from ._settings import Settings
 
 if TYPE_CHECKING:
     from .store._writer import DecisionWriter
+
+# The bandit and the hold-out, as the two outcomes of a draw.
+_GROUPS = hash_actions({-1: None, -2: None})
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +81,9 @@ def decide(
     """
     table, mask, keys, top_k, limits, ids, time = request
     (n, n_slots), share = ids.shape, settings.holdout
-    arms, learner, batch = read_rounds(bandit, table, mask)
+    is_free = limits is None and not guardrails.prices
+    arms, learner, batch = read_rounds(bandit, table, mask, narrow=is_free)
+    mask, offered = batch.groups[0].available, arms.offered_array[batch.columns]
     check_rows(bandit, batch.X)
     learner = guardrails.guarded(learner, bandit, table, mask)
     if keys is None:
@@ -85,17 +92,17 @@ def decide(
         check_length(keys, "keys", n)
         draw_keys = [f"{name} {key}" for key in keys]
 
-    fixed = np.full(n, -1)  # the control's column, for the rounds in the hold-out
+    fixed = np.full((n, n_slots), -1)  # the control's columns, in the held-out rounds
+    is_held_out = np.zeros(n, dtype=bool)
     if share:
-        control = arms.offered.index(settings.control)  # type: ignore[arg-type]
-        _check_holdout(mask, control, top_k)
-        groups = Keys.of(draw_keys, n, {-1: None, -2: None}, settings.seed)
+        control = _control_columns(settings.controls, offered, mask)
+        groups = Keys.of(draw_keys, n, _GROUPS, settings.seed)
         is_held_out = groups.pick(np.array([[1 - share, share]]), slice(None), 0) == 1
         fixed[is_held_out] = control
 
     is_paced, levels = limits is not None and limits.per is not None, None
     if limits is None:
-        batch.keys = Keys.of(draw_keys, n, arms.by_number, settings.seed)
+        batch.keys = Keys.of(draw_keys, n, arms.hashes[batch.columns], settings.seed)
         actions, proba, levels = learner.choose(batch, top_k, fixed=fixed)
     elif top_k is not None:
         raise ValueError("With limits, there can be no top_k.")
@@ -104,50 +111,70 @@ def decide(
         seed = [settings.seed, ids[0, 0]]
         if is_paced:
             belief = learner.belief_for_limits(batch)  # before the ledger is locked
-            hashed = Keys.of(draw_keys, n, arms.by_number, settings.seed)
+            hashed = Keys.of(draw_keys, n, arms.hashes, settings.seed)
             order = (
                 np.random.default_rng(seed).permutation(n) if n > 1 else np.arange(1)
             )
-            holdout = Holdout(share, control, fixed >= 0) if share else None
+            holdout = Holdout(share, int(control[0]), is_held_out) if share else None
             period = Period.at(time, limits.per, limits.timezone)
             ledger, n_later = writer.ledger(period, time, n)
             rounds = arms.offered, hashed, order, n_later, holdout
             draws = pace(belief, learner.probabilities, bounds, ledger, *rounds)
         else:
-            draws = learner.allocate(batch, bounds, seed, fixed)
+            draws = learner.allocate(batch, bounds, seed, fixed[:, 0])
         (actions, proba), mask = draws.chosen(), draws.available
-    chosen = actions % len(arms.offered)
-    numbers = np.take(arms.offered, chosen)
-    if not is_paced:  # pacing has allowed for the hold-out already
-        proba = (1 - share) * proba + share * (numbers == settings.control)
+    chosen = actions % len(offered)
+    numbers = offered[chosen]
+    if share and not is_paced:  # pacing has allowed for the hold-out already
+        proba = _with_holdout(proba, numbers == settings.controls, share)
 
     by_slot = {"id": ids, "arm": numbers, "propensity": proba}
     if limits is not None and limits.cost is not None:
         by_slot["cost"] = bounds.cost_of(chosen[:, 0])
     if levels is not None:  # a Sup policy learns the hold-out in its first level
-        by_slot["level"] = np.where(fixed[:, None] < 0, levels, 1)
+        by_slot["level"] = np.where(fixed < 0, levels, 1)
     columns = {column: values.ravel().tolist() for column, values in by_slot.items()}
     columns["slot"] = [*range(n_slots)] * n
-    offered = np.zeros((1 if mask is None else n, len(arms.labels)), dtype=bool)
-    offered[:, arms.offered] = True if mask is None else mask
-    bits = [row.tobytes() for row in np.packbits(offered, axis=1)]
+    masks = stored_masks(arms, batch.columns, mask)
     by_round: dict[str, list[Any]] = {
         "key": keys or [None] * n,
-        "available": bits * (n // len(bits)),
-        "held_out": (fixed >= 0).tolist(),
+        "held_out": is_held_out.tolist(),
     }
     for column, values in by_round.items():
         columns[column] = [value for value in values for _ in range(n_slots)]
+    # A slate's first slot has the mask.
+    columns |= {"available": [b""] * ids.size, "shortlist": [None] * ids.size}
+    available, shortlists = zip(*masks * (n // len(masks)), strict=True)
+    columns["available"][::n_slots], columns["shortlist"][::n_slots] = (
+        available,
+        shortlists,
+    )
 
-    i = slice(None), slice(None) if top_k else 0
-    return Decisions(ids[i], arms.columns[chosen][i], proba[i], fixed >= 0), columns
+    i, labels = (slice(None), slice(None) if top_k else 0), arms.columns[batch.columns]
+    return Decisions(ids[i], labels[chosen][i], proba[i], is_held_out), columns
 
 
-def _check_holdout(mask: Array | None, control: int, top_k: int | None) -> None:
-    if top_k not in (None, 1):
-        raise ValueError("A holdout gets the control alone, so there can be no top_k.")
-    if mask is not None and not mask[:, control].all():
-        raise ValueError(
-            "With a holdout, the control must be available in every round; it is not "
-            f"in round {mask[:, control].argmin()}."
-        )
+def _control_columns(controls: list[int], offered: Array, mask: Array | None) -> Array:
+    """Return the control's columns among the offered arms. Every round needs them."""
+    columns = offered.searchsorted(controls).clip(0, len(offered) - 1)
+    if mask is not None:
+        has_all = (mask[:, columns] & (offered[columns] == controls)).all(axis=1)
+        if not has_all.all():
+            raise ValueError(
+                "With a holdout, the control must be available in every round; it is "
+                f"not in round {has_all.argmin()}."
+            )
+    return columns
+
+
+def _with_holdout(proba: Array, is_control: Array, share: float) -> Array:
+    """Return each slot's propensity, given the earlier slots but not the hold-out.
+
+    While a slate agrees with the control, the round may be held out, and the chance of
+    that rises with each slot.
+    """
+    proba, held = proba.copy(), np.full(len(proba), share)
+    for slot, agrees in zip(proba.T, is_control.T, strict=True):
+        slot[:] = (1 - held) * slot + held * agrees
+        held = held * agrees / slot
+    return proba

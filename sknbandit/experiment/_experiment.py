@@ -75,8 +75,8 @@ class Experiment:
         ``"10s"``, or a number of seconds.
     default_reward : float, default=0.0
         The reward of a decision that got none in that time.
-    control : label, default=None
-        The arm that the bandit is compared with.
+    control : label or list of labels, default=None
+        The arm that the bandit is compared with or, with `top_k`, the slate.
     holdout : float, default=0.0
         The share of the keys, or else of the rounds, that always get `control`.
     column_types : dict, default=None
@@ -215,6 +215,7 @@ class Experiment:
                     f"This experiment's decisions have top_k={form.top_k}."
                 )
             settings.check_guardable(bandit, form)
+            settings.check_slots(top_k)
             form, table, contexts = form.read(X, n_rounds)
             steps, last, table = split_pipeline(bandit, table)
             arms, n, k = arms_of(last, need_offer=True), len(contexts), top_k or 1
@@ -256,7 +257,8 @@ class Experiment:
         ids : int or array-like
             From `decide`.
         rewards : float or array-like
-            One for each id, or one for all.
+            One for each id, or one for all. In a slate, NaN says that the slot was not
+            seen, so that nothing is learned from it.
         metric : str, default=None
             The name of another outcome than the reward, such as ``"unsubscribe"``. It
             follows the same rules, and a decision with no event has 0.
@@ -270,12 +272,22 @@ class Experiment:
         metric = read_metric(metric)
         state = self._models.cached()  # a newer model is needed only after `update`
         while columns:
+            state = state if state.request_format else self._models.newest()
+            has_slots = bool(state.request_format and state.request_format.top_k)
+            values = [value for value in columns["value"] if value is not None]
+            if len(values) < len(columns["value"]) and (metric or not has_slots):
+                raise ValueError(
+                    "rewards contains NaN. That marks a slot that was not seen, and so "
+                    "is only for the rewards of slates. Drop or fill such entries."
+                )
             check = check_rewards if metric else reward_check(last_step(state.bandit))
             try:
                 with record.adding_rewards(state.revision) as connection:
-                    check(np.array(columns["value"]))
+                    if values:
+                        check(np.array(values))
+                    window = state.settings.window
                     totals, batch = record.rewards.add(
-                        connection, columns, metric, state.settings.window
+                        connection, columns, metric, window, has_slots=has_slots
                     )
                     if totals:
                         check(np.array(totals, dtype=float))
@@ -527,6 +539,27 @@ class Experiment:
         _changes.update(self._models, bandit, window, types, bounds, progress)
         return self
 
+    def set_arms(self, arms: Data) -> Self:
+        """Offer just these arms in every process; see `ArmBandit.set_arms`.
+
+        Other processes see all of the change or none of it. Each decision is learned
+        with the features that its arm had when it was made.
+
+        Parameters
+        ----------
+        arms : array-like of labels, data frame or dict
+            The labels, or a table of features that is indexed by them.
+
+        Returns
+        -------
+        self : object
+            The experiment.
+        """
+        _changes.change_arms(
+            self._models, "set_arms", lambda bandit: bandit.set_arms(arms)
+        )
+        return self
+
     def add_arm(self, arm: Any, features: Data = None) -> Self:
         """Offer a new arm in every process; see `ArmBandit.add_arm`.
 
@@ -544,7 +577,7 @@ class Experiment:
         """
         arm = check_labels([arm], "arm")[0]
         _changes.change_arms(
-            self._models, "add_arm", arm, lambda bandit: bandit.add_arm(arm, features)
+            self._models, "add_arm", lambda bandit: bandit.add_arm(arm, features)
         )
         return self
 
@@ -563,7 +596,7 @@ class Experiment:
         """
         arm = check_labels([arm], "arm")[0]
         _changes.change_arms(
-            self._models, "remove_arm", arm, lambda bandit: bandit.remove_arm(arm)
+            self._models, "remove_arm", lambda bandit: bandit.remove_arm(arm)
         )
         return self
 

@@ -23,7 +23,7 @@ from ..estimators._arm_bandit import arms_of, read_rounds
 from ..estimators._base import read_rows
 from ..limits._lagrangian import MetricBelief, Mixture, find_mixture_within_budget
 from ..rules._belief import Belief
-from ._bandits import accepts_of, follow_arms
+from ._bandits import accepts_of
 from ._settings import Settings
 from .store import Rows, unpack_masks
 
@@ -50,10 +50,6 @@ class Guardrails:
     #: For a metric whose bound cannot be kept, the best mean that can be expected.
     unmet: dict[str, float] = field(default_factory=dict)
 
-    def follow_arms(self, bandit: ArmBandit) -> None:
-        for model in self.models.values():
-            follow_arms(model, arms_of(bandit))
-
     def after(
         self, bandit: ArmBandit, table: Data, log: Array, rows: Rows, names: list[str]
     ) -> Guardrails:
@@ -70,8 +66,10 @@ class Guardrails:
                 error += rate * (float(np.mean(values - predicted)) - error)
             else:
                 policy = AutoPolicy(column_types=accepts_of(bandit).column_types)
-                model = ArmBandit(policy, arms=arms.labels, arm_features=arms.features)
-                follow_arms(model, arms)
+                model = ArmBandit(
+                    policy, arms=bandit.arms, arm_features=bandit.arm_features
+                )
+                model._arms = arms
             own = log.copy()
             own["reward"] = values.reshape(own["reward"].shape)
             models[name], errors[name] = model.partial_fit(X, own), error
@@ -96,7 +94,7 @@ class Guardrails:
             learner.beliefs(batch)[0], metrics, np.zeros(len(names))
         )
         belief.metric_means += [self.errors[name] for name in names]
-        held_out = settings.holdout * np.equal(arms.offered, settings.control or 0)
+        held_out = settings.holdout * np.isin(arms.offered, settings.controls)
 
         def proba_of(priced: Belief) -> Array:
             return (1 - settings.holdout) * learner.probabilities(priced) + held_out

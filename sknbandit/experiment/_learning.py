@@ -17,7 +17,7 @@ from .._utils.warnings import warn
 from ..data import NoContext, split_pipeline, transform
 from ..estimators._arm_bandit import arms_of
 from ..estimators._base import read_rows
-from ._bandits import accepts_of, follow_arms, last_step
+from ._bandits import accepts_of
 from ._exclusions import Exclusion, are_excluded, exclusions_in
 from ._logs import as_log
 from ._model_store import ModelStore, State
@@ -56,7 +56,7 @@ def learn(models: ModelStore, now: int, progress: bool) -> int:
             raise Conflict
         if not len(rows["id"]):
             return None
-        rows |= guarded_metrics(models, settings, rows)
+        rows = models.as_decided(rows, state) | guarded_metrics(models, settings, rows)
         rows |= _train(state, rows, exclusions)
         state.guardrails.set_prices(state.bandit, form, settings)
         archive, batch = state.dumps(), version + 1
@@ -64,7 +64,7 @@ def learn(models: ModelStore, now: int, progress: bool) -> int:
             record.decisions.set_results(connection, rows, batch)
             record.checkpoints.append(connection, batch, len(rows["id"]), archive)
             latest = guarded_metrics(models, settings, rows, connection)
-            latest["reward"] = record.decisions.rewards_of_batch(connection, batch)
+            latest |= record.decisions.rewards_of_batch(connection, batch)
             if not all(np.array_equal(v, rows[k], True) for k, v in latest.items()):
                 record.checkpoints.mark_stale(connection, batch)  # one came meanwhile
         return rows
@@ -97,7 +97,7 @@ def repair(models: ModelStore, progress: bool) -> None:
         current = models.newest()
         if not (marks := checkpoints.stale_marks()):
             return []
-        state = models.load(min(marks.values()) - 1)
+        state = models.checkpoint(min(marks.values()) - 1)
         version, _, settings, form, after, bandit, guardrails = state
         exclusions = exclusions_in(record.history())
         ends = [batch for batch in checkpoints.batches() if batch > after]
@@ -106,14 +106,22 @@ def repair(models: ModelStore, progress: bool) -> None:
         assert form is not None
         form = form.with_types(settings.types)
         state = state._replace(request_format=form)
-        follow_arms(last_step(bandit), current.arms)
-        guardrails.follow_arms(last_step(bandit))
+        arms_version = after
+
+        def catch_up(batch: int) -> State:
+            """Give the state the arms with which this batch was first learned."""
+            nonlocal arms_version
+            models.change_arms(state, record.arms.between(arms_version, batch))
+            arms_version = max(arms_version, batch)
+            return state._replace(version=arms_version)
+
         total = record.decisions.count(learned_after=after) if progress else None
         archives, failed = {}, []
         with tqdm(desc="Repairing", total=total, disable=not progress) as bar:
             for end in ends:
                 for rows in record.decisions.training_batches(after, end):
                     before = set(_failures(rows))
+                    rows = models.as_decided(rows, catch_up(int(rows["learned"][0])))
                     rows |= guarded_metrics(models, settings, rows)
                     rows |= _train(state, rows, exclusions)
                     failed += [pair for pair in _failures(rows) if pair not in before]
@@ -122,6 +130,7 @@ def repair(models: ModelStore, progress: bool) -> None:
                             connection, rows, rows["learned"][0]
                         )
                     bar.update(len(rows["id"]))
+                catch_up(end)
                 guardrails.set_prices(bandit, form, settings)
                 archives[end], after = state.dumps(), end
         with record.change(version, layout=form.dumps()) as connection:
@@ -184,17 +193,18 @@ def learn_rows(state: State, rows: Rows) -> Array:
     """
     bandit, form, settings = state.bandit, state.request_format, state.settings
     assert form is not None
-    log, n_slots = as_log(rows, arms_of(last_step(bandit)), form, settings), form.top_k
+    log, n_slots = as_log(rows, state.arms, form, settings, masks=False), form.top_k
     X = form.table(rows["context"][:: n_slots or 1], keep_types=accepts_of(bandit).raw)
     steps, last, X = split_pipeline(bandit, X)
     table = NoContext.of(len(log)) if X is None else transform(steps, X)
     expected = np.full(len(rows["id"]), None)
+    if rows["unseen"].all():
+        return expected
     has_levels = any(level is not None for level in rows["level"])
     if has_levels or last.__sklearn_is_fitted__():
         X, learner = read_rows(last, table)
-        if last.__sklearn_is_fitted__():
-            control = settings.control
-            arms = arms_of(last).offered[:_N_ARMS] if control is None else [control]
+        arms = settings.controls or arms_of(last).offered[:_N_ARMS]
+        if last.__sklearn_is_fitted__() and arms:
             expected = learner.model.mean(X, arms).mean(axis=1).repeat(n_slots or 1)
         if has_levels:  # a Sup policy must know which level chose, in another process
             levels = np.array([level or 1 for level in rows["level"]])

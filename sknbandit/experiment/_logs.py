@@ -9,31 +9,59 @@ import numpy as np
 from .._utils.optional import require
 from .._utils.typing import Array
 from ..data import Arms, RequestFormat, label_array, make_log
+from ..data._log import structured
 from ._settings import Settings
-from .store import Rows, cluster_keys, take, unpack_masks
+from .store import Rows, cluster_keys, take
+
+# With more arms, a log lists the available ones in place of a flag for each.
+_MOST_FLAGS = 64
 
 
 def with_default(rows: Rows, settings: Settings) -> Array:
-    """Return the reward of each closed decision, which may be the default one."""
-    return np.where(np.isnan(rows["reward"]), settings.default_reward, rows["reward"])
+    """Return each closed decision's reward or the default; NaN if it was unseen."""
+    is_missing = np.isnan(rows["reward"]) & ~rows["unseen"]
+    return np.where(is_missing, settings.default_reward, rows["reward"])
 
 
-def as_log(rows: Rows, arms: Arms, form: RequestFormat, settings: Settings) -> Array:
-    """Return closed decisions as the argument `y` of `fit`."""
-    labels, n_slots = arms.labels, form.top_k
+def as_log(
+    rows: Rows,
+    arms: Arms,
+    form: RequestFormat,
+    settings: Settings,
+    *,
+    masks: bool = True,
+) -> Array:
+    """Return closed decisions as a log. Learning needs no `masks`."""
+    labels, n_slots = label_array(arms.labels), form.top_k
     first = take(rows, slice(None, None, n_slots or 1))
-    masks, which = unpack_masks(first["available"], len(labels))
-    available = None
-    if not masks.all():
-        flags = [dict(zip(labels, mask, strict=True)) for mask in masks.tolist()]
-        available = np.fromiter(flags, object, len(flags))[which]
-    actions, rewards = label_array(labels)[rows["arm"]], with_default(rows, settings)
+    available = _available(first["available"], arms.labels) if masks else None
+    actions, rewards = labels[rows["arm"]], with_default(rows, settings)
     propensities = rows["propensity"]
     if n_slots:
         columns = actions, rewards, propensities
         actions, rewards, propensities = (v.reshape(-1, n_slots) for v in columns)
     keys, times = cluster_keys(first), first["time"].astype("M8[us]")
-    return make_log(actions, rewards, propensities, available, keys=keys, times=times)
+    log = make_log(actions, rewards, propensities, available, keys=keys, times=times)
+    if "arm_features" not in rows:
+        return log
+    fields = {name: log[name] for name in log.dtype.names or ()}
+    fields["arm_features"] = rows["arm_features"].reshape(rewards.shape)
+    return structured(fields, len(log))
+
+
+def _available(packed: Array, labels: list[Any]) -> Array | None:
+    """Return a log's column `available`, or None if every arm always was."""
+    entries: dict[bytes, Any] = {}
+    is_complete, names = True, np.fromiter(labels, object, len(labels))
+    for bits in set(map(bytes, packed)):
+        mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(labels)) > 0
+        is_complete = is_complete and bool(mask.all())
+        if len(labels) > _MOST_FLAGS:
+            entries[bits] = set(names[mask])
+        else:
+            entries[bits] = dict(zip(labels, mask.tolist(), strict=True))
+    rounds = (entries[bytes(bits)] for bits in packed)
+    return None if is_complete else np.fromiter(rounds, object, len(packed))
 
 
 def as_frame(

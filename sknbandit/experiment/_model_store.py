@@ -5,18 +5,21 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sklearn.base import BaseEstimator
 
 from ..data import Arms, RequestFormat
-from ..estimators._arm_bandit import arms_of
+from ..estimators._arm_bandit import adopt_arms, arms_of
 from ..persistence._files import dumps, loads, types_in
 from ..persistence._trust import parts_of
+from ._arm_history import applied, as_decided
 from ._bandits import last_step
 from ._guardrails import Guardrails
 from ._settings import Settings
+from .store import ArmChange, Rows
 
 if TYPE_CHECKING:
     from .store._record import Record
@@ -36,6 +39,12 @@ class State(NamedTuple):
     @property
     def arms(self) -> Arms:
         return arms_of(last_step(self.bandit))
+
+    def copy(self) -> State:
+        """Return a state whose bandits may change. Their models are shared."""
+        models = {name: copy.copy(m) for name, m in self.guardrails.models.items()}
+        guardrails = replace(self.guardrails, models=models)
+        return self._replace(bandit=copy.copy(self.bandit), guardrails=guardrails)
 
     def dumps(self) -> bytes:
         """Return the checkpoint: the bandit, or a pair of it and the guardrails."""
@@ -73,11 +82,21 @@ class ModelStore:
     def unpack(self, archive: bytes) -> Any:
         return loads(archive, self.trusted, "The experiment's model")
 
-    def load(self, batch: int | None = None) -> State:
-        """Read the last checkpoint, or the last up to `batch`. The caller owns it."""
+    def load(self) -> State:
+        """Read the last checkpoint, with today's arms. The caller owns it."""
+        state = self.checkpoint(None)
+        self.change_arms(state, self.record.arms.between(state.batch, state.version))
+        return state
+
+    def checkpoint(self, batch: int | None) -> State:
+        """Read the last checkpoint up to `batch`, with the arms of its own time."""
         row, archive = self.record.checkpoints.read(batch)
         stored = self.unpack(archive)
         bandit, guardrails = stored if type(stored) is tuple else (stored, {})
+        last = last_step(bandit)
+        last._arms = arms_of(
+            last
+        )  # or an unfitted one would read them for each request
         return State(
             row.version,
             row.revision,
@@ -88,11 +107,31 @@ class ModelStore:
             Guardrails(**guardrails),
         )
 
+    def change_arms(self, state: State, changes: list[ArmChange]) -> None:
+        """Apply changes of the arms to the models of a state that the caller owns."""
+        if changes:
+            arms = applied(state.arms, changes, self.unpack)
+            for bandit in last_step(state.bandit), *state.guardrails.models.values():
+                adopt_arms(bandit, arms)
+
+    def as_decided(self, rows: Rows, state: State, *, features: bool = True) -> Rows:
+        """Complete rows by `as_decided`. The state has the arms of its `version`."""
+        first = int(rows["version"].min(initial=state.version))
+        changes = self.record.arms.between(first, state.version)
+        return as_decided(rows, state.arms, changes, features=features)
+
     def newest(self) -> State:
         """Return the current state, which threads share and so must not change."""
-        state = self._cached
-        if state is None or state.version != self.record.version():
-            self._cached = state = self.load()
+        if (state := self._cached) is None:
+            state = self.load()
+        elif state.version != (version := self.record.version()):
+            changes = self.record.arms.between(state.version, version)
+            if len(changes) == version - state.version:  # nothing else has changed
+                state = state.copy()._replace(version=version)
+                self.change_arms(state, changes)
+            else:
+                state = self.load()
+        self._cached = state
         return state
 
     def cached(self) -> State:

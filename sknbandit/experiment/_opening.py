@@ -75,13 +75,13 @@ def _check_bandit(
     last_step(given).random_state = state.settings.seed
     known = [snapshot(state.bandit)]
     if updates:  # until a repair is done, the first checkpoint has the newer bandit
-        known += [snapshot(models.load(0).bandit)]
+        known += [snapshot(models.checkpoint(0).bandit)]
         known += [old for details in updates for old in details.get("snapshots", ())]
     if all(differ(old, snapshot(given)) for old in known):
         raise ValueError(
             f"This experiment was started with {state.bandit!r}, and not with "
             f"{given!r}. Give that, or no bandit. To change it, call "
-            "update(bandit=...); for its arms, add_arm or remove_arm."
+            "update(bandit=...); for its arms, set_arms."
         )
     # A stored bandit whose transformers are unfitted can never decide, so a fitted one
     # replaces it.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from .._utils.parameters import check_number
 from .._utils.pipelines import unwrap
 from .._utils.random import as_seed, wrapper_seed
 from ..data import Arms, RequestFormat, check_labels
+from ..data._labels import is_collection
 from ..estimators._arm_bandit import arms_of, reward_check
 from ..estimators._sup_policies import Sup
 from ._bandits import last_step
@@ -27,7 +28,7 @@ class Settings:
 
     window: int  # in microseconds
     default_reward: float
-    control: int | None  # the number of that arm
+    control: int | list[int] | None  # the number of that arm, or those of a slate
     holdout: float
     seed: int  # of the draws for the hold-out and for the arms
     #: Pairs of a column and its type, since the keys of JSON are strings alone.
@@ -48,7 +49,7 @@ class Settings:
             )
         arms = arms_of(last)
         if control is not None:
-            control = int(arms.number(check_labels([control], "control"))[0])
+            control = _read_control(control, arms)
         seed = as_seed(copy.deepcopy(wrapper_seed(last.random_state, last.policy)))
         return cls(read_window(window), default_reward, control, holdout, seed)
 
@@ -67,11 +68,32 @@ class Settings:
     def with_types(self, types: Mapping[Any, str]) -> Settings:
         return replace(self, column_types=[*{**self.types, **types}.items()])
 
+    @property
+    def controls(self) -> list[int]:
+        """The control's arms: none, one, or a slate."""
+        return [self.control] if isinstance(self.control, int) else self.control or []
+
+    def control_labels(self, arms: Arms) -> Any:
+        """Return the control as the user gives it."""
+        labels = [arms.labels[number] for number in self.controls]
+        return labels if len(labels) > 1 else next(iter(labels), None)
+
     def check_offer(self, arms: Arms) -> None:
         """Raise if there is a hold-out, and the control is not on offer."""
-        if self.holdout and self.control not in arms.offered:
+        absent = [arms.labels[k] for k in self.controls if k not in arms.offered]
+        if self.holdout and (absent or not self.controls):
             raise ValueError(
-                "A holdout needs a control, and that arm must be on offer."
+                "A holdout needs a control, and that arm must be on offer"
+                + (f"; {absent[0]!r} would not be." if absent else ".")
+            )
+
+    def check_slots(self, top_k: int | None) -> None:
+        """Raise unless the control fits slates of this size."""
+        n, n_slots = len(self.controls), top_k or 1
+        if n > n_slots or (self.holdout and n < n_slots):
+            raise ValueError(
+                f"The control has {n} arm{'s' * (n > 1)}, but top_k={top_k}. A holdout "
+                "gets the control in every slot: give it as a list of top_k arms."
             )
 
     def check_guardable(self, bandit: Any, form: RequestFormat | None) -> None:
@@ -95,8 +117,20 @@ class Settings:
                 if name == "window":
                     old, new, advice = in_words(old), in_words(new), "call update"
                 elif name == "control":
-                    old, new = (v if v is None else arms.labels[v] for v in (old, new))
+                    old, new = (s.control_labels(arms) for s in (self, given))
                 raise ValueError(
                     f"This experiment was started with {name}={old!r}, and not "
                     f"{new!r}. Give that, or {advice}."
                 )
+
+
+def _read_control(control: Any, arms: Arms) -> int | list[int]:
+    given = control if is_collection(control, arms.numbers) else [control]
+    if isinstance(given, Set):
+        raise TypeError(
+            "A control of several arms must be a list: their order matters."
+        )
+    numbers = arms.number(check_labels(given, "control")).tolist()
+    if not numbers or len(set(numbers)) < len(numbers):
+        raise ValueError(f"control must name each of its arms once; got {control!r}.")
+    return numbers if len(numbers) > 1 else numbers[0]

@@ -14,7 +14,15 @@ from ..data import Arms
 from ._exclusions import are_excluded, exclusions_in, without_excluded
 from ._logs import with_default
 from ._model_store import ModelStore, State
-from .report import Activity, Findings, Report, as_typed, build_report, find_segments
+from .report import (
+    Activity,
+    Findings,
+    Report,
+    SlateFindings,
+    as_typed,
+    build_report,
+    find_segments,
+)
 from .store import Change, Rows
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -35,6 +43,7 @@ def closed_decisions(
         exclusions = exclusions_in(record.history())
         # Read last, so that it has every arm and column of those rows.
         if (state := models.newest()).revision == before.revision:
+            rows = models.as_decided(rows, state, features=contexts)
             return (
                 state,
                 rows,
@@ -73,6 +82,8 @@ def _findings(
     rows = rows | {"reward": with_default(rows, settings)}
     rows["propensity"] = rows["propensity"] / rows["kept"]
     found = Findings(rows, state.arms, settings, confidence, now)
+    if state.request_format and (n_slots := state.request_format.top_k or 1) > 1:
+        found = SlateFindings.of(found, n_slots)
     problems = *found.problems, *_guardrail_problems(models, state, found)
     return found, [as_typed(problem) for problem in problems if problem]
 

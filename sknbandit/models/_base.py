@@ -32,6 +32,8 @@ class Feedback(NamedTuple):
     times: Array | None = None
     #: A progress callback, which gets the number of rows learned since its last call.
     progress: Callable[[int], Any] = lambda n_rows: None
+    #: The features that each row's arm had, if they may differ from today's.
+    arm_features: Array | None = None
 
     def take(self, i: Array | slice) -> Feedback:
         return Feedback(*(v[i] if isinstance(v, np.ndarray) else v for v in self))  # type: ignore[arg-type]

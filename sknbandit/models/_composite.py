@@ -46,8 +46,8 @@ class ArmFeatureModel(Model):
     def information_gain(self) -> float:
         return self.model.information_gain
 
-    def _rows(self, X: Array, arms: Array) -> Array:
-        parts = [X, self.features[arms]]
+    def _rows(self, X: Array, features: Array) -> Array:
+        parts = [X, features]
         if self.crossed:
             parts.append((X[:, :, None] * parts[1][:, None]).reshape(len(X), -1))
         return np.hstack(parts)
@@ -55,10 +55,10 @@ class ArmFeatureModel(Model):
     def _ask(self, method: Callable[..., Any], X: Array, arms: Sequence[int]) -> Any:
         """Call the model on every pair of a context and an arm, in bounded batches."""
         width = paired_width(X.shape[1], self.features.shape[1], crossed=self.crossed)
-        answers = [
-            method(self._rows(X[i].repeat(len(arms), 0), np.tile(arms, len(X[i]))), [0])
-            for i in batches(len(X), max(1, 2**22 // (width * len(arms))))
-        ]
+        features, answers = self.features[list(arms)], []
+        for i in batches(len(X), max(1, 2**22 // (width * len(arms)))):
+            pairs = X[i].repeat(len(arms), 0), np.tile(features, (len(X[i]), 1))
+            answers.append(method(self._rows(*pairs), [0]))
         return tuple(
             None
             if parts[0] is None
@@ -76,8 +76,10 @@ class ArmFeatureModel(Model):
         return self._ask(lambda *rows: [self.model.mean(*rows)], X, arms)[0]
 
     def learn(self, feedback: Feedback) -> Self:
-        rows = self._rows(feedback.X, feedback.arms)
-        feedback = feedback._replace(X=rows, arms=np.zeros_like(feedback.arms))
+        if (features := feedback.arm_features) is None:
+            features = self.features[feedback.arms]
+        rows, arms = self._rows(feedback.X, features), np.zeros_like(feedback.arms)
+        feedback = feedback._replace(X=rows, arms=arms, arm_features=None)
         return replace(self, model=self.model.learn(feedback))
 
     def adjusted(self, settings: dict[str, Any]) -> Self:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -61,6 +62,13 @@ class _Unpacked(Sequence[Any]):
         return array
 
 
+def long_list(values: list[Any] | None) -> Any:
+    """Return a long list of strings or integers as JSON, which is far quicker."""
+    if values is None or len(values) < 100 or not {*map(type, values)} <= {str, int}:
+        return values
+    return {KIND: "list", "json": json.dumps(values)}
+
+
 def without_repeats(table: Array, columns: list[int]) -> Record | Array:
     """Store once the rows that differ only in `columns`, if that halves the table."""
     if not len(table):
@@ -86,3 +94,4 @@ def _with_repeats(record: Record) -> Array:
 
 
 READERS.update(arrays=_Unpacked, table=_with_repeats)
+READERS["list"] = lambda record: json.loads(record["json"])

@@ -6,12 +6,14 @@ import numpy as np
 
 from .._utils.linalg import CholeskyFactor, product
 from .._utils.typing import Array
+from ..data._arm_features import differ
 from ..data._encoding import Encoding
 from ..data._expansions import TextComponents, TimeCycles
 from ..kernels._prepared import Rows
 from ..models.auto import AutoModel, AutoSettings
+from ..models.auto._catalogue import Catalogue
 from ..models.auto._features import EmbeddedRows, FeatureMap, InputMap
-from ..models.auto._history import CONTEXT, REWARD, STAMP, TIME, Clock
+from ..models.auto._history import CONTEXT, REWARD, STAMP, TIME, VERSION, Clock
 from ..models.auto._likelihoods import Bernoulli, Gamma, Gaussian
 from ..models.auto._posterior import ExactResidual, LatentPosterior, exact_factor
 from ..models.auto._prior import LatentPrior
@@ -29,10 +31,10 @@ _BASIS = "columns depth blur linear scales landmarks mixing knots n_slots"
 _PRIOR = "theta basis arm_basis has_arms played unit signal unexplained least_noises"
 # These follow from `theta`. They are stored too, because a posterior holds only under
 # the variances that it was computed with, and a later release may derive others.
-_VARIANCES = "parts variances owns shared noises residual_scale"
+_VARIANCES = "parts variances owns shared noises residual_scale n_crossed"
 _CLOCK = "n_rows weight now last origin batch refitted_rows refitted_weight"
 _PROCESS = "likelihood posterior is_exact n_parameters past_effects effects"
-_MODEL = "settings arm_features clock family processes units least"
+_MODEL = "settings catalogue clock family processes units least"
 _MODEL += " pending key_counts"
 _NO_ID = -2  # a missing value among integer codes
 
@@ -111,16 +113,42 @@ declare("auto posterior", LatentPosterior, _write_posterior, _read_posterior)
 
 def _write_process(process: LatentProcess) -> Record:
     record = fields_of(process, f"{_PROCESS} news is_surprised")
-    return record | {"summary": process.coreset, "recent": _by_arm(process.recent)}
+    return record | {"coreset": process.coreset, "recent": _by_arm(process.recent)}
+
+
+def _with_versions(table: Array) -> Array:
+    """Add the column `VERSION`, which the tables of format 3 lack."""
+    return np.insert(table, VERSION, 0.0, axis=1) if table.shape[1] else table
 
 
 def _read_process(record: Record) -> LatentProcess:
-    record["coreset"] = record.pop("summary")
+    if "summary" in record:  # from format 3
+        record["coreset"] = _with_versions(record.pop("summary"))
     record["recent"] = of_arms(record["recent"])
     return LatentProcess(**record)
 
 
 declare("latent process", LatentProcess, _write_process, _read_process)
+
+
+def _write_catalogue(catalogue: Catalogue) -> Record:
+    """Of each past version, store the entries that differ from the arm's latest."""
+    latest = catalogue.features[catalogue.owners]
+    places = np.flatnonzero(differ(catalogue.past, latest))
+    record = fields_of(catalogue, "features owners")
+    record |= fields_of(catalogue.encoding, "kinds sources")
+    return record | {"places": places, "values": catalogue.past.ravel()[places]}
+
+
+def _read_catalogue(record: Record) -> Catalogue:
+    features, owners = record["features"], record["owners"]
+    past = features[owners]
+    past.flat[record["places"]] = record["values"]
+    encoding = Encoding(tuple(record["kinds"]), tuple(record["sources"]))
+    return Catalogue(features, encoding, past, owners)
+
+
+declare("catalogue", Catalogue, _write_catalogue, _read_catalogue)
 
 
 def _write_model(model: AutoModel) -> Record:
@@ -155,6 +183,9 @@ def _read_model(record: Record) -> AutoModel:
             record.pop("categorical"),
         )
         kinds = ["category" if j in categorical else "number" for j in sources]
+        record["table"] = _with_versions(record["table"])
+        if (features := record.pop("arm_features")) is not None:
+            record["catalogue"] = Catalogue.of(features)
     else:
         kinds, sources = record.pop("kinds"), record.pop("sources")
         for j, ids in zip(record.pop("id_columns"), record.pop("ids").T, strict=True):

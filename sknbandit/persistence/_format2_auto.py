@@ -17,6 +17,7 @@ from ..data._encoding import Encoding
 from ..kernels._ntk import PreparedNTK
 from ..kernels._prepared import Rows
 from ..models.auto import AutoModel, AutoSettings
+from ..models.auto._catalogue import Catalogue
 from ..models.auto._history import ARM, CONTEXT, POOLED, REWARD, SLOT, WEIGHT, Clock
 from ._auto_records import SETTINGS, of_arms
 from ._records import READERS, Record
@@ -28,9 +29,9 @@ _N_CALLS, _STEADY = 32, 1.0
 
 def _model(old: Record) -> AutoModel:
     settings = AutoSettings(**{name: old[name] for name in SETTINGS.split()})
-    model = AutoModel(
-        settings, Encoding.of_numbers(settings.n_features), old["arm_features"]
-    )
+    features = old["arm_features"]
+    catalogue = None if features is None else Catalogue.of(features)
+    model = AutoModel(settings, Encoding.of_numbers(settings.n_features), catalogue)
     if old["posterior"] is None:
         return model
     prior, rows, n_rows = old["posterior"]["prior"], old["table"], old["n_rows"]
@@ -38,7 +39,8 @@ def _model(old: Record) -> AutoModel:
     weights, stamps = weights / prior["weight_unit"], np.arange(n_rows - len(y), n_rows)
     n_calls = _N_CALLS if np.ptp(prior["effects"][:16].cumsum()) > _STEADY else 1
     times = np.arange(len(y)) * n_calls // len(y)
-    table = np.c_[times, arms, slots, weights, stamps + 1, y * 0 + 1, y, rows[:, 5:]]
+    table = np.c_[times, arms, slots, weights, stamps + 1, y * 0 + 1, y, y * 0]
+    table = np.c_[table, rows[:, 5:]]
     weight, now = float(weights.mean()) * n_rows, float(times[-1])
     clock = Clock(n_rows, weight, now, now, None, weights.sum() / _N_CALLS + 1)
     if summaries := of_arms(old["summaries"]):

@@ -92,4 +92,5 @@ def prior_of_format3(record: Record) -> Record:
         "shared": np.sqrt(np.r_[crossed.ravel(), variances[0]]),
         "noises": noises,
         "residual_scale": residual_scale,
+        "n_crossed": n_crossed,
     }

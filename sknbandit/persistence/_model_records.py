@@ -16,6 +16,7 @@ from .._utils.random import Stream
 from .._utils.shifts import Pooling
 from .._utils.typing import Array
 from ..data import Arms, Schema
+from ..data._arm_features import FeatureRows
 from ..data._basis import Ranks, TableBasis
 from ..data._columns import Column
 from ..estimators._clones import Clones
@@ -52,7 +53,7 @@ from ..models import (
     SupModel,
 )
 from ..networks import Training
-from ._arrays import LARGE, if_small, packed, without_repeats
+from ._arrays import LARGE, if_small, long_list, packed, without_repeats
 from ._records import Record, declare, declare_plain, fields_of
 
 declare_plain("pooling", Pooling, "shape window")
@@ -88,8 +89,26 @@ declare_plain("paired", ArmFeatureModel, "model features crossed")
 declare_plain("clones", Clones, "prior clones n_rows")
 declare_plain("regressors", SklearnModel, "estimator fits running scale n_rows")
 declare_plain("fit", ArmFit, "fitted table n_fitted mean")
-declare_plain("arms", Arms, "given labels offered features feature_names")
 declare_plain("decisions", PendingChoices, "waiting size")
+
+
+def _write_arms(arms: Arms) -> Record:
+    values, schema = arms.features or (None, None)
+    lists = {name: long_list(getattr(arms, name)) for name in _ARM_LISTS}
+    return lists | {"features": values, "schema": schema, "is_updated": arms.is_updated}
+
+
+def _read_arms(record: Record) -> Arms:
+    features = None
+    if (values := record["features"]) is not None:
+        schema = record.get("schema") or Schema(record["feature_names"] or [])
+        features = FeatureRows(values, schema)
+    lists = {name: record[name] for name in _ARM_LISTS}
+    return Arms(**lists, features=features, is_updated=record.get("is_updated", False))
+
+
+_ARM_LISTS = "given", "labels", "offered"
+declare("arms", Arms, _write_arms, _read_arms)
 
 
 def _write_column(column: Column) -> Record:

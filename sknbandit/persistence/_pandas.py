@@ -9,8 +9,13 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from .._utils.optional import require
-from ..data import as_python, check_matrix, column_names, row_labels
-from ._records import KIND, READERS
+from ..data import as_python, column_names, row_labels
+from ..data._columns import columns_of
+from ..data._dtypes import frame_from_rows, frame_types
+from ..data._json import from_json, to_json
+from ..data._tables import is_frame
+from ._arrays import long_list
+from ._records import KIND, READERS, Record
 
 # The key of the dict that replaces a DatetimeTZDtype. skrub's transformers hold those.
 _ZONED = "__sknbandit_zoned__"
@@ -51,14 +56,30 @@ def restore_dtypes(parts: Iterable[Any]) -> None:
 
 
 def features_record(table: Any) -> Any:
-    """Return a frame of `arm_features` as an array, with the labels that it has."""
-    if not column_names(table):
+    """Return a frame or a series of `arm_features` as plain data."""
+    table = table.to_frame() if hasattr(table, "to_frame") else table
+    if not is_frame(table):
         return table
-    values = check_matrix(table, "arm_features")
-    if (index := row_labels(table)) is None:
-        return values
-    index, columns = as_python(index), as_python(table.columns)
-    return {KIND: "frame", "data": values, "index": index, "columns": columns}
+    (library, types), index = frame_types(table), row_labels(table)
+    columns = [as_python(column) for column in columns_of(table)[0]]
+    return {
+        KIND: "raw frame",
+        "library": library,
+        "names": column_names(table),
+        "types": types,
+        "columns": to_json(columns),
+        "index": None if index is None else long_list(as_python(index)),
+    }
 
 
+def _read_frame(record: Record) -> Any:
+    require(record["library"], "This file")
+    rows: Any = list(zip(*from_json(record["columns"]), strict=True))
+    frame = frame_from_rows(rows, record["names"], record["types"], record["library"])
+    if record["index"] is not None:
+        frame.index = record["index"]
+    return frame
+
+
+READERS["raw frame"] = _read_frame
 READERS["frame"] = lambda record: require("pandas", "This file").DataFrame(**record)

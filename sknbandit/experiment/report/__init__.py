@@ -16,11 +16,13 @@ from ._formats import as_typed
 from ._problems import describe_failures
 from ._report import Report, build_report
 from ._segments import find_segments
+from ._slates import SlateFindings
 
 __all__ = [
     "Activity",
     "Findings",
     "Report",
+    "SlateFindings",
     "as_typed",
     "build_report",
     "describe_failures",

@@ -16,6 +16,7 @@ from ._activity import Activity
 from ._estimates import estimate_contrast, estimate_value
 from ._findings import Findings
 from ._formats import format_mean, format_number
+from ._slates import SlateFindings
 
 
 class Action(NamedTuple):
@@ -89,6 +90,14 @@ def _wait(found: Findings, activity: Activity) -> Action:
         reason = f"{unknown}, and without new decisions it never will be."
         return Action("wait", "Resume the decisions, or end the experiment.", reason)
     reason = f"{unknown}, nor which arm is the best."
+    if isinstance(found, SlateFindings):
+        reason = f"{unknown}."
+        if not found.settings.holdout and found.lift.effective_sample_size < 10:
+            reason += (
+                " Slates differ in too many ways to tell that from the bandit's own. "
+                "Start an experiment with control=[...] and holdout=0.1."
+            )
+            return Action("mend", "Compare it with a hold-out.", reason)
     forecast = found.ranking and found.ranking.forecast
     if forecast and forecast.pace:
         return Action("wait", f"Wait {forecast.in_time()}.", reason)
@@ -100,7 +109,7 @@ def _wait(found: Findings, activity: Activity) -> Action:
 
 def _when_worse(found: Findings, activity: Activity) -> Action:
     reason = f"The bandit earns less than {found.baseline}, by more than luck explains."
-    if (control := found.settings.control) is None or control not in found.arms.offered:
+    if (control := next(iter(found.settings.controls), -1)) not in found.arms.offered:
         reason += " Unless a limit causes that, check its rewards and its contexts."
         return Action("mend", "Check the bandit.", reason)
     if obstacle := _obstacle(found, activity, control):
@@ -127,7 +136,7 @@ def _edge_over(found: Findings, arm: int) -> str:
 def _obstacle(found: Findings, activity: Activity, arm: int) -> str:
     """Tell why an arm cannot be given to everyone; "" if nothing is in the way."""
     rounds, everyone = found.rounds, f"Giving everyone {found.arms.labels[arm]!r}"
-    costs = found.rows["cost"][found.rows["slot"] == 0]
+    costs = found.rows["cost"]
     if (is_costed := ~np.isnan(costs)).any():
         costs, weights = costs[is_costed], rounds.weights(arm)[is_costed]
         if not weights.any():

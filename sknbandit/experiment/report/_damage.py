@@ -36,6 +36,15 @@ class Damage(NamedTuple):
     rounds: Array | slice = slice(0)
 
 
+class Group(str):
+    """Words for a group of rounds that stands in for an arm. It is shown unquoted."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 def name_arms(arms: Any, labels: list[Any]) -> str:
     more = f" and {len(arms) - _N_NAMED:,} more" * (len(arms) > _N_NAMED)
     return ", ".join(repr(labels[k]) for k in arms[:_N_NAMED]) + more
@@ -276,6 +285,7 @@ def _describe_gap(
         )
     else:
         what = f"{whose} have a gap: {what}"
+    arms = [arm for arm in arms if not isinstance(arm, Group)]
     return (
         f"{what} Send them with the time of each as 'now', or 0 if there were none. "
         f"Or else exclude({f'arms={arms}, ' * bool(arms)}start={start!r}, end={end!r})."

@@ -26,7 +26,8 @@ from ...evaluation._intervals import (
     reward_range,
     upper_bound_of_counts,
 )
-from ..store import Rows, cluster_keys, take, unpack_masks
+from .._settings import Settings
+from ..store import Rows, cluster_keys, unpack_masks
 
 # An estimate from an effective sample smaller than this tells next to nothing.
 _FEW_ROUNDS = 10
@@ -41,9 +42,8 @@ _N_SUBSETS = 8
 class ClosedRounds:
     """The rounds whose reward window has closed, in order of time.
 
-    Each array but `masks` has an entry for each round. Of a slate, only the first slot
-    is kept. What the arms' estimates share is cached, so that each of them takes time
-    only for the arm's own rounds.
+    Each array but `masks` has an entry for each round. What the arms' estimates share
+    is cached, so that each of them takes time only for the arm's own rounds.
     """
 
     time: Array
@@ -53,13 +53,13 @@ class ClosedRounds:
     expected: Array  # a control variate: the reward predicted from earlier rounds
     held_out: Array  # whether it got the control, whatever the bandit would choose
     is_selected: Array  # whether it is left only since an excluded arm was not chosen
+    baseline: Array  # its importance weights if the rows gave them, or else NaN
     mask: Array  # the row of `masks` that tells which arms were available
     masks: Array  # of shape (n_masks, n_arms)
     clusters: Clusters
 
     @classmethod
     def from_rows(cls, rows: Rows, n_arms: int) -> ClosedRounds:
-        rows = take(rows, rows["slot"] == 0)
         masks, which = unpack_masks(rows["available"], n_arms)
         keys = cluster_keys(rows)
         return cls(
@@ -70,6 +70,7 @@ class ClosedRounds:
             _calibrated(rows["expected"], rows["reward"]),
             rows["held_out"],
             rows.get("is_selected", np.zeros(len(which), dtype=bool)),
+            rows.get("baseline", np.full(len(which), np.nan)),
             which,
             masks,
             Clusters(None if keys is None else np.array(keys, object), len(which)),
@@ -342,19 +343,22 @@ def estimate_contrast(
 
 
 def estimate_lift(
-    rounds: ClosedRounds, control: int | None, holdout: float, confidence: float
+    rounds: ClosedRounds, settings: Settings, confidence: float
 ) -> OffPolicyEstimate:
     """Estimate how much more a round of the bandit earns than one of its baseline.
 
     The baseline is the holdout, or else the control arm, or else a random choice.
     """
+    control, holdout = next(iter(settings.controls), None), settings.holdout
     if control is not None:
         rounds = rounds.offering(control)
     rounds = rounds.where(~rounds.is_selected)
     if holdout:
         bandit, baseline = ~rounds.held_out / (1 - holdout), rounds.held_out / holdout
         return estimate_contrast(rounds, bandit, baseline, confidence).estimate
-    if control is None:
+    if not np.isnan(rounds.baseline).all():
+        baseline = rounds.baseline
+    elif control is None:
         baseline = 1 / rounds.masks.sum(axis=1)[rounds.mask] / rounds.propensity
     else:
         baseline = rounds.weights(control)

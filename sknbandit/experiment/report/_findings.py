@@ -34,15 +34,14 @@ class Findings:
 
     @cached_property
     def lift(self) -> OffPolicyEstimate:
-        control, holdout = self.settings.control, self.settings.holdout
-        return estimate_lift(self.rounds, control, holdout, self.confidence)
+        return estimate_lift(self.rounds, self.settings, self.confidence)
 
     @property
     def baseline(self) -> str:
         """What the lift is measured against, in words."""
         if self.settings.control is None:
             return "a choice at random"
-        return f"giving everyone {self.arms.labels[self.settings.control]!r}"
+        return f"giving everyone {self.settings.control_labels(self.arms)!r}"
 
     @cached_property
     def values(self) -> dict[int, Contrast]:

@@ -105,7 +105,7 @@ def estimate_metrics(
         # The bandit's predictions are of the reward, and tell nothing of a metric.
         own = {"reward": rows[f"metric:{name}"], "expected": zeros}
         rounds = ClosedRounds.from_rows(rows | own, n_arms)
-        lift = estimate_lift(rounds, settings.control, settings.holdout, confidence)
+        lift = estimate_lift(rounds, settings, confidence)
         least, most = settings.bounds.get(name, (None, None))
         least = -math.inf if least is None else least
         metrics[name] = Metric(rounds, lift, least, math.inf if most is None else most)

@@ -43,11 +43,10 @@ def find_problems(
     if not len(rounds):
         return [], False
     labels, offered, window = arms.labels, arms.offered, settings.window
-    first = take(rows, rows["slot"] == 0) if rows["slot"].any() else rows
-    damage = [*_damage.dominating_keys(rounds, first)]
+    damage = [*_damage.dominating_keys(rounds, rows)]
     # The other checks leave those keys out, since they might hide a fault or feign one.
     is_sound = _outside(damage, len(rounds))
-    usual, first = rounds.where(is_sound), take(first, is_sound) if damage else first
+    usual, first = rounds.where(is_sound), take(rows, is_sound) if damage else rows
     others = [] if damage else [*_untried_arms(rounds, values, labels, offered)]
     others += _stopped_learner(rows["time"], rows["learned"], now - window, window)
     if (failed := rows["error"].astype(bool)).any():
@@ -56,7 +55,7 @@ def find_problems(
 
     has_event, mended = first["n_events"] > 0, usual
     gaps = [*_damage.gaps_in_rewards(usual, has_event, labels, now)]
-    judged = {None, settings.control, *offered}
+    judged = {None, *settings.controls, *offered}
     unreliable = [gap for arm, gap in gaps if arm in judged]
     damage += [gap for _, gap in gaps[:_N_GAPS]]
     if huge := _damage.huge_rewards(usual, first, labels):
@@ -68,7 +67,7 @@ def find_problems(
 
     # For these two faults, nothing tells what the mended data would be.
     lost = [*_lost_rounds(usual, labels)]
-    watched = [arm for arm in offered if arm != settings.control]
+    watched = [arm for arm in offered if arm not in settings.controls]
     silent, is_sure = _damage.silent_arms(usual, has_event, watched)
     options = offered, settings, confidence
     verdict = cache(lambda: _verdict(rounds, *options))
@@ -104,7 +103,7 @@ def _verdict(
         return _Verdict(None, False, 0)
     values = {arm: estimate_value(rounds, arm, confidence) for arm in offered}
     ranking = Ranking(rounds, values, confidence)
-    lift = estimate_lift(rounds, settings.control, settings.holdout, confidence)
+    lift = estimate_lift(rounds, settings, confidence)
     low, high = lift.interval
     return _Verdict(ranking.leader, ranking.has_winner, (low > 0) - (high < 0))
 

@@ -17,6 +17,7 @@ from ...data._values import infer_kind, is_gap, spell
 from ..store import take
 from ._findings import Findings
 from ._formats import format_number
+from ._slates import SlateFindings
 from ._winner import Ranking
 
 # More numbers or times than the first are cut into ranges. Categories beyond the second
@@ -105,14 +106,15 @@ def _quantiles(points: Array) -> Array:
 
 def estimate_segments(found: Findings, by: Segmentation) -> Array:
     """Return the structured array of `Report.segments`."""
-    n, rows = len(by.labels), take(found.rows, found.rows["slot"] == 0)
+    n, rows = len(by.labels), found.rows
     confidence = 1 - (1 - found.confidence) / max(n, 1)  # a Bonferroni correction
     lifts, best, is_winner = np.empty((n, 3)), np.full(n, None), np.zeros(n, bool)
     for k in range(n):
         own = replace(found, rows=take(rows, by.segments == k), confidence=confidence)
         lifts[k] = own.lift.value, *own.lift.interval
         offered = [arm for arm in own.arms.offered if own.rounds.n_available[arm]]
-        if offered and np.ptp(own.rounds.reward) and not found.is_biased:
+        has_arms = offered and not isinstance(found, SlateFindings)
+        if has_arms and np.ptp(own.rounds.reward) and not found.is_biased:
             values = {arm: own.values[arm] for arm in offered}
             ranking = Ranking(own.rounds, values, confidence)
             best[k] = own.arms.labels[ranking.leader]

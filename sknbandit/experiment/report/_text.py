@@ -28,6 +28,18 @@ from ._metrics import Metric
 from ._winner import Ranking
 
 ARMS_HEADER = "Arm", "Rounds", "Share", "Reward", "Range", "Standing"
+ARMS_NOTE = (
+    "Reward is what a round would have earned on average, had everyone got that arm. "
+    "The bandit can earn more than any single arm, by giving each person what suits "
+    "them."
+)
+ITEMS_HEADER = "Item", "Times seen", "Share", "Reward", "Range", "Standing"
+ITEMS_NOTE = (
+    "Reward is the mean among those who saw the item. In a slate, it is scaled to the "
+    "first slot. The bandit chose those people, so others may like the item less. The "
+    "items are ranked by the low end of the range. Their ranges allow for the number "
+    "of items, but not for looking every day."
+)
 _LONGEST_NAME = 24
 
 
@@ -75,6 +87,8 @@ class Story(NamedTuple):
     spend: str = ""
     figures: Sequence[tuple[str, str]] = ()  # the headline numbers, with their captions
     tables: Sequence[Table] = ()  # of the metrics and the segments
+    question: str = "Is there a winner?"  # which `winner` and the arms' table answer
+    note: str = ARMS_NOTE  # under that table
 
 
 def describe_period(times: Array, held_out: Array, has_slots: bool) -> str:
@@ -83,7 +97,7 @@ def describe_period(times: Array, held_out: Array, has_slots: bool) -> str:
     first, last = (format_time(time, np.ptp(times)) for time in times[[0, -1]])
     when = f"at {first}" if first == last else f"from {first} to {last}"
     held = f" Of these, {held_out.sum():,} were held out." * bool(held_out.any())
-    slots = " Only the first slot of each slate is judged." * has_slots
+    slots = " A round is a whole slate, and earns the sum of its slots." * has_slots
     return f"{format_count(len(times), 'round')} {when}.{held}{slots}"
 
 
@@ -192,6 +206,13 @@ def arm_cells(table: Array, words: list[str], is_rate: bool) -> list[list[str]]:
     ]
 
 
+def rank_items(table: Array, offered: list[int]) -> tuple[Array, list[str]]:
+    """Return the order of an `item_table`, and whether each item is still on offer."""
+    words = np.full(len(table), "removed", dtype=object)
+    words[offered] = "on offer"
+    return np.lexsort([-table["rounds"], -table["low"]]), words.tolist()
+
+
 def metrics_table(metrics: dict[str, Metric], baseline: str) -> Table:
     cells = []
     for name, metric in metrics.items():
@@ -268,7 +289,7 @@ def as_text(story: Story) -> str:
         *(f"Problem: {problem}" for problem in story.problems),
         " ".join([story.as_of and f"As of {story.as_of}.", *story.waiting]).strip(),
         f"Is it working? {story.verdict} {story.lift} {story.spend}",
-        f"Is there a winner? {story.winner} {story.advice}",
+        " ".join(filter(None, [story.question, story.winner, story.advice])),
     ]
     about = f"Experiment {as_typed(repr(story.name))}: {story.about}"
     parts = [_wrapped(text) for text in [about, *paragraphs] if text]

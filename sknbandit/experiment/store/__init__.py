@@ -32,6 +32,19 @@ class Change(NamedTuple):
     details: dict[str, Any]
 
 
+class ArmChange(NamedTuple):
+    """What one call has changed about the arms. It holds nothing of the other arms."""
+
+    version: int  # that of the experiment after it
+    numbers: Array  # of the arms, in ascending order
+    was_offered: Array
+    is_offered: Array
+    #: A row for each changed feature: its arm, its position, and its old and new value.
+    features: Array
+    #: An archive of the new arms' labels and the features' schema, if either is new.
+    additions: bytes | None
+
+
 class Conflict(Exception):
     """A write was refused because another process changed the experiment first."""
 

@@ -22,7 +22,7 @@ _MAX_SPARE_IDS = 4096
 
 _d = decisions.c
 _ARRAY_TYPES = {column.name: column.type.compile(postgresql.dialect()) for column in _d}
-_ALL = [name for name in _d.keys() if name not in ("experiment", "version")]  # noqa: SIM118
+_ALL = [name for name in _d.keys() if name != "experiment"]  # noqa: SIM118
 
 
 class DecisionTable:
@@ -163,10 +163,15 @@ class DecisionTable:
                 tuple(columns.values()),
             )
 
-    def rewards_of_batch(self, connection: sa.Connection, batch: int) -> Array:
-        query = sa.select(_d.reward).where(self._is_mine, _d.learned == batch)
-        found = connection.execute(query.order_by(_d.time, _d.id)).scalars().all()
-        return np.array(found, dtype=float)
+    def rewards_of_batch(self, connection: sa.Connection, batch: int) -> Rows:
+        query = sa.select(_d.reward, _d.unseen).where(
+            self._is_mine, _d.learned == batch
+        )
+        found = connection.execute(query.order_by(_d.time, _d.id)).all()
+        return {
+            name: _as_array(name, [row[k] for row in found])
+            for k, name in enumerate(["reward", "unseen"])
+        }
 
     def reopen(
         self, connection: sa.Connection, last_learn: int | None, old: int, new: int
@@ -221,7 +226,9 @@ def _unnest(columns: Iterable[str]) -> str:
 
 
 def _as_array(name: str, values: Sequence[Any]) -> Array:
-    if name in ("key", "available", "level", "context", "error"):
+    if name in ("key", "available", "level", "context", "error", "shortlist"):
         return np.fromiter(values, object, len(values))
+    if name == "version":  # schema 1 did not store it
+        values = [version or 0 for version in values]
     kinds = dict.fromkeys(["propensity", "reward", "expected", "cost"], "f8")
-    return np.array(values, (kinds | {"held_out": "?"}).get(name, "i8"))
+    return np.array(values, (kinds | {"held_out": "?", "unseen": "?"}).get(name, "i8"))

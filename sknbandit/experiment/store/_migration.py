@@ -72,7 +72,7 @@ def _from_schema_1(connection: sa.Connection) -> None:
             Database.lock(connection, id_)
         run(f"LOCK {', '.join(_READ_FIRST)}, sknbandit_models")
     run("ALTER TABLE sknbandit_decisions RENAME TO sknbandit_decision")
-    for name in ("version", "cost", "error"):
+    for name in ("version", "cost", "error", "shortlist", "unseen"):
         column = sa.schema.CreateColumn(decisions.c[name]).compile(connection)
         run(f"ALTER TABLE sknbandit_decision ADD COLUMN {column}")
     metadata.create_all(connection)

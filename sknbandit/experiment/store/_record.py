@@ -17,6 +17,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from . import Change, Conflict
+from ._arms import ArmTable
 from ._checkpoints import Checkpoints
 from ._database import Database
 from ._decisions import DecisionTable
@@ -44,6 +45,7 @@ class Record:
         self.database, self.id, self._is_mine = database, id_, _e.id == id_
         self.decisions = DecisionTable(database, id_)
         self.rewards = RewardTable(database, id_)
+        self.arms = ArmTable(database, id_)
         self.checkpoints = Checkpoints(database, id_)
         self._version = sa.select(_e.version).where(self._is_mine)
         self._revision = sa.select(_e.revision).where(self._is_mine)

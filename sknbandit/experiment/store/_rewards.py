@@ -19,7 +19,7 @@ from ..._utils.typing import Array
 from .._times import SECOND, in_words
 from . import Rows
 from ._database import MAX_PARAMETERS, Database, by_row
-from ._schema import decisions, rewards, total_reward
+from ._schema import decisions, is_unseen, rewards, total_reward
 
 # A reward may be dated so long before its decision, since clocks differ.
 _CLOCK_SKEW = 300 * SECOND
@@ -53,11 +53,13 @@ class RewardTable:
         columns: dict[str, list[Any]],
         metric: str,
         window: int,
+        *,
+        has_slots: bool,
     ) -> tuple[list[float], int | None]:
         """Store events of a metric, or of the reward if that is empty.
 
         Returns the decisions' new totals, and the first training batch in which one has
-        changed.
+        changed. A value of None marks a slot as unseen, if the decisions have slots.
         """
         ids = sorted(set(columns["decision"]))
         chunks = [_d.id.in_(ids[i]) for i in batches(len(ids), MAX_PARAMETERS)]
@@ -66,7 +68,7 @@ class RewardTable:
             return [r for c in chunks for r in connection.execute(statement.where(c))]
 
         total = total_reward(window, metric)
-        query = sa.select(_d.id, _d.experiment, _d.time, _d.learned)
+        query = sa.select(_d.id, _d.experiment, _d.time, _d.learned, _d.unseen)
         query = query.add_columns((total if metric else _d.reward).label("total"))
         found = run(query.order_by(_d.id).with_for_update(of=decisions))
         before = {row.id: row for row in found if row.experiment == self.experiment}
@@ -76,10 +78,19 @@ class RewardTable:
             "first_time": columns["time"],
         }
         connection.execute(self._upsert, by_row(columns | more))
-        update = decisions.update().values(reward=total).returning(_d.id, _d.reward)
-        after = run(sa.select(_d.id, total) if metric else update)
-        changed = (before[i].learned for i, new in after if new != before[i].total)
-        totals = [new for _, new in after if new is not None]
+        derived = {"reward": total} | (
+            {"unseen": is_unseen(window)} if has_slots else {}
+        )
+        update = (
+            decisions.update().values(derived).returning(_d.id, _d.reward, _d.unseen)
+        )
+        after = run(sa.select(_d.id, total, _d.unseen) if metric else update)
+        changed = (
+            before[i].learned
+            for i, new, unseen in after
+            if new != before[i].total or bool(unseen) != bool(before[i].unseen)
+        )
+        totals = [new for _, new, _ in after if new is not None]
         return totals, min(filter(None, changed), default=None)
 
     def metrics(
@@ -125,7 +136,7 @@ class RewardTable:
             _r.decision == _d.id, delay > min(old, new), delay <= max(old, new)
         )
         update = decisions.update().where(_d.experiment == self.experiment, moves)
-        update = update.values(reward=total_reward(new))
+        update = update.values(reward=total_reward(new), unseen=is_unseen(new))
         return [*connection.execute(update.returning(_d.learned, _d.reward))]
 
     def events(self, ids: Array, time: int, window: int) -> dict[str, Array]:
@@ -136,6 +147,7 @@ class RewardTable:
         """
         query = sa.select(_d.id, _r.first_time - _d.time, _r.value)
         query = query.where(*self._is_mine, _r.metric == "", _r.first_time <= time)
+        query = query.where(_r.value.is_not(None))
         rows = self.database.fetch(query, bulk=True)
         found = np.fromiter(map(tuple, rows), "i8,i8,f8", len(rows))
         found, order = found[np.isin(found["f0"], ids)], np.argsort(ids)

@@ -1,9 +1,9 @@
 """The tables of a database of experiments; doc/storage.md describes their columns.
 
-`decisions`, `rewards` and `changes` hold the facts. `checkpoints` holds models that
-were trained on them, and `stale` says which of those a later fact has outdated.
-`ledgers` holds what each period has used of its limits. Times are microseconds
-since 1970.
+`decisions`, `rewards`, `arms` and `changes` hold the facts. `checkpoints` holds models
+that were trained on them, and `stale` says which of those a later fact has outdated.
+`ledgers` holds what each period has used of its limits. Times are microseconds since
+1970.
 """
 
 from __future__ import annotations
@@ -56,6 +56,8 @@ decisions = sa.Table(
     sa.Column("version", sa.BigInteger),
     sa.Column("cost", sa.Double),
     sa.Column("error", sa.Text),
+    sa.Column("shortlist", sa.LargeBinary),
+    sa.Column("unseen", sa.Boolean),
     sa.Index("sknbandit_decisions_in_order", "experiment", "learned", "time", "id"),
 )
 rewards = sa.Table(
@@ -64,10 +66,21 @@ rewards = sa.Table(
     sa.Column("decision", sa.BigInteger, primary_key=True),
     sa.Column("metric", sa.Text, primary_key=True),
     sa.Column("event", sa.Text, primary_key=True),
-    sa.Column("value", sa.Double, nullable=False),
+    sa.Column("value", sa.Double),  # NULL says that the slot was not seen
     sa.Column("first_time", sa.BigInteger, nullable=False),
     sa.Column("time", sa.BigInteger, nullable=False),
     sqlite_with_rowid=False,
+)
+arms = sa.Table(
+    "sknbandit_arm",
+    metadata,
+    sa.Column("experiment", sa.Integer, primary_key=True),
+    sa.Column("version", sa.BigInteger, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("was_offered", sa.Boolean, nullable=False),
+    sa.Column("is_offered", sa.Boolean, nullable=False),
+    sa.Column("features", sa.LargeBinary, nullable=False),
+    sa.Column("additions", sa.LargeBinary),
 )
 changes = sa.Table(
     "sknbandit_change",
@@ -114,3 +127,11 @@ def total_reward(window: int, metric: str = "") -> sa.ScalarSelect[float]:
     r, d = rewards.c, decisions.c
     counts = r.decision == d.id, r.metric == metric, r.first_time <= d.time + window
     return sa.select(sa.func.sum(r.value)).where(*counts).scalar_subquery()
+
+
+def is_unseen(window: int) -> sa.ScalarSelect[bool]:
+    """Return whether a decision has events inside its window, none with a value."""
+    r, d = rewards.c, decisions.c
+    counts = r.decision == d.id, r.metric == "", r.first_time <= d.time + window
+    found = sa.and_(sa.func.count() > 0, sa.func.count(r.value) == 0)
+    return sa.select(found).where(*counts).correlate(decisions).scalar_subquery()

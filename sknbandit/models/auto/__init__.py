@@ -7,6 +7,7 @@ constants.
 - `_likelihoods`: how a reward depends on a latent function.
 - `_features`: from raw columns to the features of that function.
 - `_prior`: the hyperparameters, and the prior variances that they give.
+- `_catalogue`: the arms' features, now and when each row was learned.
 - `_process`: the posterior under a fixed prior: prediction and online updates.
 - `_evidence`: the marginal likelihood, and its optimiser.
 - `_refit`: fitting the features, the prior and the posterior anew.

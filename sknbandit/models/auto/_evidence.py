@@ -94,6 +94,7 @@ class MarginalLikelihood:
     #: of their squared deviations from their rows' values.
     within: dict[int, tuple[float, float]]
     weight: float  # the weight of a typical row, or 0 if the noise is given
+    changes: Array | None = None  # what changes of features show; see `within_gram`
 
     def prior_at(self, theta: Theta) -> LatentPrior:
         basis = self.prior.basis
@@ -126,7 +127,7 @@ class MarginalLikelihood:
                 value -= np.log(root.diagonal()).sum()
                 upper = lapack.dpotri(root.T)[0]
                 inverses[arm] = K, stds, upper + np.triu(upper, 1).T
-        posterior = LatentPosterior.of(prior, self.directions, designs)
+        posterior = LatentPosterior.of(prior, self.directions, designs, self.changes)
         misfit = sum(Q[:, -1].dot(Q[:, -1]) for Q in posterior.own.values())
         misfit -= squared_norms(posterior.factor[-1:, :-1]).item()
         value -= 0.5 * misfit + posterior.information_gain

@@ -15,7 +15,8 @@ from .._base import Feedback, rows_by_arm
 #: The columns of a table of training rows; the context starts at `CONTEXT`. `STAMP` is
 #: the number of rows learned by the end of the row's time, from which its age follows.
 #: `POOLED` is the number of contexts that the row stands for: 1, except in a coreset.
-TIME, ARM, SLOT, WEIGHT, STAMP, POOLED, REWARD, CONTEXT = range(8)
+#: `VERSION` is 0 unless the arm's features have changed since; see `Catalogue`.
+TIME, ARM, SLOT, WEIGHT, STAMP, POOLED, REWARD, VERSION, CONTEXT = range(9)
 # A reward is an outlier if it is `OUTLIER` times as far from the median as any other of
 # its arm, provided that more than `TAIL_ROWS` others differ from the median.
 OUTLIER, TAIL_ROWS = 10.0, 10
@@ -27,7 +28,9 @@ HEAVY_KEY, KEY_BINS = 10, 4096
 EARLY, LATE, HALF_WAY, AFTER_SURPRISE = 0.15, 0.4, 800, 0.01
 
 
-def table_of(feedback: Feedback, times: Array | float, n_before: int) -> Array:
+def table_of(
+    feedback: Feedback, times: Array | float, n_before: int, versions: Array | int = 0
+) -> Array:
     """Return feedback as a table, sorted by time and shuffled within each time.
 
     The shuffle depends on which rows they are, and not on the order in which they came.
@@ -37,7 +40,7 @@ def table_of(feedback: Feedback, times: Array | float, n_before: int) -> Array:
     table = np.empty((len(y), CONTEXT + X.shape[1]))
     table[:, TIME], table[:, ARM], table[:, WEIGHT] = times, arms, weights
     table[:, SLOT] = 0 if feedback.slots is None else feedback.slots
-    table[:, REWARD], table[:, CONTEXT:] = y, X
+    table[:, REWARD], table[:, VERSION], table[:, CONTEXT:] = y, versions, X
     table[:, STAMP], table[:, POOLED] = n_before + len(y), 1.0
     if len(y) == 1:
         return table
@@ -72,13 +75,6 @@ def discounted(
     most = HEAVY_KEY * np.median(counts[counts > 0])
     shares = most / np.maximum(counts[bins] * has_key, most)
     return feedback._replace(weights=feedback.weights * shares), counts
-
-
-def widened(table: Array, width: int) -> Array:
-    """Return a table with missing values in the columns that it lacks of `width`."""
-    if table.shape[1] == width:
-        return table
-    return np.c_[table, np.full((len(table), width - table.shape[1]), np.nan)]
 
 
 def winsorised(table: Array) -> tuple[Array, dict[int, tuple[float, float]]]:

@@ -13,8 +13,10 @@ import numpy as np
 from ..._utils.growing import append
 from ..._utils.memory import check_memory
 from ..._utils.typing import Array
+from ...data._arm_features import widened
 from ...data._encoding import Encoding
 from .._base import Feedback, Model, rows_by_arm
+from ._catalogue import Catalogue, outdated
 from ._features import CONSTANT, DRIFT, LINEAR, NTK, FeatureMap, TextComponents
 from ._history import (
     ARM,
@@ -27,7 +29,6 @@ from ._history import (
     Clock,
     discounted,
     table_of,
-    widened,
     winsorised,
 )
 from ._likelihoods import (
@@ -75,7 +76,7 @@ class AutoModel(Model):
 
     settings: AutoSettings
     encoding: Encoding
-    arm_features: Array | None = None
+    catalogue: Catalogue | None = None
     table: Array = field(default_factory=lambda: np.zeros((0, 0)))
     clock: Clock = field(default_factory=Clock)
     family: str = BERNOULLI
@@ -98,9 +99,8 @@ class AutoModel(Model):
 
     def _conditioned(self, table: Array) -> tuple[LatentProcess, ...]:
         parts = zip(self.processes, parts_of(self.family, table), strict=False)
-        return tuple(
-            p.conditioned(rows, self.settings.budget) for p, (rows, _) in parts
-        )
+        options = self.settings.budget, self.catalogue
+        return tuple(p.conditioned(rows, *options) for p, (rows, _) in parts)
 
     @property
     def n_rows(self) -> int:  # type: ignore[override]
@@ -135,10 +135,23 @@ class AutoModel(Model):
         if encoding != self.encoding:
             # The fitted features still read their positions; a refit adds the others.
             model = replace(self, encoding=encoding, clock=self.clock.overdue())
-        if features is self.arm_features:
+        if features is None or (self.catalogue and features is self.catalogue.features):
             return model
-        processes = tuple(p.with_arms(features) for p in self.processes)
-        return replace(model, arm_features=features, processes=processes)
+        return model._with_arms(features, settings["arm_encoding"])
+
+    def _with_arms(self, features: Array, encoding: Encoding) -> Self:
+        if self.catalogue is None or not self.processes:
+            return replace(self, catalogue=Catalogue.of(features, encoding))
+        catalogue, versions = self.catalogue.updated(features, encoding)
+        is_same = encoding == self.catalogue.encoding
+        return replace(
+            self,
+            catalogue=catalogue,
+            clock=self.clock if is_same else self.clock.overdue(),
+            table=outdated(self.table, versions),
+            pending=None if self.pending is None else outdated(self.pending, versions),
+            processes=tuple(p.with_arms(features, versions) for p in self.processes),
+        )
 
     def check_room(self, counts: dict[int, float], width: int) -> None:
         n_rows, settings = self.n_rows + sum(counts.values()), self.settings
@@ -213,7 +226,11 @@ class AutoModel(Model):
         feedback, counts = discounted(feedback, self.key_counts)
         clock, times = self.clock.after(feedback, counts=self.family != GAUSSIAN)
         model = self if counts is None else replace(self, key_counts=counts)
-        table = table_of(feedback, times, self.n_rows)
+        versions: Array | int = 0
+        if self.catalogue and (shown := feedback.arm_features) is not None:
+            catalogue, versions = self.catalogue.with_rows(feedback.arms, shown)
+            model = replace(model, catalogue=catalogue)
+        table = table_of(feedback, times, self.n_rows, versions)
         size, k = int(min(self.settings.capacity, len(table))), 0
         # A long log is learned in parts, each of which moves older rows to the coreset.
         while len(table) >= 2 * size:
@@ -222,7 +239,18 @@ class AutoModel(Model):
             feedback.progress(size)
         model = model.refitted(table, clock) if k else model._updated(table, clock)
         feedback.progress(len(table))
-        return model
+        return model._pruned() if model.catalogue and model.pending is None else model
+
+    def _pruned(self) -> Self:
+        """Return the model without the past features that no kept row had."""
+        assert self.catalogue is not None
+        if not len(self.catalogue.past):
+            return self
+        tables = [self.table, *(process.coreset for process in self.processes)]
+        catalogue, (table, *coresets) = self.catalogue.pruned(tables)
+        pairs = zip(self.processes, coresets, strict=True)
+        processes = tuple(replace(p, coreset=coreset) for p, coreset in pairs)
+        return replace(self, catalogue=catalogue, table=table, processes=processes)
 
     def _check(self, feedback: Feedback) -> None:
         X, arms, y, weights = feedback[:4]
@@ -262,7 +290,7 @@ class AutoModel(Model):
         exact, arms = self.processes[0].posterior.exact, rows[:, ARM].tolist()
         order = list(dict.fromkeys(arms))
         work = np.cumsum([len(exact[a].roots) ** 2 if a in exact else 0 for a in order])
-        n = max(1, work.searchsorted((self.settings.budget or np.inf) ** 2, "right"))
+        n = max(1, int(np.sum(work <= (self.settings.budget or np.inf) ** 2)))
         return np.isin(arms, order[:n])
 
     def _can_wait(self, rows: Array, clock: Clock) -> bool:
@@ -309,7 +337,7 @@ class AutoModel(Model):
         last_stamp = clipped[int(n_old) - 1, STAMP] if is_full else -1.0
         processes = []
         for k, (rows, kind) in enumerate(parts_of(family, clipped)):
-            old, about = olds[k], (self.encoding, self.arm_features)
+            old, about = olds[k], (self.encoding, self.catalogue)
             known = rows if len(rows) or old is None else old.coreset
             if not len(known):
                 continue

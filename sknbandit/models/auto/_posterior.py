@@ -126,9 +126,16 @@ class LatentPosterior:
 
     @classmethod
     def of(
-        cls, prior: LatentPrior, directions: Array | None, designs: dict[int, Array]
+        cls,
+        prior: LatentPrior,
+        directions: Array | None,
+        designs: dict[int, Array],
+        within: Array | None = None,
     ) -> LatentPosterior:
-        """Condition the weights on a design for each arm, with a noise of 1."""
+        """Condition the weights on a design for each arm, with a noise of 1.
+
+        `within` is the Gram matrix of further observations of `W`; see `within_gram`.
+        """
         own, gain, p, c = {}, 0.0, prior.width, prior.n_crossed
         common, strips = np.zeros((p, p)), []
         for arm, design in designs.items():
@@ -145,6 +152,9 @@ class LatentPosterior:
             corner = product(pairs.T, T.reshape(-1, c, p)[..., :c].reshape(len(u), -1))
             corner = corner.reshape(k, k, c, c).transpose(0, 2, 1, 3).reshape(k * c, -1)
             common = np.block([[corner, beside], [beside.T, common]])
+        if within is not None:
+            places = np.r_[: len(within) - 1, -1]
+            common[np.ix_(places, places)] += within
         stds = np.append(prior.shared, 1.0)
         precision = common * stds * stds[:, None] + np.eye(len(stds))
         precision[-1, -1] *= 2  # nothing depends on it, and it must stay positive
@@ -160,9 +170,43 @@ class LatentPosterior:
         result = np.empty((len(arms), p := prior.width))
         result[:, :-1], result[:, -1] = weights[1 - p :], -1.0
         if self.directions is not None:
-            crossed = weights[: 1 - p].reshape(-1, prior.n_crossed)
-            result[:, : prior.n_crossed] += self.directions[list(arms)].dot(crossed)
+            result[:, : prior.n_crossed] += self.directions[list(arms)].dot(
+                self.crossed
+            )
         return result
+
+    @property
+    def crossed(self) -> Array:
+        """The mean of `W`."""
+        weights = (self.weights * self.prior.shared)[: 1 - self.prior.width]
+        return weights.reshape(-1, self.prior.n_crossed)
+
+    def effect(self, deviations: Array, design: Array) -> Array:
+        """Return what each row's deviation from its arm's `u` adds to its mean."""
+        weights = product(deviations, self.crossed)
+        return np.einsum("ij,ij->i", weights, design[:, : self.prior.n_crossed])
+
+    def redirected(self, directions: Array | None) -> LatentPosterior:
+        """Return the posterior for arms with these embedded features.
+
+        An arm's targets move with its features, so that its own weights stay.
+        """
+        if self.directions is None or directions is None:
+            return self
+        own, exact, c = dict(self.own), dict(self.exact), self.prior.n_crossed
+        shifts = (directions[: len(self.directions)] - self.directions).dot(
+            self.crossed
+        )
+
+        def shifted(design: Array, arm: int) -> Array:
+            return np.c_[design[:, :-1], design[:, -1] + design[:, :c].dot(shifts[arm])]
+
+        for arm in own.keys() & np.flatnonzero(np.abs(shifts).max(1) > 1e-12).tolist():
+            own[arm] = shifted(own[arm], arm)
+            if (old := exact.get(arm)) is not None:
+                rows = replace(old.whitened, design=shifted(old.whitened.design, arm))
+                exact[arm] = replace(old, whitened=rows)
+        return replace(self, directions=directions, own=own, exact=exact)
 
     def arm_weights(self, arms: Sequence[int]) -> Array:
         """Return, by arm, the weights that map `StagedRows.between` to the mean."""

@@ -74,8 +74,11 @@ MEDIANS = np.array(
 )
 MEDIAN_NOISE, MEDIAN_RADIUS = 0.5, 2.5
 # The most numeric inputs with a linear weight, eigenfunctions of a context,
-# eigenfunctions of an arm's features, and entries of `W`.
-N_LINEAR, N_NTK, N_ARM_NTK, N_CROSSED = 192, 48, 6, 400
+# eigenfunctions of an arm's features, and its indicators or components of text.
+N_LINEAR, N_NTK, N_ARM_NTK, N_ARM_DERIVED = 192, 48, 6, 32
+# `W` has about `N_CROSSED` entries, or up to twice that to cover `MIN_CROSSED` features
+# of the context.
+N_CROSSED, MIN_CROSSED = 400, 16
 # Multiplies the variances of the arms' own parts, if the arms have features.
 BESIDE_FEATURES = 0.05
 # Multiplies the variance of an unplayed arm's constant: it may be unlike the others.
@@ -160,14 +163,19 @@ def scales_of(theta: Theta, columns: InputMap) -> Array:
     return scales * (MEDIAN_RADIUS * np.exp(theta["radius"]) / size)
 
 
-def arm_basis_of(features: Array | None, depth: int) -> FeatureMap | None:
+def arm_basis_of(features: Array, encoding: Encoding, depth: int) -> FeatureMap | None:
     """Return the feature map of the arms' features, or None if they do not vary."""
-    if features is None:
-        return None
-    columns = InputMap.of(features, Encoding.of_numbers(features.shape[1]))
+    columns = InputMap.of(features, encoding)
     inputs, size = columns.inputs(features), np.linalg.norm(columns.spread) or 1.0
     scales = np.full(inputs.shape[1], MEDIAN_RADIUS / size)
-    linear = np.argsort(-columns.spread.round(6), kind="stable")[:N_LINEAR]
+    order = np.argsort(-columns.spread.round(6), kind="stable")
+    # Text and categories have many inputs each, so only the leading ones are crossed.
+    is_derived = order >= len(columns.numbers) + len(columns.gaps)
+    is_indicator = order >= len(order) - len(columns.codes)
+    ranks = np.where(
+        is_indicator, *np.cumsum([is_indicator, ~is_indicator & is_derived], 1)
+    )
+    linear = order[~is_derived | (ranks <= N_ARM_DERIVED)][:N_LINEAR]
     basis = FeatureMap.of(columns, inputs, depth, 1.0, linear, scales, N_ARM_NTK)
     return basis if len(basis.kinds) > 1 else None
 
@@ -216,8 +224,8 @@ class LatentPrior:
         self.owns[np.setdiff1d(np.arange(len(drifts)), self.played), 0] *= NEWCOMER
         self.width = len(self.is_drift)
         self.residual_scale = self.parts[OWN, NTK] * np.exp(theta["roughness"]).item()
-        n_directions = len(theta["directions"])
-        self.n_crossed = min(basis.n_context, N_CROSSED // max(n_directions, 1))
+        room = N_CROSSED // max(len(theta["directions"]), 1)
+        self.n_crossed = min(basis.n_context, max(room, min(2 * room, MIN_CROSSED)))
         crossed = self.variances[FEATURES, : self.n_crossed]
         crossed = np.outer(np.exp(theta["directions"]), crossed)
         #: The std of the shared weights: those of `W`, and then the common.

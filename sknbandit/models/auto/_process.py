@@ -19,6 +19,7 @@ from ..._utils.linalg import (
 from ..._utils.typing import Array
 from ...kernels._ntk import fused
 from .._base import rows_by_arm
+from ._catalogue import Catalogue, outdated
 from ._features import LINEAR, compiled
 from ._history import ARM, CONTEXT, REWARD, SLOT, TIME, WEIGHT
 from ._likelihoods import Gaussian, sites
@@ -124,9 +125,12 @@ class LatentProcess:
     def prior(self) -> LatentPrior:
         return self.posterior.prior
 
-    def with_arms(self, features: Array | None) -> LatentProcess:
-        directions = self.prior.directions(features)
-        return replace(self, posterior=replace(self.posterior, directions=directions))
+    def with_arms(self, features: Array, versions: Array) -> LatentProcess:
+        """Return it for new features of the arms; see `Catalogue.updated`."""
+        posterior = self.posterior.redirected(self.prior.directions(features))
+        return replace(
+            self, posterior=posterior, coreset=outdated(self.coreset, versions)
+        )
 
     def moments(self, X: Array, arms: Sequence[int], now: float) -> Array:
         """Return the latent's mean and variance, each (n_rows, n_arms)."""
@@ -188,7 +192,9 @@ class LatentProcess:
             draws[..., k] += inner(shared, posterior.on_shared(arm, at.left))
         return draws + self.mean(X, arms, now)
 
-    def conditioned(self, table: Array, budget: int | None) -> LatentProcess:
+    def conditioned(
+        self, table: Array, budget: int | None, catalogue: Catalogue | None = None
+    ) -> LatentProcess:
         """Return the process after these rows too, under the same prior.
 
         Each reward's likelihood is expanded about its prediction. An arm's residual is
@@ -196,24 +202,32 @@ class LatentProcess:
         """
         process = self
         for i in batches(len(table), _ROWS):
-            process = process._conditioned(table[i], budget)
+            deviations = (
+                catalogue.deviations(self.prior, table[i]) if catalogue else None
+            )
+            process = process._conditioned(table[i], budget, deviations)
         return process
 
-    def _conditioned(self, table: Array, budget: int | None) -> LatentProcess:
+    def _conditioned(
+        self, table: Array, budget: int | None, deviations: Array | None
+    ) -> LatentProcess:
         posterior, prior, likelihood = self.posterior, self.prior, self.likelihood
         X, arms = table[:, CONTEXT:], table[:, ARM].astype(np.intp)
         rows = prior.basis.embed(X, table[:, TIME], table[:, SLOT])
         groups, new, recent = rows_by_arm(arms), {}, dict(self.recent)
         shared = posterior.shared_weights([arm for arm, _ in groups])
+        offsets = np.zeros(len(X))
+        if deviations is not None:
+            offsets = posterior.effect(deviations, rows.design)
         news, is_surprised = self.news, self.is_surprised
         if len(prior.basis.columns.still):
             news = news + prior.basis.columns.news(X)
             is_surprised = is_surprised or bool(news.max() >= N_CHANGED)
         for (arm, i), weights in zip(groups, shared, strict=True):
             at, y = posterior.stages(arm, rows[i]), table[i, REWARD]
-            latent = at.left.dot(weights)
+            latent = at.left.dot(weights) + offsets[i]
             values, precisions = sites(likelihood, y, latent)
-            values = latent + likelihood.damped(values - latent)
+            values = latent + likelihood.damped(values - latent) - offsets[i]
             counts = table[i, WEIGHT] / prior.noise(arm)
             precisions *= counts
             exact = posterior.exact.get(arm)

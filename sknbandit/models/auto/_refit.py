@@ -14,8 +14,10 @@ from scipy import linalg
 
 from ..._utils.linalg import product, squared_norms
 from ..._utils.typing import Array
+from ...data._arm_features import widened
 from ...data._encoding import Encoding
 from .._base import rows_by_arm
+from ._catalogue import Catalogue, within_gram
 from ._evidence import LIMIT, Bounds, MarginalLikelihood, blocks_first, optimise, within
 from ._features import LINEAR, NTK, FeatureMap, InputMap, knots_for, n_relevance_groups
 from ._history import (
@@ -29,7 +31,6 @@ from ._history import (
     WEIGHT,
     AutoSettings,
     Clock,
-    widened,
 )
 from ._likelihoods import Bernoulli, Gaussian, sites
 from ._posterior import LatentPosterior, as_noise, with_exact
@@ -80,7 +81,7 @@ class Refit:
         likelihood: Gaussian,
         old: LatentProcess | None,
         encoding: Encoding,
-        arm_features: Array | None,
+        catalogue: Catalogue | None,
     ) -> None:
         self.settings, self.likelihood, self.old = settings, likelihood, old
         n_old = 0 if old is None else len(old.coreset)
@@ -107,7 +108,11 @@ class Refit:
         basis = FeatureMap.of(columns, self.inputs, *kernel, linear, scales, N_NTK)
         knots = knots_for(clock.now, clock.span(table[:, TIME]))
         basis = replace(basis, knots=knots, n_slots=int(table[:, SLOT].max() + 1))
-        arm_basis = arm_basis_of(arm_features, settings.depth)
+        arm_basis = None
+        if catalogue is not None:
+            arm_basis = arm_basis_of(
+                catalogue.sample(), catalogue.encoding, settings.depth
+            )
         n_directions = 0 if arm_basis is None else len(arm_basis.kinds) - 1
         theta = resized(theta, int(arms[-1]) + 1, n_directions)
         self.pooled = table[:, POOLED]
@@ -122,7 +127,8 @@ class Refit:
         prior = LatentPrior(
             theta, basis, arm_basis, settings.has_arms, arms, unit, signal
         )
-        self.prior, self.directions = prior, prior.directions(arm_features)
+        self.prior = prior
+        self._set_directions(catalogue)
         self.design = basis.fixed_design(self.inputs, table[:, TIME], table[:, SLOT])
         self.n_parameters = 1.0 if old is None else old.n_parameters
 
@@ -137,6 +143,21 @@ class Refit:
             gaps[np.setdiff1d(range(len(gaps)), arms)] = 1.0
             self.prior = replace(prior, least_noises=(gaps / counts) ** 2)
         self._find_mode()
+
+    def _set_directions(self, catalogue: Catalogue | None) -> None:
+        """Embed the arms' features. Where they have changed, take each arm's mean."""
+        self.latest = self.deviations = None
+        if catalogue is not None:
+            self.latest = self.prior.directions(catalogue.features)
+            self.deviations = catalogue.deviations(self.prior, self.table)
+        self.directions, self.offsets = self.latest, np.zeros(len(self.table))
+        self.within: Array | None = None
+        if self.deviations is not None and self.latest is not None:
+            means = np.zeros_like(self.latest)
+            np.add.at(means, self.arms, self.deviations * self.weights[:, None])
+            means /= np.bincount(self.arms, self.weights, len(means))[:, None] + 1e-300
+            self.deviations -= means[self.arms]
+            self.directions = self.latest + means
 
     def _linear(self, columns: InputMap, theta: Theta) -> Array:
         """Return the inputs that get a linear weight, the most predictive first."""
@@ -174,7 +195,7 @@ class Refit:
         """Return the rows as Gaussian observations, with precisions at a noise of 1."""
         latent = self.likelihood.latent(self.expected)
         values, precisions = sites(self.likelihood, self.y, latent)
-        return values, precisions * self.weights
+        return values - self.offsets, precisions * self.weights
 
     def _find_mode(self) -> None:
         """Find the posterior mode of the weights, by damped Newton steps."""
@@ -197,16 +218,41 @@ class Refit:
                 rows.design, self.residual_variance, values, precisions
             )
             designs = {arm: self.plain[i] for arm, i in self.groups.items()}
-            self.posterior = LatentPosterior.of(prior, self.directions, designs)
+            if self.deviations is not None:
+                self.within = self._within(self.deviations, values, precisions)
+            self.posterior = LatentPosterior.of(
+                prior, self.directions, designs, self.within
+            )
             self.fitted = self.posterior.fitted(rows.design, self.groups.items())
+            is_settled = self._update_offsets()
+            latent = self.fitted + self.offsets
             if not likelihood.bend:
-                break
+                self.expected = likelihood.mean(latent)
+                if is_settled:
+                    break
+                continue
             before = likelihood.latent(self.expected)
-            after = likelihood.possible(likelihood.mean(self.fitted.clip(-300, 300)))
+            after = likelihood.possible(likelihood.mean(latent.clip(-300, 300)))
             step = (likelihood.latent(after) - before) * likelihood.bend
-            if max(np.abs(step[i]).mean() for i in self.groups.values()) < 0.03:
+            largest = max(np.abs(step[i]).mean() for i in self.groups.values())
+            if largest < 0.03 and is_settled:
                 break
             self.expected = likelihood.mean(before + step.clip(-1, 1) / likelihood.bend)
+
+    def _within(self, deviations: Array, values: Array, precisions: Array) -> Array:
+        """Return what changes of the arms' features show, given the rest of the fit."""
+        errors = values + self.offsets - self.likelihood.latent(self.expected)
+        precisions = precisions / (1 + precisions * self.residual_variance)
+        design = self.rows.design[:, : self.prior.n_crossed]
+        return within_gram(deviations, design, errors + self.offsets, precisions)
+
+    def _update_offsets(self) -> bool:
+        """Find what those changes add to each row. Return whether that has settled."""
+        if self.deviations is None:
+            return True
+        before = self.offsets
+        self.offsets = self.posterior.effect(self.deviations, self.rows.design)
+        return bool(np.std(self.offsets - before) <= 0.05 * self.offsets.std() + 1e-3)
 
     def evidence(self) -> MarginalLikelihood:
         """Return the objective, with the likelihood expanded about the current fit."""
@@ -224,7 +270,7 @@ class Refit:
         parts = self.inputs, self.design, self.groups, self.blocks, self.arms
         rows = self.weights, precisions / self.weights, self.pooled
         return MarginalLikelihood(
-            self.prior, self.directions, *parts, *rows, within, self.weight
+            self.prior, self.directions, *parts, *rows, within, self.weight, self.within
         )
 
     def tune(self) -> None:
@@ -273,6 +319,8 @@ class Refit:
             slopes = self.likelihood.slope_and_std(self.expected)[0]
             rows = self.table, self.rows.design, residuals, precisions, slopes
             coreset = select_coreset(self.posterior, size, *(part[i] for part in rows))
+        if self.deviations is not None:
+            posterior = posterior.redirected(self.latest)
         parts = self.likelihood, posterior, is_exact, self.n_parameters, coreset
         return LatentProcess(*parts, past, effects)
 
@@ -293,7 +341,7 @@ class Refit:
                 )
                 designs[arm][best - i.start] = design
                 gain += more
-        posterior = LatentPosterior.of(prior, self.directions, designs)
+        posterior = LatentPosterior.of(prior, self.directions, designs, self.within)
         return replace(posterior, exact=exact, own_gain=posterior.own_gain + gain)
 
 
