@@ -2,121 +2,90 @@
 A recommender
 =============
 
-A news site shows each visitor one of a few articles. Visitors and articles have
-features, clicks are counted two days late, and the service restarts every night. The
-site is simulated, so we can check an off-policy estimate against the truth.
+A bookshop shows each visitor three of its 200 books. Every day some books are replaced
+and the prices move. An ``Experiment`` keeps the record, and a tenth of the visitors get
+a fixed slate to compare with. The shop is simulated, so we know the true click rates.
 """
-
-import tempfile
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.compose import make_column_transformer
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from sknbandit import (
-    NTKUCB,
-    OffPolicyDisplay,
-    load,
-    make_log,
-    make_pipeline,
-    save,
-)
+from sknbandit import ArmBandit, Experiment
 
 rng = np.random.default_rng(0)
-articles = pd.DataFrame(
-    {
-        "topic": rng.choice(["sport", "money", "music"], 60),
-        "minutes": rng.uniform(1, 15, 60),
+POSITIONS = np.array([1.0, 0.7, 0.5])  # lower slots are clicked less
+
+
+def new_books(first, n):
+    """Return a raw table, indexed by book. A fifth of the page counts are missing."""
+    moods = rng.choice(["dark", "funny"], n)
+    things = rng.choice(["garden", "winter", "letter", "island", "dinner"], (n, 2))
+    columns = {
+        "title": [
+            f"The {m} {a} of the {b}" for m, (a, b) in zip(moods, things, strict=True)
+        ],
+        "genre": rng.choice(["crime", "history", "poetry"], n),
+        "price": rng.uniform(5, 25, n).round(2),
+        "pages": np.where(rng.random(n) < 0.2, np.nan, rng.integers(80, 600, n)),
     }
-)
+    return pd.DataFrame(columns, index=[f"book {first + k}" for k in range(n)])
 
 
-def requests(n):
-    """Return a row for each visitor and each of the 3 to 6 articles on offer."""
-    visitors = pd.DataFrame(
-        {
-            "request": range(n),
-            "age": rng.integers(18, 80, n),
-            "device": rng.choice(["phone", "desktop"], n),
-        }
+def click_rates(visitors, books):
+    """Return the truth for each visitor and book, which the bandit never sees."""
+    favourite = np.where(visitors[["age"]] < 45, "crime", "history")
+    likes = books["genre"].to_numpy() == favourite
+    is_funny = books["title"].str.contains("funny").to_numpy()
+    return (0.04 + 0.2 * likes + 0.1 * is_funny) * (
+        1.5 - books["price"].to_numpy() / 25
     )
-    rows = visitors.loc[visitors.index.repeat(rng.integers(3, 7, n))]
-    offers = articles.sample(len(rows), replace=True, random_state=rng)
-    return rows.reset_index(drop=True).join(offers.reset_index(drop=True))
 
 
-def click_rate(rows):
-    """Return the truth, which the policy never sees."""
-    likes = rows["topic"] == np.where(rows["age"] < 45, "music", "money")
-    fits = (rows["minutes"] < 8) == (rows["device"] == "phone")
-    return (0.05 + 0.3 * likes + 0.2 * fits).to_numpy()
-
-
-requests(2)
+books = new_books(0, 200)
+books.head()
 
 # %%
-# Each row describes a visitor and an article together, so what is learned of one
-# article carries over to others like it. The transformers are fitted once, on rows
-# without rewards. ``epsilon`` keeps the log usable for evaluating other policies.
+# The books' columns need no encoding. ``control`` is the slate of the hold-out.
 
-features = make_column_transformer(
-    (StandardScaler(), ["age", "minutes"]), (OneHotEncoder(), ["device", "topic"])
+shop = Experiment(
+    "bookshop",
+    ArmBandit(arm_features=books, random_state=0),
+    url="sqlite://",
+    window="1h",
+    control=["book 0", "book 1", "book 2"],
+    holdout=0.1,
 )
-model = make_pipeline(features, NTKUCB(epsilon=0.1, random_state=0))
-model.fit_transformers(requests(500))
 
 # %%
-# ``rounds`` says which rows compete. ``partial_fit`` names its own rows, so it does not
-# matter that other choices have been made since.
+# Each slot of a slate has an id of its own. A reward of NaN says that the visitor did
+# not scroll down to it. ``set_arms`` takes each day's catalogue whole, and works out
+# what has changed.
 
-waiting, daily = [], []
-with tempfile.TemporaryDirectory() as folder:
-    path = Path(folder, "recommender.skops")
-    for _ in range(20):
-        table = requests(150)
-        shown = table.iloc[model.select(table, rounds=table["request"])]
-        waiting.append((shown, rng.random(len(shown)) < click_rate(shown)))
-        if len(waiting) > 2:
-            model.partial_fit(*waiting.pop(0))
-        save(model, path)
-        model = load(path)
+daily, days = [], pd.date_range("2030-03-01", periods=10)
+for k, day in enumerate(days):
+    visitors = pd.DataFrame({"age": rng.integers(18, 80, 400)})
+    shown = shop.decide(visitors, top_k=3, now=day)
 
-        rates = pd.Series(click_rate(table)).groupby(table["request"])
-        daily.append(
-            [rates.max().mean(), click_rate(shown).mean(), rates.mean().mean()]
-        )
+    rates = click_rates(visitors, books)
+    columns = books.index.get_indexer(shown.action.ravel()).reshape(-1, 3)
+    chances = np.take_along_axis(rates, columns, axis=1)
+    clicks = 1.0 * (rng.random(chances.shape) < chances * POSITIONS)
+    clicks[rng.random(400) < 0.3, 2] = np.nan
+    shop.reward(shown.id, clicks, now=day)
+    shop.learn(now=day + pd.Timedelta("23h"))
 
-ax = pd.DataFrame(daily, range(1, 21), ["Best possible", "NTKUCB", "Random"]).plot()
-ax.set(xlabel="Day", ylabel="Expected click rate", xticks=range(0, 21, 5))
+    best = np.sort(rates, axis=1)[:, -3:].mean()
+    daily.append([best, chances[~shown.held_out].mean(), rates[:, :3].mean()])
+    books = pd.concat([books.drop(books.index[3:7]), new_books(200 + 4 * k, 4)])
+    books["price"] = (books["price"] * rng.uniform(0.95, 1.05, 200)).round(2)
+    shop.set_arms(books)
+
+ax = pd.DataFrame(daily, range(1, 11), ["Best possible", "Bandit", "Hold-out"]).plot()
+ax.set(xlabel="Day", ylabel="Click rate of the books shown, in the first slot")
 plt.show()
 
 # %%
-# What would the model earn without ``epsilon``, and what would random choice earn? We
-# log some more traffic with its propensities, and estimate both without showing either
-# to a visitor. Random choice is far from the logging policy, so its interval is wide.
+# The report compares whole slates with the hold-out's, and ranks the books.
 
-table = requests(4000)
-rounds = table["request"]
-rows, propensities = model.select(table, rounds=rounds, return_proba=True)
-clicks = rng.random(len(rows)) < click_rate(table.iloc[rows])
-log = make_log(rows, clicks, propensities)
-
-rivals = {
-    "Without epsilon": model.set_params(ntkucb__epsilon=0.0),
-    "Random": clone(model).set_params(ntkucb__epsilon=1.0).fit_transformers(table),
-}
-display = OffPolicyDisplay.from_estimators(
-    rivals, table, log, rounds=rounds, random_state=0
-)
-truth = [
-    rival.select_proba(table, rounds=rounds) @ click_rate(table) / len(log)
-    for rival in rivals.values()
-]
-display.ax_.plot(truth, [0, 1], "rx", markersize=9, label="Truth")
-display.ax_.legend()
-display.figure_.set_size_inches(6.4, 2.5)
-plt.show()
+print(shop.report(now="2030-03-11"))
