@@ -1,6 +1,7 @@
 """Mending an experiment: corrections, exclusions, updates and erasure."""
 
 import datetime
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -475,7 +476,10 @@ def test_a_long_read_holds_up_neither_a_repair_nor_the_servers(tmp_path):
                     server.decide({"x": 0.0}, now=99)
             finally:
                 reader.rollback()
-    assert work.result() == 1
+    with pytest.raises(OSError, match="erased, but the files"):
+        work.result()
+    assert len(test.log(now=10)[1]) == len(sent.id) - 1
+    assert not test.status(now=10).needs_repair
 
 
 def test_a_new_bandit_does_not_learn_the_record_twice():
@@ -568,3 +572,16 @@ def test_a_process_that_is_killed_at_any_point_loses_nothing(url, change):
     assert not test.status(now=30).needs_repair
     assert test.log(now=30)[1].tolist() == logs[change == "forget"]
     assert_it_has_learned_its_log(test, now=30)
+
+
+def test_forget_says_when_a_long_read_keeps_the_rows_on_disk(tmp_path):
+    url = f"sqlite:///{tmp_path}/e.db?timeout=0.2"
+    test = Experiment("test", ArmBandit(arms=["a", "b"]), url=url)
+    test.decide(None, keys=["a secret key", "another"])
+    reader = sqlite3.connect(tmp_path / "e.db")
+    reader.execute("BEGIN").execute("SELECT * FROM sknbandit_decision").fetchone()
+    with pytest.raises(OSError, match="Call forget again"):
+        test.forget("a secret key")
+    reader.close()
+    assert test.forget("a secret key") == 0
+    assert not any(b"a secret key" in file.read_bytes() for file in tmp_path.iterdir())

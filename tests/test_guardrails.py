@@ -234,3 +234,15 @@ def test_a_guarded_metric_that_never_comes_is_a_problem():
     assert "guardrail on 'complaint' has nothing to act on" in problem
     test.reward(ids[1], 0, metric="complaint", now=1)
     assert test.report(now=12).problems == []
+
+
+def test_late_events_of_a_metric_are_a_problem_until_they_count():
+    bandit = ArmBandit(arms=["a", "b"], random_state=0)
+    emails = Experiment("emails", bandit, url="sqlite://", window="1h")
+    sent = emails.decide(None, n_rounds=100, now=0)
+    emails.reward(sent.id[::2], 1, now=0)
+    emails.reward(sent.id[:4], 1, metric="unsubscribe", now=[60, 60, 60, 9000])
+    (problem,) = emails.status(now=9999).problems
+    assert "1 of 4 events of the metric 'unsubscribe'" in problem
+    assert "update(window='3h')" in problem
+    assert emails.update(window="3h").status(now=11_000).problems == []

@@ -475,3 +475,25 @@ def test_conjugate_gradients_give_the_probabilities_of_the_direct_solve(
         found.append(model.fit(X[:2000], y[:2000]).predict_proba(X[2000:])[:, 1])
     assert 0 < np.abs(found[0] - found[1]).mean() < 0.03
     assert np.corrcoef(found)[0, 1] > 0.995
+
+
+@pytest.mark.slow
+def test_intervals_cover_with_more_columns_than_rows():
+    covered = []
+    for rng in map(np.random.default_rng, range(4)):
+        X = rng.normal(size=(1100, 200))
+        y = X @ rng.normal(size=200) / 200**0.5 + 0.3 * rng.normal(size=1100)
+        mean, std = NTKRegressor().fit(X[:100], y[:100]).predict(X[100:], True)
+        covered.append(np.abs(y[100:] - mean) < 1.96 * std)
+    assert 0.92 < np.mean(covered) < 0.98
+
+
+def test_a_wide_raw_table_with_weights_and_two_outputs_is_cross_validated(rng):
+    X = (
+        pd.DataFrame(rng.normal(size=(45, 5)))
+        .add_prefix("x")
+        .assign(code=[7] * 44 + ["n/a"])
+    )
+    Y, weights = X[["x0", "x1"]] + rng.normal(size=(45, 2)), rng.integers(1, 4, 45)
+    std = NTKRegressor().fit(X, Y, weights).predict(X, return_std=True)[1]
+    assert 0.6 < np.median(std) < 2.5

@@ -23,6 +23,7 @@ from .report import (
     build_report,
     find_segments,
 )
+from .report._damage import describe_late_metric
 from .store import Change, Rows
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -84,7 +85,9 @@ def _findings(
     found = Findings(rows, state.arms, settings, confidence, now)
     if state.request_format and (n_slots := state.request_format.top_k or 1) > 1:
         found = SlateFindings.of(found, n_slots)
-    problems = *found.problems, *_guardrail_problems(models, state, found)
+    delays = models.record.rewards.metric_delays(rows["id"], now)
+    late = (describe_late_metric(*pair, settings.window) for pair in delays.items())
+    problems = *found.problems, *late, *_guardrail_problems(models, state, found)
     return found, [as_typed(problem) for problem in problems if problem]
 
 

@@ -35,7 +35,12 @@ def interval_factors(solution: Solution, amplitude: float, noises: Array) -> Arr
     """
     weights = solution.checks.weights[:, None]
     variances = amplitude * solution.variances[:, None] + noises / weights
-    scores, n = np.abs(solution.residuals) / np.sqrt(variances), len(weights)
+    return covering_factors(solution.residuals / np.sqrt(variances))
+
+
+def covering_factors(scores: Array) -> Array:
+    """Do `interval_factors`, given each row's residuals over their predicted stds."""
+    scores, n = np.abs(scores), len(scores)
     quantiles = np.quantile(scores, _LEVELS, axis=0, method="weibull")
     factors = (quantiles.mean(axis=0) / special.ndtri(0.5 + _LEVELS / 2).mean()) ** 2
     factors = np.maximum(factors, 0.5 * np.mean(scores**2, axis=0))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin, clone
 from tqdm.auto import tqdm
 
 from ..._utils.atomic import atomic
@@ -15,12 +16,16 @@ from ..._utils.memory import check_dense_size
 from ..._utils.parameters import check_flag, check_integer
 from ..._utils.random import as_seed, substream
 from ..._utils.typing import Array, Data, Seed
-from ...data import check_length, check_targets
+from ...data import as_table, check_length, check_targets, take_rows
 from ...gp._batch import Solution
 from ...gp._training_set import BLOCK, TrainingSet, standardised
 from ._base import BaseProcess
-from ._calibration import implied_noises, interval_factors
+from ._calibration import covering_factors, implied_noises, interval_factors
 from ._hyperparameters import KernelFit
+
+# With fewer than `_ROWS_PER_COLUMN`, the std is checked by cross-validation. That takes
+# `_FEWEST_ROWS`, and stops once it has `_ENOUGH_ROWS` residuals.
+_ROWS_PER_COLUMN, _FEWEST_ROWS, _ENOUGH_ROWS, _N_FOLDS = 10, 40, 400, 5
 
 
 class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
@@ -128,7 +133,50 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
         """
         matrix, weights = self._training(X, y, sample_weight)
         check_length(y := check_targets(y), "y", len(matrix))
-        Y = y.reshape(len(y), -1)
+        Y, widening = y.reshape(len(y), -1), np.ones(1)
+        is_wide = (
+            _FEWEST_ROWS
+            <= np.count_nonzero(weights)
+            < _ROWS_PER_COLUMN * self.n_features_in_
+        )
+        if is_wide and self.kernel is None and self._fits_noise:
+            widening = self._overconfidence(as_table(X), matrix, Y, weights)
+        return self._fit(X, matrix, Y, weights, widening, progress)
+
+    def _overconfidence(
+        self, X: Data, matrix: Array, Y: Array, weights: Array
+    ) -> Array:
+        """Return the factor by which the variances of a fit like this are too small.
+
+        Many columns' scales can fit the rows that check them, so that leave-one-out
+        residuals are too small. This holds rows out of the whole fit.
+        """
+        rows, scores = substream(0, "rows").permutation(np.flatnonzero(weights)), []
+        for held in np.array_split(rows, _N_FOLDS):
+            model, kept = copy.copy(self), np.setdiff1d(rows, held)
+            model.embedding_ = clone(self.embedding_)
+            data = take_rows(X, kept), matrix[kept], Y[kept], weights[kept]
+            model._fit(*data, np.ones(1), progress=False)
+            mean, variances = model._moments(model._embed(matrix[held]), spread=True)
+            variances *= model._prior["amplitude"]
+            variances += np.outer(
+                np.median(weights[kept]) / weights[held], model._prior["white"]
+            )
+            errors = (Y[held] - model._offset) / model._unit - mean
+            scores.append(errors / np.sqrt(variances))
+            if sum(map(len, scores)) >= _ENOUGH_ROWS:
+                break
+        return covering_factors(np.vstack(scores)).clip(1.0)
+
+    def _fit(
+        self,
+        X: Data,
+        matrix: Array,
+        Y: Array,
+        weights: Array,
+        widening: Array,
+        progress: bool,
+    ) -> Self:
         self._offset, self._unit = np.zeros(Y.shape[1]), np.ones(Y.shape[1])
         if check_flag(self.normalize_y, "normalize_y"):
             Y, self._offset, self._unit = standardised(Y, weights)
@@ -140,11 +188,16 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
                 prior = self._fit_prior(X, table, Y.shape[1])
             else:
                 prior = self._fit_prior(X, table.merged(), known)
-            self._calibrate(prior, self._solve(table, prior, bar), len(table))
+            solved = self._solve(table, prior, bar)
+            self._calibrate(prior, solved, len(table), widening)
         return self
 
     def _calibrate(
-        self, prior: KernelFit, solved: list[tuple[Array, Solution, float]], n_rows: int
+        self,
+        prior: KernelFit,
+        solved: list[tuple[Array, Solution, float]],
+        n_rows: int,
+        widening: Array,
     ) -> None:
         """Set each output's amplitude and noise, and the attributes that show them."""
         amplitudes = np.full(len(self._unit), prior.amplitude)
@@ -156,6 +209,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
                     noises[k] = implied_noises(solution, prior.amplitude, noise)
                 if self.kernel is None:
                     factors = interval_factors(solution, prior.amplitude, noises[k])
+                    factors *= np.broadcast_to(widening, len(noises))[k]
                     amplitudes[k] *= factors
                     noises[k] *= factors
             evidence += solution.log_evidence(amplitudes[k], n_rows)

@@ -75,17 +75,34 @@ def late_rewards(
         f"{late[k] / total[k]:.0%} of those of {labels[k]!r}" for k in arms[:_N_NAMED]
     )
     is_late = rows["n_late"] > 0
-    delay = np.quantile(rows["delay"][is_late], 0.99, method="higher") / SECOND
-    size, unit = (3600, "h") if delay > 3600 else (1, "s")
     damage = Damage(
         f"{late.sum():,.0f} of {total.sum():,.0f} rewards came after the window of "
         f"{in_words(window)}, and were not used. They are {shares}, for "
         f"decisions {name_period(rows['time'][is_late])}. Arms whose rewards come "
         "slowly look worse than they are. If they were only sent late, send them again "
         "with the time of each as 'now'. Otherwise count them, with "
-        f"update(window='{math.ceil(delay / size)}{unit}')."
+        f"{_longer_window(rows['delay'][is_late])}."
     )
     return damage, bool(is_slow.any() or late.sum() > 0.01 * total.sum())
+
+
+def describe_late_metric(name: str, delays: Array, window: int) -> str | None:
+    """Describe a metric of which over 1% of the events came after the window."""
+    if len(late := delays[delays > window]) <= 0.01 * len(delays):
+        return None
+    return (
+        f"{len(late):,} of {len(delays):,} events of the metric {name!r} came after "
+        f"the window of {in_words(window)}, and were not counted. Its figures, and any "
+        "guardrail on it, lack them. If they were only sent late, send them again with "
+        f"the time of each as 'now'. Otherwise count them, with {_longer_window(late)}."
+    )
+
+
+def _longer_window(delays: Array) -> str:
+    """Return the call that would count nearly all of these late events."""
+    delay = np.quantile(delays, 0.99, method="higher") / SECOND
+    size, unit = (3600, "h") if delay > 3600 else (1, "s")
+    return f"update(window='{math.ceil(delay / size)}{unit}')"
 
 
 def with_late_rewards(rows: Rows, now: int) -> Array:

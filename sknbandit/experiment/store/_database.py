@@ -140,7 +140,7 @@ class Database:
         """Empty SQLite's write-ahead log, which may still hold deleted rows.
 
         That needs a moment without readers. Waiting for one would keep writers out, so
-        this tries again and again, for two seconds.
+        this tries again and again, for up to five seconds.
         """
         if not self.is_sqlite:
             return
@@ -148,12 +148,17 @@ class Database:
             run = connection.exec_driver_sql
             run("PRAGMA busy_timeout = 0").all()
             try:
-                for _ in range(40):
+                for _ in range(1 + round(min(self.timeout, 5) / 0.05)):
                     if not run("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
                         return
                     time.sleep(0.05)
             finally:
                 run(f"PRAGMA busy_timeout = {1000 * self.timeout:.0f}").all()
+        raise OSError(
+            f"The decisions were erased, but the files of {self.name} still hold them, "
+            "because another connection is in a long read. Call forget again once that "
+            "has ended."
+        )
 
     def _pragma(self, text: str) -> None:
         if self.is_sqlite:

@@ -161,6 +161,17 @@ class RewardTable:
             "delay": delay,
         }
 
+    def metric_delays(self, ids: Array, time: int) -> dict[str, Array]:
+        """Return how long after its decision each event of each metric came."""
+        query = sa.select(_d.id, _r.metric, _r.first_time - _d.time)
+        query = query.where(*self._is_mine, _r.metric != "", _r.first_time <= time)
+        rows = self.database.fetch(query, bulk=True)
+        found = np.fromiter(map(tuple, rows), "i8,O,i8", len(rows))
+        found = found[np.isin(found["f0"], ids)]
+        return {
+            name: found["f2"][found["f1"] == name] for name in sorted({*found["f1"]})
+        }
+
     def latest_time(self) -> int | None:
         query = sa.select(sa.func.max(_r.time)).where(*self._is_mine)
         return self.database.fetch(query, bulk=True)[0][0]
