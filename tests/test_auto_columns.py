@@ -178,3 +178,13 @@ def test_a_stored_model_goes_on_as_the_original(tmp_path):
         for copy in copies:
             copy.partial_fit(X[i], make_log(1 * best[i], np.ones(len(best[i]))))
             assert_allclose(copy.predict_rewards(X), bandit.predict_rewards(X))
+
+
+@pytest.mark.parametrize(("small", "large"), [(1e-315, 1.0), (1e-20, 1e295)])
+def test_quantiles_that_are_all_but_equal_are_learned_from(small, large, rng):
+    """Likelihoods that underflow make such a column."""
+    X = rng.choice([0.0, small, large], size=(150, 1))
+    y = (X[:, 0] == large) + 0.1 * rng.normal(size=150)
+    bandit = ArmBandit().fit(X, make_log([0, 1] * 75, y))
+    found = bandit.predict_rewards([[0.0], [small], [large]])[:, 0]
+    assert_allclose(found, [0, 0, 1], atol=0.1)

@@ -61,8 +61,9 @@ def standardise(
             place, k = min(max(place, -reach), 1 + reach) + 4 * j, first
             while k + 1 < last and knots[k + 1] <= place:
                 k += 1
-            slope = (heights[k + 1] - heights[k]) / (knots[k + 1] - knots[k])
-            Z[i, j] = heights[k] + slope * (place - knots[k])
+            # Not by the slope, which overflows between knots that are very close.
+            passed = (place - knots[k]) / (knots[k + 1] - knots[k])
+            Z[i, j] = heights[k] + passed * (heights[k + 1] - heights[k])
 
 
 @compiled(
