@@ -132,3 +132,34 @@ def test_keys_with_like_numbers_of_rounds_change_nothing(n_keys, rng):
     logs = [make_log([0, 1] * 150, rewards[:, 0], keys=k) for k in (None, keys)]
     found = [ArmBandit(AutoPolicy()).fit(X, log).predict_rewards(X) for log in logs]
     assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.9])
+def test_a_heavy_key_does_not_make_noise_pass_for_signal(share, rng):
+    X, y = rng.normal(size=(1000, 3)), rng.normal(size=1000)
+    keys = ["bot" if k < 1000 * share else str(k) for k in range(1000)]
+    bandit = ArmBandit().fit(X, make_log(rng.integers(3, size=1000), y, keys=keys))
+    mean = bandit.predict_rewards(X)
+    standard_error = np.sqrt(3 / (1000 * (1 - share)))  # of an arm's mean, by people
+    assert np.sqrt(np.mean(mean**2)) < 2 * standard_error
+    assert 0.8 < bandit._model.noise < 1.2
+
+
+@pytest.mark.parametrize("n_views", [5, 20])
+def test_a_heavy_keys_click_rates_stay_click_rates(n_views, rng):
+    is_bot = np.arange(600) % 3 == 0
+    keys = np.where(is_bot, "bot", np.arange(600).astype(str))
+    rates = rng.binomial(n_views, np.where(is_bot, 0.7, 0.05)) / n_views
+    log = make_log([0, 1] * 300, rates, keys=keys)
+    bandit = ArmBandit().fit(None, log, np.full(600, n_views))
+    assert bandit._model.family == "bernoulli"
+    assert bandit.predict_rewards(None).max() < 0.1
+
+
+def test_a_heavy_keys_single_rounds_count_for_little(rng):
+    log = make_log([0, 1] * 500, rng.random(1000) < 0.05, keys=np.arange(1000))
+    bandit = ArmBandit().fit(None, log)
+    before = bandit.predict_rewards(None)[0, 0]
+    for _ in range(400):
+        bandit.partial_fit(None, make_log([0], [1.0], keys=["bot"]))
+    assert before < bandit.predict_rewards(None)[0, 0] < 0.2

@@ -22,6 +22,7 @@ TIME, ARM, SLOT, WEIGHT, STAMP, POOLED, REWARD, VERSION, CONTEXT = range(9)
 OUTLIER, TAIL_ROWS = 10.0, 10
 # A key is discounted if it has `HEAVY_KEY` times the rounds of the median key.
 HEAVY_KEY, KEY_BINS = 10, 4096
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, and follow no period
 
 # A refit is due when the data have grown by a fraction, which rises from `EARLY` to
 # `LATE` and is midway at `HALF_WAY` rows. Unexpected data lower it to `AFTER_SURPRISE`.
@@ -58,10 +59,12 @@ def table_of(
 def discounted(
     feedback: Feedback, counts: Array | None
 ) -> tuple[Feedback, Array | None]:
-    """Lower the weights of a key that has far more rounds than others, such as a bot.
+    """Thin out the rows of a key that has far more rounds than others, such as a bot.
 
-    A key's rounds are correlated, so one key must not outweigh many. `counts` has the
-    rounds so far, in bins by the keys' hashes; return it too, with these rounds added.
+    A key's rounds are correlated, so one key must not outweigh many. Lower weights
+    would not do: they claim more noise, and the fit takes its lack for signal. The
+    result may be empty. `counts` has the rounds so far, in bins by the keys' hashes;
+    return it too, with these rounds added.
     """
     if feedback.keys is None:
         return feedback, counts
@@ -74,7 +77,12 @@ def discounted(
     )
     most = HEAVY_KEY * np.median(counts[counts > 0])
     shares = most / np.maximum(counts[bins] * has_key, most)
-    return feedback._replace(weights=feedback.weights * shares), counts
+    is_kept = shares == 1
+    for heavy in np.unique(bins[~is_kept]):
+        rows = np.flatnonzero((bins == heavy) & has_key)
+        numbers = counts[heavy] - np.arange(len(rows))[::-1]
+        is_kept[rows] = numbers * _GOLDEN % 1 < shares[rows]
+    return feedback if is_kept.all() else feedback.take(is_kept), counts
 
 
 def winsorised(table: Array) -> tuple[Array, dict[int, tuple[float, float]]]:
