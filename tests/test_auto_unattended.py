@@ -191,3 +191,10 @@ def test_rare_clicks_that_are_pure_noise_give_no_pattern(seed):
     rng = np.random.default_rng(seed)
     X, clicks = rng.normal(size=(4000, 20)), rng.random(2000) < 0.03
     assert np.ptp(AutoPolicy().fit(X[:2000], clicks).predict(X)) < 0.02
+
+
+def test_a_typing_error_among_a_few_sales_does_not_take_the_traffic():
+    rewards = np.zeros(500)
+    rewards[:8], rewards[8] = 40.0 + np.arange(8), 1e6
+    bandit = ArmBandit().fit(None, make_log(np.arange(500) % 2, rewards))
+    assert bandit.predict_rewards(None).max() < 5

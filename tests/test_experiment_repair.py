@@ -585,3 +585,15 @@ def test_forget_says_when_a_long_read_keeps_the_rows_on_disk(tmp_path):
     reader.close()
     assert test.forget("a secret key") == 0
     assert not any(b"a secret key" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_a_backup_is_as_private_as_its_database_and_reuses_no_id(tmp_path):
+    test = linear(f"sqlite:///{tmp_path}/db")
+    (tmp_path / "db").chmod(0o600)
+    test.backup(tmp_path / "copy")
+    assert (tmp_path / "copy").stat().st_mode & 0o777 == 0o600
+    lost = test.decide({"x": 0.0}).id
+    restored = linear(f"sqlite:///{tmp_path}/copy")
+    restored.decide({"x": 1.0})
+    with pytest.raises(ValueError, match="not those of this"):
+        restored.reward(lost, 1)

@@ -89,13 +89,13 @@ def test_no_shell_command_is_left_out(page):
 
 def test_the_readmes_uses_work(run):
     names = run(README)
-    X, spend, customers = names["X"], names["spend"], names["customers"]
+    flats, rent, customers = names["flats"], names["rent"], names["customers"]
     best = names["spring"].bandit.predict(customers)
     assert (best == names["favourite"]).mean() > 0.85
     assert names["report"].lift.interval[0] > 0
-    assert names["policy"].score(X, names["rewards"]) > 0.8
+    assert names["policy"].score(flats, rent) > 0.8
     assert names["search"].best_score_ > 0.8
-    assert names["model"].score(customers[400:], spend[400:]) > 0.9
+    assert names["model"].score(flats[400:], rent[400:]) > 0.9
 
 
 def test_the_readme_links_to_every_page_and_to_nothing_missing():

@@ -84,8 +84,12 @@ def prior_of_format3(record: Record) -> Record:
     totals = record["unit"] * np.exp(theta["noise"] + np.append(theta["arms"], 0))
     beside = residual_scale * record["unexplained"]
     noises = totals**2 / (np.hypot(totals, beside) + beside) + record["least_noises"]
+    # The effects of rare categories take their variance from the first relevance left.
+    left, categorical = relevance[3:].copy(), basis.columns.categorical
+    shares = np.exp(relevance[:3:2, categorical])
+    left[:, categorical] += np.log(np.average(shares, 0, parts[::2, 1])) * [[1], [-1]]
     return record | {
-        "theta": theta | {"relevance": relevance[3:]},
+        "theta": theta | {"relevance": left},
         "parts": parts,
         "variances": variances,
         "owns": owns,

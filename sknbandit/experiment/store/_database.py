@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
+import sqlite3
 import tempfile
 import time
 import weakref
@@ -175,6 +177,12 @@ class Database:
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             with self.connect() as connection:
                 connection.exec_driver_sql("VACUUM INTO ?", (f"{folder}/copy",))
+            # If the copy is restored, rewards may still come for the decisions that it
+            # lacks. So it must not give out their ids again.
+            with contextlib.closing(sqlite3.connect(f"{folder}/copy")) as other, other:
+                other.execute("UPDATE sknbandit_meta SET next_id = next_id + (1 << 32)")
+            if os.path.exists(source := self.url.database or ""):
+                shutil.copymode(source, f"{folder}/copy")
             with open(f"{folder}/copy", "rb+") as copy:
                 os.fsync(copy.fileno())
             os.replace(f"{folder}/copy", target)

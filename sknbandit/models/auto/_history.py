@@ -93,22 +93,34 @@ def winsorised(table: Array) -> tuple[Array, dict[int, tuple[float, float]]]:
     """
     y, limits = table[:, REWARD].copy(), {}
     # A row of unusual weight is a mean of many rewards, and so is believed.
-    is_light = table[:, WEIGHT] <= 2 * np.median(table[:, WEIGHT])
+    is_light, positions = (
+        table[:, WEIGHT] <= 2 * np.median(table[:, WEIGHT]),
+        np.arange(len(y)),
+    )
+    of_all = _tail(y, positions, TAIL_ROWS // 2)
     for arm, i in rows_by_arm(table[:, ARM].astype(np.intp)):
-        rows, factor = np.arange(len(y))[i], OUTLIER
-        if len(rows) <= TAIL_ROWS:  # judge by all arms, and far more leniently
-            rows, factor = np.arange(len(y)), OUTLIER**3
-        middle = float(np.median(y[rows]))
-        gaps = np.abs(y[rows] - middle)
-        if np.count_nonzero(gaps) > TAIL_ROWS:
-            second, first = np.argpartition(gaps, -2)[-2:]
-            top, reach = rows[first], gaps[first]
-            is_suspect = is_light[top] and table[top, ARM] == arm
-            if is_suspect and reach > factor * gaps[second]:
-                reach = gaps[second]
+        tail, factor = _tail(y, positions[i], TAIL_ROWS), OUTLIER
+        if tail is None:  # judge by all arms, and far more leniently
+            tail, factor = of_all, OUTLIER**3
+        if tail is not None:
+            middle, top, reach, second = tail
+            if is_light[top] and table[top, ARM] == arm and reach > factor * second:
+                reach = second
                 y[top] = middle + np.sign(y[top] - middle) * OUTLIER * reach
             limits[arm] = middle - factor * reach, middle + factor * reach
     return y, limits
+
+
+def _tail(y: Array, rows: Array, fewest: int) -> tuple[float, int, float, float] | None:
+    """Return some rows' median, the row furthest from it, and the two largest gaps.
+
+    Return None unless more than the `fewest` rewards differ from the median.
+    """
+    middle = float(np.median(y[rows]))
+    if np.count_nonzero(gaps := np.abs(y[rows] - middle)) <= fewest:
+        return None
+    second, first = np.argpartition(gaps, -2)[-2:]
+    return middle, rows[first], gaps[first], gaps[second]
 
 
 @dataclass(slots=True)

@@ -223,9 +223,14 @@ class AutoModel(Model):
 
     def learn(self, feedback: Feedback) -> Self:
         self._check(feedback)
+        n_given = len(feedback.y)
         feedback, counts = discounted(feedback, self.key_counts)
-        clock, times = self.clock.after(feedback, counts=self.family != GAUSSIAN)
         model = self if counts is None else replace(self, key_counts=counts)
+        if n_given > len(feedback.y):
+            feedback.progress(n_given - len(feedback.y))
+            if not len(feedback.y):
+                return model
+        clock, times = self.clock.after(feedback, counts=self.family != GAUSSIAN)
         versions: Array | int = 0
         if self.catalogue and (shown := feedback.arm_features) is not None:
             catalogue, versions = self.catalogue.with_rows(feedback.arms, shown)
