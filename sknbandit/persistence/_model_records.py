@@ -100,7 +100,7 @@ def _write_arms(arms: Arms) -> Record:
 
 def _read_arms(record: Record) -> Arms:
     features = None
-    if (values := record["features"]) is not None:
+    if (values := record.get("features")) is not None:  # format 1 may lack it
         schema = record.get("schema") or Schema(record["feature_names"] or [])
         features = FeatureRows(values, schema)
     lists = {name: record[name] for name in _ARM_LISTS}
