@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import pipeline
 from sklearn.base import clone
+from sklearn.preprocessing import StandardScaler
 from test_catalogue import PRICES, books
 
 from sknbandit import ArmBandit, Experiment, LinUCB
@@ -60,6 +62,34 @@ def test_late_rewards_corrections_and_replays_use_the_features_of_the_day(url, r
     for bandit in linear(), linear(arm_features=repriced(7)):
         check(shop.update(bandit=bandit).bandit)
         check(Experiment("shop", url=url).bandit)
+
+
+def test_an_item_that_is_added_and_repriced_between_two_learns_keeps_its_history():
+    shop = Experiment("shop", linear(arm_features=PRICES), url="sqlite://", window=1)
+    today = PRICES.copy()
+    today.loc["d"] = [7, 1]
+    shop.reward(shop.set_arms(today).decide(None, available=["d"], now=0).id, 1, now=0)
+    today.loc["d", "price"] = 1
+    shop.set_arms(today).learn(now=9)
+    expected = by_hand([[7, 1]], [1], today.to_numpy())
+    assert_allclose(shop.bandit.predict_rewards(None)[0], expected)
+
+
+def test_the_first_values_of_a_column_of_gaps_fix_its_type():
+    items = PRICES.assign(genre=list("xyx"), stock=None)
+    shop = Experiment("shop", ArmBandit(arm_features=items), url="sqlite://")
+    shop.set_arms(items.assign(stock=[5, 6, 7]))
+    with pytest.raises(ValueError, match="'stock'"):
+        shop.set_arms(items.assign(stock="many"))
+
+
+def test_a_change_does_not_reach_the_model_that_another_thread_is_using():
+    scaler = StandardScaler().fit(np.eye(2))
+    bandit = pipeline.make_pipeline(scaler, linear(arm_features=PRICES))
+    shop = Experiment("shop", bandit, url="sqlite://")
+    in_use = shop._models.newest()
+    assert shop.set_arms(PRICES[:2]).bandit[-1].arms_.tolist() == ["a", "b"]
+    assert in_use.arms.on_offer == ["a", "b", "c"]
 
 
 def test_a_repair_gives_the_model_that_the_right_reward_would_have(rng):

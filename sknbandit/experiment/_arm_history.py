@@ -34,7 +34,7 @@ def difference(old: Arms, new: Arms, version: int) -> ArmChange:
         was[:n_old] = widened(old.features.values, values.shape[1])
         changed = differ(was, values).nonzero()
         entries = np.c_[np.transpose(changed), was[changed], values[changed]]
-        has_schema = old.features.schema.encoding != new.features.schema.encoding
+        has_schema = _types(old.features) != _types(new.features)
     numbers = np.union1d(np.flatnonzero(before != after), entries[:, 0].astype(np.intp))
     additions = None
     if n > n_old or has_schema:
@@ -48,6 +48,11 @@ def difference(old: Arms, new: Arms, version: int) -> ArmChange:
     )
 
 
+def _types(features: FeatureRows) -> tuple[Any, ...]:
+    """Return how each column is read. One that has had only gaps has no type yet."""
+    return features.encoding, [column.kind for column in features.schema.columns]
+
+
 def _offer(arms: Arms, n_arms: int) -> Array:
     is_offered = np.zeros(n_arms, dtype=bool)
     is_offered[arms.offered_array] = True
@@ -58,17 +63,17 @@ def applied(
     arms: Arms, changes: list[ArmChange], unpack: Callable[[bytes], Any]
 ) -> Arms:
     """Return the arms after some changes. They may know some new arms already."""
-    labels, features = arms.labels.copy(), arms.features
+    labels, features, is_updated = arms.labels.copy(), arms.features, arms.is_updated
     for change in changes:
+        is_updated = is_updated or bool((change.features[:, 0] < len(labels)).any())
         if change.additions:
             added = unpack(change.additions)._arms
             first = change.numbers[-1] + 1 - len(added.labels)
             labels += added.labels[max(len(labels) - first, 0) :]
-            features = added.features or features
+            features = features and (added.features or features)
     is_offered, entries = _offer(arms, len(labels)), [c.features for c in changes]
     for change in changes:
         is_offered[change.numbers] = change.is_offered
-    is_updated = arms.is_updated
     if arms.features is not None and features is not None and any(map(len, entries)):
         old = arms.features.values
         width = max(old.shape[1], len(features.encoding))
@@ -76,7 +81,6 @@ def applied(
         values[: len(old)] = widened(old, width)
         for part in entries:
             values[tuple(part[:, :2].T.astype(np.intp))] = part[:, 3]
-            is_updated = is_updated or bool((part[:, 0] < len(old)).any())
         features = FeatureRows(values, features.schema)
     elif arms.features is not None:
         values = arms.features.values

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from ..data import Arms, RequestFormat
 from ..estimators._arm_bandit import adopt_arms, arms_of
@@ -44,7 +45,7 @@ class State(NamedTuple):
         """Return a state whose bandits may change. Their models are shared."""
         models = {name: copy.copy(m) for name, m in self.guardrails.models.items()}
         guardrails = replace(self.guardrails, models=models)
-        return self._replace(bandit=copy.copy(self.bandit), guardrails=guardrails)
+        return self._replace(bandit=_shallow_copy(self.bandit), guardrails=guardrails)
 
     def dumps(self) -> bytes:
         """Return the checkpoint: the bandit, or a pair of it and the guardrails."""
@@ -52,6 +53,15 @@ class State(NamedTuple):
         return dumps(
             (self.bandit, vars(guardrails)) if guardrails.models else self.bandit
         )
+
+
+def _shallow_copy(bandit: Any) -> Any:
+    """Copy a bandit, also at the end of sklearn's pipeline, whose copy shares it."""
+    twin = copy.copy(bandit)
+    if isinstance(bandit, Pipeline):
+        name, last = bandit.steps[-1]
+        twin.steps = [*bandit.steps[:-1], (name, _shallow_copy(last))]
+    return twin
 
 
 class ModelStore:
@@ -94,9 +104,8 @@ class ModelStore:
         stored = self.unpack(archive)
         bandit, guardrails = stored if type(stored) is tuple else (stored, {})
         last = last_step(bandit)
-        last._arms = arms_of(
-            last
-        )  # or an unfitted one would read them for each request
+        # An unfitted bandit would otherwise read its arms anew for each request.
+        last._arms = arms_of(last)
         return State(
             row.version,
             row.revision,
