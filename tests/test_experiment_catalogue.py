@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 from test_catalogue import PRICES, books
 
-from sknbandit import ArmBandit, Experiment, LinUCB
+from sknbandit import ArmBandit, Experiment, LinUCB, make_log
 
 DAY = 86_400
 
@@ -90,6 +90,43 @@ def test_a_change_does_not_reach_the_model_that_another_thread_is_using():
     in_use = shop._models.newest()
     assert shop.set_arms(PRICES[:2]).bandit[-1].arms_.tolist() == ["a", "b"]
     assert in_use.arms.on_offer == ["a", "b", "c"]
+
+
+def test_a_new_bandit_gets_the_history_of_the_features_or_is_refused(rng):
+    shop = Experiment("shop", linear(arm_features=PRICES), url="sqlite://", window=1)
+    rows, rewards = [], rng.normal(size=(3, 10))
+    for day in range(3):
+        outdated = clone(shop.bandit)
+        made = shop.set_arms(repriced(day)).decide(None, n_rounds=10, now=day * DAY)
+        rows.append(repriced(day).loc[made.action].to_numpy())
+        shop.reward(made.id, rewards[day], now=day * DAY)
+        shop.learn(now=day * DAY + 9)
+    today = repriced(2)
+    with pytest.raises(ValueError, match="differ from those whose history"):
+        shop.update(bandit=linear(arm_features=today / 10))
+    for bandit in outdated, linear(arm_features=today[["size", "price"]]):
+        found = shop.update(bandit=bandit).bandit.predict_rewards(None)[0]
+        assert_allclose(found, by_hand(rows, rewards.ravel(), today.to_numpy()))
+    fitted = linear(arm_features=today).fit(None, make_log(["a"], [3.0]))
+    found = shop.update(bandit=fitted).bandit.predict_rewards(None)[0]
+    rows.append(today[:1].to_numpy())
+    assert_allclose(found, by_hand(rows, [*rewards.ravel(), 3], today.to_numpy()))
+
+
+def test_a_new_bandit_may_have_the_first_table_after_a_column_got_its_type():
+    items = PRICES.assign(genre=None)
+    shop = Experiment("shop", ArmBandit(arm_features=items), url="sqlite://")
+    shop.set_arms(items[1:].assign(genre="crime"))
+    shop.update(bandit=ArmBandit(arm_features=items, random_state=1))
+    assert shop.bandit.arms_.tolist() == ["b", "c"]
+
+
+def test_a_new_bandit_may_do_without_the_features():
+    shop = Experiment("shop", linear(arm_features=PRICES), url="sqlite://", window=1)
+    shop.add_arm("d", [7, 1])
+    shop.reward(shop.decide(None, available=["d"], now=0).id, 1, now=0)
+    shop.update(bandit=linear(arms=list("abc"))).learn(now=9)
+    assert_allclose(shop.bandit.predict_rewards(None), [[0, 0, 0, 0.5]])
 
 
 def test_a_repair_gives_the_model_that_the_right_reward_would_have(rng):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import reprlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.base import clone
 
 from .._utils.pipelines import is_active, is_fitted, unwrap
 from ..data import Accepts, Arms, check_column_types
-from ..data._arm_features import differ
+from ..data._arm_features import FeatureRows, differ, read_features, rows_of, widened
 from ..estimators import AutoPolicy
 from ..estimators._arm_bandit import ArmBandit, accepted_input, adopt_arms, arms_of
 
@@ -82,16 +83,19 @@ def _takes_types(bandit: Any) -> bool:
     return not unwrap(bandit)[0] and isinstance(policy, AutoPolicy | None)
 
 
-def with_arms(bandit: Any, first: Any, latest: Arms) -> Any:
+def with_arms(bandit: Any, first: Any, latest: Arms, *, has_history: bool) -> Any:
     """Give a new bandit the arms of an experiment's `first` one, by the same numbers.
 
-    `latest` are today's arms, which the stored changes make of those.
+    `latest` are today's arms, which the stored changes make of those. `has_history`
+    tells whether any of those changes has features.
     """
     new, source = last_step(bandit), last_step(first)
     own, arms = arms_of(new), arms_of(source)
     is_unfitted = not new.__sklearn_is_fitted__()
     if is_unfitted and own.numbers.keys() <= latest.numbers.keys():
-        if _has_features_of(own, latest):  # today's table stands for its history
+        if _has_features_of(own, latest) or (
+            has_history and _has_known_table(new, arms, latest)
+        ):  # the table stands for the whole history
             new.arm_features, own = None, Arms.of(None, None)
         if new.arm_features is None:
             if not own.labels:
@@ -111,38 +115,64 @@ def with_arms(bandit: Any, first: Any, latest: Arms) -> Any:
     if features is not None and new.arm_features is source.arm_features:
         features = arms.features
     elif features is not None:
-        _check_own_features(own, arms, latest)
-        if len(own.labels) < len(arms.labels) and arms.features is not None:
-            rest = arms.features.values[len(own.labels) :]
-            features = features._replace(values=np.vstack([features.values, rest]))
+        features = _first_features(own, arms, latest, has_history=has_history)
     labels = max(own.labels, arms.labels, key=len)
     is_updated = own.is_updated or arms.is_updated
     adopt_arms(new, Arms(None, labels, arms.offered, features, is_updated))
     return bandit
 
 
-def _has_features_of(own: Arms, latest: Arms) -> bool:
-    """Tell whether some of an experiment's arms have the features that it has today."""
-    if own.features is None or latest.features is None:
+def _has_features_of(own: Arms, other: Arms) -> bool:
+    """Tell whether some arms are among the others, and have the same features."""
+    if own.features is None or other.features is None:
         return False
-    theirs = latest.features.values[latest.number(own.labels)]
-    is_alike = own.features.keys() == latest.features.keys()
-    return is_alike and not differ(own.features.values, theirs).any()
+    if own.features.keys() != other.features.keys():
+        return False
+    if not own.numbers.keys() <= other.numbers.keys():
+        return False
+    theirs = other.features.values[other.number(own.labels)]
+    return not differ(own.features.values, theirs).any()
 
 
-def _check_own_features(own: Arms, first: Arms, latest: Arms) -> None:
-    """Raise unless a new bandit's own features can stand beside the stored ones."""
+def _has_known_table(bandit: ArmBandit, first: Arms, latest: Arms) -> bool:
+    """Tell whether `arm_features` is an experiment's first table, or today's."""
+    if (table := bandit.arm_features) is None or latest.features is None:
+        return False
+    own = Arms.of(bandit.arms, table)
+    if _has_features_of(own, first):
+        return True
+    try:  # on its own, today's table may be read with other types than it is stored
+        values, schema = read_features(table, latest.features)
+    except (TypeError, ValueError):
+        return False
+    features = FeatureRows(values[rows_of(table, len(values), own.labels)], schema)
+    return _has_features_of(replace(own, features=features), latest)
+
+
+def _first_features(
+    own: Arms, first: Arms, latest: Arms, *, has_history: bool
+) -> FeatureRows:
+    """Return the features that a new bandit with a table of its own starts with.
+
+    The stored changes are differences from the first table. Applied to another, they
+    would mix the two.
+    """
     assert own.features is not None
-    keys = own.features.keys()
-    is_alike = (
-        latest.features is not None and keys == latest.features.keys()[: len(keys)]
-    )
-    has_history = latest.features is not None and (
-        latest.is_updated or len(latest.labels) > len(first.labels)
-    )
-    if not is_alike and (has_history or len(own.labels) < len(latest.labels)):
+    values, keys = own.features.values, own.features.keys()
+    if has_history:
+        is_known = _has_features_of(own, first) or _has_features_of(own, latest)
+    else:
+        is_alike = latest.features and keys == latest.features.keys()[: len(keys)]
+        is_known = bool(is_alike) or len(own.labels) == len(latest.labels)
+    if not is_known:
         raise ValueError(
-            "The new bandit's arm_features lack some of the experiment's arms, or have "
-            "other columns than those whose history it keeps. Give it no arms and no "
+            "The new bandit's arm_features lack some of the experiment's arms, or "
+            "differ from those whose history it keeps. Give it no arms and no "
             "arm_features, and change the features with set_arms."
         )
+    if has_history and first.features is not None:
+        start = widened(first.features.values, values.shape[1])
+        values = np.vstack([start, values[len(start) :]])
+    elif len(values) < len(first.labels) and first.features is not None:
+        values = np.vstack([values, first.features.values[len(values) :]])
+    return own.features._replace(values=values)

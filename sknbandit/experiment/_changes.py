@@ -161,11 +161,14 @@ def update(
                 # The columns keep their types, unless the new bandit has others.
                 types = declared_types(start.bandit) | old.types | declared_types(new)
                 settings = settings.with_types(types | dict(column_types or {}))
-            new = retyped(with_arms(new, start.bandit, current.arms), settings.types)
+            changes = record.arms.between(0, current.version)
+            has_history = any(len(change.features) for change in changes)
+            new = with_arms(new, start.bandit, current.arms, has_history=has_history)
+            new = retyped(new, settings.types)
             trial = current._replace(
                 settings=settings, bandit=copy.deepcopy(new), guardrails=Guardrails()
             )
-            models.change_arms(trial, record.arms.between(0, current.version))
+            models.change_arms(trial, changes)
             form = _check_fits(models, trial)
             archive = dumps(new)
             # The format changes together with the model that decides.
