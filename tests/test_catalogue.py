@@ -82,6 +82,7 @@ def test_one_call_adds_withdraws_brings_back_and_updates():
         (PRICES.set_axis(["A", "b", "c"]), "would replace the arm 'a'"),
         (pl.DataFrame({"price": [1.0], "size": [1]}), "no index"),
         (["a", "z"], "give those of 'z'"),
+        (pd.Series(["a", "z"]), "give those of 'z'"),
     ],
 )
 def test_a_bad_table_is_named_and_changes_nothing(arms, cause):
@@ -93,6 +94,33 @@ def test_a_bad_table_is_named_and_changes_nothing(arms, cause):
         bandit.set_arms(arms)
     assert bandit.arms_.tolist() == list("abc")
     assert_array_equal(bandit.predict_rewards(None), before)
+
+
+def test_a_feature_whose_values_are_also_labels_is_still_a_feature():
+    stock = pd.Series([1, 2, 3], index=[1, 2, 3], name="stock")
+    bandit = ArmBandit(LinUCB(), arm_features=stock).fit(None, make_log([1, 3], [1, 3]))
+    one, two, three = bandit.predict_rewards(None)[0]
+    bandit.set_arms(pd.Series([3, 2], index=[1, 2], name="stock"))
+    assert bandit.arms_.tolist() == [1, 2]
+    assert_allclose(bandit.predict_rewards(None)[0], [three, two])
+    assert bandit.set_arms(pd.Series([3], name="id")).arms_.tolist() == [3]
+
+
+def test_a_lost_index_is_not_taken_for_integer_labels():
+    items = PRICES.set_axis([1, 2, 3])
+    with pytest.raises(ValueError, match="default index"):
+        ArmBandit(arm_features=items).set_arms(items.reset_index(drop=True))
+
+
+def test_titles_become_text_in_a_catalogue_that_grows_slowly(rng):
+    items = books(rng, range(60))[["title"]]
+    is_funny = items["title"].str.contains("funny").to_numpy(float)
+    bandit = ArmBandit(arm_features=items[:5])
+    for n in range(6, 61):
+        bandit.set_arms(items[:n])
+    arms = np.arange(400) % 40
+    bandit.fit(None, make_log(arms, is_funny[arms] + 0.1 * rng.normal(size=400)))
+    assert np.abs(bandit.predict_rewards(None)[0] - is_funny)[40:].mean() < 0.2
 
 
 def test_labels_alone_need_no_features_and_a_table_does():

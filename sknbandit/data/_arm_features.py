@@ -5,7 +5,7 @@ from __future__ import annotations
 import reprlib
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,15 @@ class FeatureRows(NamedTuple):
             (names[j] if names else j, kind, place - pairs.index((j, kind)))
             for place, (j, kind) in enumerate(pairs)
         )
+
+    def uncounted(self) -> FeatureRows:
+        """Return them for reading the whole catalogue again.
+
+        Strings are text if most of them differ. An arm's title is not a repeated value
+        just because it was in yesterday's table too.
+        """
+        columns = tuple(replace(column, n_values=0) for column in self.schema.columns)
+        return self._replace(schema=replace(self.schema, columns=columns))
 
     def check_numbers(self, labels: list[Any]) -> None:
         """Raise unless all are numbers, as every policy but `AutoPolicy` needs."""

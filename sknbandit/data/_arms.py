@@ -187,7 +187,7 @@ class Arms:
         table = None
         if isinstance(given, Mapping):
             given, table = list(given), list(given.values())
-        elif is_frame(given) or (self.features and _is_column_by_label(given, self)):
+        elif is_frame(given) or _is_column_by_label(given, self):
             given, table = row_labels(given), given
             if given is None:
                 raise TypeError(
@@ -197,13 +197,14 @@ class Arms:
         elif given is None:
             raise TypeError("arms must be a list of labels, or a table; got None.")
         labels = self._named(given).labels
-        self._check_not_respelt(labels, has_table=table is not None)
+        self._check_not_respelt(labels, has_index=hasattr(table, "iloc"))
         if table is None:
             return self._including(labels, None).offering(labels)
-        rows = read_features(table, self._known_features(), "The table of arms")
+        known = self._known_features().uncounted()
+        rows = read_features(table, known, "The table of arms")
         return self._including(labels, rows).offering(labels)
 
-    def _check_not_respelt(self, labels: list[Any], *, has_table: bool) -> None:
+    def _check_not_respelt(self, labels: list[Any], *, has_index: bool) -> None:
         """Raise if new labels seem to stand for the arms that they would replace."""
         new = [label for label in labels if label not in self.numbers]
         gone = {spelling(label): label for label in set(self.on_offer) - set(labels)}
@@ -213,9 +214,9 @@ class Arms:
                     f"{label!r} would replace the arm {gone[spelling(label)]!r}. If it "
                     "is the same arm, give its label as before. If not, call add_arm."
                 )
-        if has_table and gone and new == list(range(len(labels))):
+        if has_index and gone and 0 in new and labels == list(range(len(labels))):
             raise ValueError(
-                "The table has the default index 0, 1, ..., and none of the arms "
+                "The table has the default index 0, 1, ..., but the arms are "
                 f"{reprlib.repr(self.on_offer)}. Index it by arm."
             )
 
@@ -265,8 +266,12 @@ def check_count(arms: Data) -> None:
 
 def _is_column_by_label(given: Data, arms: Arms) -> bool:
     """Tell a series of one feature, indexed by arm, from a series of labels."""
-    if row_labels(given) is None:
+    if arms.features is None or row_labels(given) is None:
         return False
-    return not all(
-        label in arms.numbers for label in check_labels(given.dropna(), "arms")
-    )
+    if arms.features.encoding.n_columns > 1:
+        return False
+    # The values of a feature may happen to be labels too, as when the arms are prices.
+    if given.name is not None and [given.name] == arms.features.schema.names:
+        return True
+    labels = check_labels(given.dropna(), "arms")
+    return not all(label in arms.numbers for label in labels)
