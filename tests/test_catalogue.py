@@ -99,7 +99,7 @@ def test_a_bad_table_is_named_and_changes_nothing(arms, cause):
 def test_a_feature_whose_values_are_also_labels_is_still_a_feature():
     stock = pd.Series([1, 2, 3], index=[1, 2, 3], name="stock")
     bandit = ArmBandit(LinUCB(), arm_features=stock).fit(None, make_log([1, 3], [1, 3]))
-    one, two, three = bandit.predict_rewards(None)[0]
+    _, two, three = bandit.predict_rewards(None)[0]
     bandit.set_arms(pd.Series([3, 2], index=[1, 2], name="stock"))
     assert bandit.arms_.tolist() == [1, 2]
     assert_allclose(bandit.predict_rewards(None)[0], [three, two])

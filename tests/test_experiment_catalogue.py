@@ -126,7 +126,17 @@ def test_a_new_bandit_may_do_without_the_features():
     shop.add_arm("d", [7, 1])
     shop.reward(shop.decide(None, available=["d"], now=0).id, 1, now=0)
     shop.update(bandit=linear(arms=list("abc"))).learn(now=9)
-    assert_allclose(shop.bandit.predict_rewards(None), [[0, 0, 0, 0.5]])
+    direct = linear(arms=list("abcd")).fit(None, make_log(["d"], [1]))
+    assert_allclose(shop.bandit.predict_rewards(None), direct.predict_rewards(None))
+
+
+@pytest.mark.parametrize("today", [PRICES, repriced(1)])
+def test_new_column_types_leave_the_arms_their_features(today):
+    shop = Experiment("shop", ArmBandit(arm_features=PRICES), url="sqlite://")
+    shop.set_arms(today).decide({"zip": 7})
+    shop.update(column_types={"zip": "category"}).set_arms(today).add_arm("d", [7, 1])
+    pd.testing.assert_frame_equal(shop.bandit.arm_features, PRICES)
+    assert len(shop.history()) == 2 + (today is not PRICES)
 
 
 def test_a_repair_gives_the_model_that_the_right_reward_would_have(rng):

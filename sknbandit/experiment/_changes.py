@@ -152,6 +152,7 @@ def update(
             details |= {"guardrails": bounds, "old_guardrails": old.bounds}
         archive, new, layout = None, start.bandit, {}
         if bandit is not None or "column_types" in details:
+            changes = record.arms.between(0, current.version)
             # A process that opens the experiment may give any bandit that it has had.
             details["snapshots"] = [snapshot(start.bandit)]
             if bandit is not None:
@@ -161,9 +162,8 @@ def update(
                 # The columns keep their types, unless the new bandit has others.
                 types = declared_types(start.bandit) | old.types | declared_types(new)
                 settings = settings.with_types(types | dict(column_types or {}))
-            changes = record.arms.between(0, current.version)
-            has_history = any(len(change.features) for change in changes)
-            new = with_arms(new, start.bandit, current.arms, has_history=has_history)
+                has_past = any(len(change.features) for change in changes)
+                new = with_arms(new, start.bandit, current.arms, has_history=has_past)
             new = retyped(new, settings.types)
             trial = current._replace(
                 settings=settings, bandit=copy.deepcopy(new), guardrails=Guardrails()
