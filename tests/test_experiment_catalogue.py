@@ -352,6 +352,31 @@ def test_without_a_holdout_the_lift_is_that_of_the_whole_slate(control, rng):
     assert 0 < low < value - baselines[str(control)] < high
 
 
+def test_a_bandit_that_loses_to_the_holdout_should_give_way_to_its_slate(rng):
+    shop = slates()
+    made = shop.decide(None, n_rounds=2000, top_k=2, now=0)
+    rates = np.array([0.6, 0.1, 0.6, 0.1])
+    shop.reward(made.id[rng.random((2000, 2)) < rates[made.action]], 1, now=0)
+    report = shop.report(now=1)
+    assert (report.action, report.winner) == ("ship", None)
+    assert "Go back to the control's slate." in repr(report)
+
+
+def test_a_report_on_slates_says_nothing_that_holds_only_for_single_arms():
+    shop = slates()
+    pages = [shop.report().to_html()]
+    for now in 0, 5:
+        made = shop.decide([{"new": 0}, {"new": 1}] * 20, top_k=2, now=now)
+        shop.reward(made.id[::3, 0], 1, now=now)
+    pages.append(shop.report(by="new", now=9).to_html())
+    for page in pages:
+        assert "a round is one slate" in page
+        assert "they hold for a single look" in page
+        for words in "winner", "Best arm", "one choice", "share of the rounds":
+            assert words not in page.partition("</style>")[2]
+    assert "share of the slots" in pages[1]
+
+
 def test_lost_rewards_of_the_holdouts_slate_are_a_problem(rng):
     shop = slates()
     made = shop.decide(None, n_rounds=2000, top_k=2, now=0)

@@ -83,7 +83,8 @@ def _findings(
     rows = rows | {"reward": with_default(rows, settings)}
     rows["propensity"] = rows["propensity"] / rows["kept"]
     found = Findings(rows, state.arms, settings, confidence, now)
-    if state.request_format and (n_slots := state.request_format.top_k or 1) > 1:
+    form = state.request_format  # before the first decision, the control tells
+    if (n_slots := (form.top_k or 1) if form else len(settings.controls)) > 1:
         found = SlateFindings.of(found, n_slots)
     delays = models.record.rewards.metric_delays(rows["id"], now)
     late = (describe_late_metric(*pair, settings.window) for pair in delays.items())

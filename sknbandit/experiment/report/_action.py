@@ -109,6 +109,8 @@ def _wait(found: Findings, activity: Activity) -> Action:
 
 def _when_worse(found: Findings, activity: Activity) -> Action:
     reason = f"The bandit earns less than {found.baseline}, by more than luck explains."
+    if isinstance(found, SlateFindings) and found.can_go_back:
+        return Action("ship", f"Go back to {found.baseline}.", reason)
     if (control := next(iter(found.settings.controls), -1)) not in found.arms.offered:
         reason += " Unless a limit causes that, check its rewards and its contexts."
         return Action("mend", "Check the bandit.", reason)

@@ -31,12 +31,8 @@ class Plot(NamedTuple):
 def as_html(story: Story, *, is_page: bool) -> str:
     """Return a whole page, or else an element with its style, as for a notebook."""
     # The first arm is the leader. The other colours go to the most used ones.
-    used = (
-        1
-        + np.argsort(-story.counts[1 : len(story.cells)], kind="stable")[
-            : _N_COLOURS - 1
-        ]
-    )
+    others = story.counts[1 : len(story.cells)]
+    used = 1 + np.argsort(-others, kind="stable")[: _N_COLOURS - 1]
     coloured, history = [0, *sorted(used.tolist())][: len(story.cells)], story.history
     return _template().render(
         story=story,

@@ -62,8 +62,9 @@ class Report:
     Attributes
     ----------
     action : {"keep", "ship", "wait", "mend"}
-        What to do now: keep the bandit, ship one arm to everyone, wait, or mend the
-        data. It allows for costs, guardrails and masks, which `winner` does not.
+        What to do now: keep the bandit, ship one arm or the control's slate to
+        everyone, wait, or mend the data. It allows for costs, guardrails and masks,
+        which `winner` does not.
     lift : OffPolicyEstimate
         How much more a round of the bandit has earned than one of the control or, if
         there is none, of a uniform choice. With slates, a round is a whole slate.
@@ -182,7 +183,7 @@ def build_report(
         keyed = per_key if len(shown) == len(order) else per_key[shown]
         tables.append(keys_table(keyed, are_clicks(rounds.by_key.reward)))
     if by is not None and segments is not None and len(segments):
-        tables.append(segments_table(segments, by.name, is_rate))
+        tables.append(segments_table(segments, by.name, is_rate, has_slots=has_slots))
     verdict, amount = describe_lift(found.lift, found.baseline, is_rate)
     history = _history(found, slots, is_rate)
     story = Story(
@@ -192,6 +193,8 @@ def build_report(
         lift=as_typed(amount),
         question=arms.question,
         note=arms.note,
+        has_slots=has_slots,
+        has_items=has_slots or len(shown) < len(order),
         winner=arms.answer,
         advice=advice,
         problems=problems,

@@ -52,6 +52,11 @@ class SlateFindings(Findings):
         first = self.slots.settings.control_labels(self.slots.arms)
         return f"always showing {first!r} first"
 
+    @property
+    def can_go_back(self) -> bool:
+        """Whether the baseline is a fixed slate that everyone could be given."""
+        return self.settings.holdout > 0  # which keeps it available in every round
+
     @cached_property
     def ranking(self) -> None:
         """No single arm can win."""
@@ -64,10 +69,8 @@ def _by_slate(rows: Rows, n_slots: int, settings: Settings) -> Rows:
     def by_slot(name: str) -> Array:
         return rows[name].reshape(-1, n_slots)
 
-    slates, rewards = (
-        take(rows, slice(None, None, n_slots)),
-        np.nan_to_num(by_slot("reward")),
-    )
+    slates = take(rows, slice(None, None, n_slots))
+    rewards = np.nan_to_num(by_slot("reward"))
     metrics = [name for name in rows if name.startswith("metric:")]
     for name in ("expected", "n_events", "n_late", "late", *metrics):
         slates[name] = by_slot(name).sum(axis=1)
@@ -110,14 +113,12 @@ def _baseline_weights(
         counts[bits] = int(mask.sum())
         has_control[bits] = all(arm < len(mask) and mask[arm] for arm in controls)
     if controls:
-        ratios = (arms[:, : len(controls)] == controls) / propensities[
-            :, : len(controls)
-        ]
+        fixed = slice(len(controls))
+        ratios = (arms[:, fixed] == controls) / propensities[:, fixed]
     else:
         n_available = np.array([counts[bytes(bits)] for bits in available])
-        ratios = (
-            1 / (n_available[:, None] - np.arange(arms.shape[1])).clip(1) / propensities
-        )
+        n_left = (n_available[:, None] - np.arange(arms.shape[1])).clip(1)
+        ratios = 1 / n_left / propensities
     is_possible = np.array([has_control[bytes(bits)] for bits in available], dtype=bool)
     return ratios.prod(axis=1), is_possible
 

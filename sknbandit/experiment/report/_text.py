@@ -89,6 +89,8 @@ class Story(NamedTuple):
     tables: Sequence[Table] = ()  # of the metrics and the segments
     question: str = "Is there a winner?"  # which `winner` and the arms' table answer
     note: str = ARMS_NOTE  # under that table
+    has_slots: bool = False  # whether a round is a slate
+    has_items: bool = False  # whether a table has ranges that hold for one look only
 
 
 def describe_period(times: Array, held_out: Array, has_slots: bool) -> str:
@@ -262,7 +264,9 @@ def _segment_name(value: Any) -> str:
     return "(missing)" if value is None else format_name(value)
 
 
-def segments_table(segments: Array, by: Any, is_rate: bool) -> Table:
+def segments_table(
+    segments: Array, by: Any, is_rate: bool, *, has_slots: bool
+) -> Table:
     cells = [
         [
             _segment_name(value),
@@ -273,11 +277,14 @@ def segments_table(segments: Array, by: Any, is_rate: bool) -> Table:
         ]
         for value, count, lift, low, high, best, is_winner in segments.tolist()
     ]
+    header = [format_name(by), "Rounds", "Lift", "Range", "Best arm", "Standing"]
+    if has_slots:  # no single arm can win
+        header, cells = header[:-2], [row[:-2] for row in cells]
     note = (
-        f"The lift is the bandit's extra reward {_lift_unit(is_rate)}. The ranges and "
-        f"the winners allow for looking at {format_count(len(cells), 'segment')}."
+        f"The lift is the bandit's extra reward {_lift_unit(is_rate)}. The ranges "
+        f"{'' if has_slots else 'and the winners '}allow for looking at "
+        f"{format_count(len(cells), 'segment')}."
     )
-    header = format_name(by), "Rounds", "Lift", "Range", "Best arm", "Standing"
     return Table("For whom does it work?", header, cells, note)
 
 
