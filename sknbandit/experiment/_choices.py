@@ -145,10 +145,8 @@ def decide(
     # A slate's first slot has the mask.
     columns |= {"available": [b""] * ids.size, "shortlist": [None] * ids.size}
     available, shortlists = zip(*masks * (n // len(masks)), strict=True)
-    columns["available"][::n_slots], columns["shortlist"][::n_slots] = (
-        available,
-        shortlists,
-    )
+    columns["available"][::n_slots] = available
+    columns["shortlist"][::n_slots] = shortlists
 
     i, labels = (slice(None), slice(None) if top_k else 0), arms.columns[batch.columns]
     return Decisions(ids[i], labels[chosen][i], proba[i], is_held_out), columns
