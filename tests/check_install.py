@@ -15,9 +15,11 @@ assert sknbandit.__file__.startswith(sys.prefix), sknbandit.__file__
 assert (importlib.resources.files(sknbandit) / "py.typed").is_file()
 assert 0.05 * (sent.action == 'sms').sum() <= 10
 assert '<svg' in report.to_html()
-assert model.score(customers[400:], spend[400:]) > 0.9
+assert model.score(flats[400:], rent[400:]) > 0.9
+from sklearn.datasets import make_friedman1
 many, targets = make_friedman1(100_000, noise=1.0, random_state=0)
 assert NTKRegressor().fit(many, targets).score(many[:1000], targets[:1000]) > 0.95
+X, rewards = many[:10], targets[:10]
 network = sknbandit.NNUCB(random_state=0)
 a = network.select(X[:10])
 network.partial_fit(X[[a]], rewards[[a]])
@@ -54,6 +56,15 @@ def main():
         ]:
             python = new_environment(folder / kind, f"sknbandit[tables] @ {source}")
             run(*python, "-W", "error", "-c", program, cwd=folder / kind)
+            command = folder / kind / "bin" / "sknbandit"
+            run(
+                command,
+                "report",
+                "spring",
+                "--url",
+                "sqlite:///experiments.db",
+                cwd=folder / kind,
+            )
             print(f"The README's code and an NN-UCB round ran: installed from {kind}.")
 
 

@@ -399,3 +399,23 @@ def test_the_lifts_interval_covers_with_position_effects():
         assert high - low < 0.6
         misses += not low < value - rates[[4, 3, 2]] @ positions < high
     assert misses <= 5
+
+
+def test_changes_of_the_arms_do_not_restart_learning_or_a_repair(url, monkeypatch):
+    shop = Experiment("shop", linear(arm_features=PRICES), url=url, window=1)
+    made, days = shop.decide(None, n_rounds=30, now=0), itertools.count(1)
+    other, partial_fit = Experiment("shop", url=url), ArmBandit.partial_fit
+
+    def interrupted(bandit, *data):
+        other.set_arms(repriced(day := next(days)))
+        assert day < 3
+        return partial_fit(bandit, *data)
+
+    monkeypatch.setattr(ArmBandit, "partial_fit", interrupted)
+    for day in 1, 2:
+        shop.reward(made.id, rewards := np.arange(30.0) * day, now=0)
+        shop.learn(now=9)
+        rows, today = [PRICES.loc[made.action].to_numpy()], repriced(day).to_numpy()
+        assert_allclose(
+            other.bandit.predict_rewards(None)[0], by_hand(rows, rewards, today)
+        )

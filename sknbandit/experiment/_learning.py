@@ -60,7 +60,7 @@ def learn(models: ModelStore, now: int, progress: bool) -> int:
         rows |= _train(state, rows, exclusions)
         state.guardrails.set_prices(state.bandit, form, settings)
         archive, batch = state.dumps(), version + 1
-        with record.change(version, last_learn=now) as connection:
+        with record.change(version, despite_arms=True, last_learn=now) as connection:
             record.decisions.set_results(connection, rows, batch)
             record.checkpoints.append(connection, batch, len(rows["id"]), archive)
             latest = guarded_metrics(models, settings, rows, connection)
@@ -106,13 +106,13 @@ def repair(models: ModelStore, progress: bool) -> None:
         assert form is not None
         form = form.with_types(settings.types)
         state = state._replace(request_format=form)
-        arms_version = after
+        arms_version = after - 1
 
         def catch_up(batch: int) -> State:
             """Give the state the arms with which this batch was first learned."""
             nonlocal arms_version
-            models.change_arms(state, record.arms.between(arms_version, batch))
-            arms_version = max(arms_version, batch)
+            models.change_arms(state, record.arms.between(arms_version, batch - 1))
+            arms_version = max(arms_version, batch - 1)
             return state._replace(version=arms_version)
 
         total = record.decisions.count(learned_after=after) if progress else None
@@ -125,7 +125,9 @@ def repair(models: ModelStore, progress: bool) -> None:
                     rows |= guarded_metrics(models, settings, rows)
                     rows |= _train(state, rows, exclusions)
                     failed += [pair for pair in _failures(rows) if pair not in before]
-                    with record.change(version, version=version) as connection:
+                    with record.change(
+                        version, step=0, despite_arms=True
+                    ) as connection:
                         record.decisions.set_results(
                             connection, rows, rows["learned"][0]
                         )
@@ -133,7 +135,9 @@ def repair(models: ModelStore, progress: bool) -> None:
                 catch_up(end)
                 guardrails.set_prices(bandit, form, settings)
                 archives[end], after = state.dumps(), end
-        with record.change(version, layout=form.dumps()) as connection:
+        with record.change(
+            version, despite_arms=True, layout=form.dumps()
+        ) as connection:
             checkpoints.clear_marks(connection, list(marks))
             for end, archive in archives.items():
                 checkpoints.replace(connection, end, archive)

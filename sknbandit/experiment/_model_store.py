@@ -95,7 +95,9 @@ class ModelStore:
     def load(self) -> State:
         """Read the last checkpoint, with today's arms. The caller owns it."""
         state = self.checkpoint(None)
-        self.change_arms(state, self.record.arms.between(state.batch, state.version))
+        # A batch's number is one more than the version whose arms it was learned with.
+        changes = self.record.arms.between(max(state.batch - 1, 0), state.version)
+        self.change_arms(state, changes)
         return state
 
     def checkpoint(self, batch: int | None) -> State:

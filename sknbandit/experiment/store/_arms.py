@@ -42,6 +42,12 @@ class ArmTable:
         rows[0]["additions"] = change.additions
         connection.execute(arms.insert(), rows)
 
+    def count_after(self, version: int) -> sa.ScalarSelect[int]:
+        """Return a subquery for the number of changes that follow a version."""
+        are_later = _a.experiment == self.experiment, _a.version > version
+        count = sa.func.count(sa.distinct(_a.version))
+        return sa.select(count).where(*are_later).scalar_subquery()
+
     def between(self, after: int, last: int) -> list[ArmChange]:
         """Return the changes that follow the version `after`, up to `last`."""
         if after >= last:

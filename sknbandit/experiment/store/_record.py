@@ -90,15 +90,25 @@ class Record:
             connection.execute(update.values(last_learn=now))
 
     @contextlib.contextmanager
-    def change(self, version: int, /, **values: Any) -> Iterator[sa.Connection]:
+    def change(
+        self,
+        version: int,
+        /,
+        *,
+        step: int = 1,
+        despite_arms: bool = False,
+        **values: Any,
+    ) -> Iterator[sa.Connection]:
         """Yield a transaction that moves on from `version`, or raise `Conflict`.
 
-        It stores `values` in the experiment's row. Its lock keeps new rewards out.
-        With ``version=version`` among them, the version is checked but not raised.
+        It raises the version by `step`, and stores `values` in the experiment's row.
+        Its lock keeps new rewards out. With `despite_arms`, later changes of the arms
+        are no conflict, so that frequent ones cannot keep a model from being stored.
         """
+        expected = version + self.arms.count_after(version) if despite_arms else version
         with self.database.transaction(lock=self.id, bulk=True) as connection:
-            update = experiments.update().where(self._is_mine, _e.version == version)
-            update = update.values(**{"version": version + 1, **values})
+            update = experiments.update().where(self._is_mine, _e.version == expected)
+            update = update.values(version=_e.version + step, **values)
             if not connection.execute(update).rowcount:
                 raise Conflict
             yield connection
