@@ -129,4 +129,7 @@ def test_list_and_backup_leave_an_old_database_as_it_is(tmp_path, capsys):
     assert main(["list", "--url", url]) == 0
     assert capsys.readouterr().out == "slates\ntable\n"
     assert main(["backup", f"{tmp_path}/copy", "--url", url]) == 0
-    assert rows_of(url) == rows_of(f"sqlite:///{tmp_path}/copy") == before
+    assert rows_of(url) == before
+    ((version, next_id),) = before["sknbandit_meta"]
+    skipped = {"sknbandit_meta": [(version, next_id + 2**32)]}
+    assert rows_of(f"sqlite:///{tmp_path}/copy") == before | skipped

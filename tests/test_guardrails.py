@@ -230,9 +230,10 @@ def test_a_guarded_metric_that_never_comes_is_a_problem():
     test.reward(ids[::5], 1, now=0)
     test.reward(ids[::9], 1, metric="complaints", now=0)
     test.reward(ids[::9], 1, metric="complaint", now=11)
-    (problem,) = test.report(now=12).problems
+    late, problem = test.report(now=12).problems
+    assert "223 of 223 events of the metric 'complaint' came after" in late
     assert "guardrail on 'complaint' has nothing to act on" in problem
-    test.reward(ids[1], 0, metric="complaint", now=1)
+    test.reward(ids[::9], 0, metric="complaint", now=1)
     assert test.report(now=12).problems == []
 
 
