@@ -35,6 +35,7 @@ from ._likelihoods import (
     BERNOULLI,
     GAUSSIAN,
     HURDLE,
+    Bernoulli,
     Gaussian,
     admits,
     check_admitted,
@@ -46,6 +47,8 @@ from ._prior import COMMON, FEATURES, OWN
 from ._process import LatentProcess
 from ._refit import Refit
 
+# The std of a rate about which nothing is known. A linear link could give more.
+UNIFORM_STD = 12**-0.5
 # A first fit of more rows than this starts on a subsample, to find the columns' scales.
 SUBSAMPLE_ROWS = 8000
 # Single rows are learned in blocks, which is far cheaper. They wait until they are
@@ -192,7 +195,8 @@ class AutoModel(Model):
             latent, variance = process.contrasts(X, arms, self.clock.now)
             upper = latent + 2 * np.sqrt(variance)
             mean, upper = process.likelihood.mean(np.array([latent, upper]))
-            stds.append((upper - mean) / 2)
+            most = UNIFORM_STD if type(process.likelihood) is Bernoulli else np.inf
+            stds.append(np.minimum((upper - mean) / 2, most))
             means.append(np.maximum(mean, self.least))
         return _product(means, stds)
 

@@ -63,6 +63,9 @@ MIN_RESIDUAL = 0.01
 BLUR = 0.99
 # The least roughness for clicks. With less, a polynomial would be fitted to each step.
 LEAST_ROUGHNESS = -1.0
+# The least noise of a click, over its variance: without it, a few columns that fit the
+# clicks so far would be trusted for good.
+LEAST_NOISE = 0.03
 
 
 class Refit:
@@ -184,7 +187,7 @@ class Refit:
         if self.settings.sigma is not None:
             low = high = self.settings.sigma**2
         elif isinstance(self.likelihood, Bernoulli):
-            low, high = max(1 - (1 - self.likelihood.curvature) ** 2, 1e-4), 1.0
+            low, high = max(1 - (1 - self.likelihood.curvature) ** 2, LEAST_NOISE), 1.0
             bounds["roughness"] = LEAST_ROUGHNESS, LIMIT
         else:
             return {}
