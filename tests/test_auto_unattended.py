@@ -198,3 +198,15 @@ def test_a_typing_error_among_a_few_sales_does_not_take_the_traffic():
     rewards[:8], rewards[8] = 40.0 + np.arange(8), 1e6
     bandit = ArmBandit().fit(None, make_log(np.arange(500) % 2, rewards))
     assert bandit.predict_rewards(None).max() < 5
+
+
+def test_thousands_of_poor_actions_do_not_drown_a_few_better_ones():
+    """The better ones get about the share that independent draws would give them."""
+    mean, std = np.r_[np.full(10, 0.03), np.zeros(1990)], np.full(2000, 0.1)
+    belief = Belief(mean[None], std[None], np.ones((1, 2000), bool), 4000, batch=2000)
+    noise = np.sqrt(0.7 * std**2 * (1 - 1 / (1 + std**2)))
+    draws = np.random.default_rng(0).normal(mean, noise, (1000, 2000))
+    expected = np.mean(draws.argmax(axis=1) < 10)
+    assert BatchUCB().probabilities(belief)[0, :10].sum() == pytest.approx(
+        expected, abs=0.1
+    )

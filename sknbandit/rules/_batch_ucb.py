@@ -12,6 +12,8 @@ from .._utils.typing import Array
 
 # The share of the variance that a batch will remove which is used to randomise it.
 _SPREAD = 0.7
+# From twice so many actions on, their odds fall more steeply.
+_MANY = 10
 # The probability floor is 1 / (SCALE * K**POWER * (1 + SLOPE * sqrt(t) * gap**3)),
 # for K actions, where gap**3 is capped at CAP / batch**0.75.
 _FLOOR_SCALE, _FLOOR_POWER, _FLOOR_SLOPE, _FLOOR_CAP = 5.0, 1.6, 1.25, 4.0
@@ -51,8 +53,12 @@ def probabilities(
             highest = max(highest, mean[a])
 
         # The rest of the variance gives each action its odds of beating the best bound.
+        # Among many, an action must beat the highest of all the others' draws, and its
+        # log odds of that fall with its gap times about sqrt(log K).
+        steepness = max(math.log2(len(actions) / _MANY), 1.0)
         for a in actions:
-            z = (bounds[best] - bounds[a]) / math.sqrt(2 * (noises[a] + noises[best]))
+            spread = 2 * (noises[a] + noises[best]) / steepness
+            z = (bounds[best] - bounds[a]) / math.sqrt(spread)
             p[a] = 2 / (2 - math.erfc(z)) - 1
         p /= p.sum()
 
