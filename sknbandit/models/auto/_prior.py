@@ -46,7 +46,7 @@ Theta: TypeAlias = dict[str, Array]
 
 #: Each hyperprior is normal, with these stds.
 STDS: dict[str, Any] = {
-    "parts": np.array([[1e-3, 2, 2, 2, 2], [2, 2, 2, 2, 2], [1, 1, 1, 1, 1]]),
+    "parts": np.array([[1e-3, 2, 2, 2, 2], [1.5, 2, 2, 1, 1], [0.7, 1.2, 1.0, 1, 1]]),
     "roughness": 1.4,
     "radius": 1.0,
     "relevance": np.array([[1.2], [1.0]]),
