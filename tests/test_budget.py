@@ -74,7 +74,11 @@ def test_keeps_learning_admits_new_regions_and_stays_unsure_elsewhere(rng):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "policy",
-    [NTKUCB(budget=16), NNUCB(width=16, budget=16, max_iter=0), NTKUCB(decay=0.9)],
+    [
+        NTKUCB(budget=16),
+        NNUCB(width=16, budget=16, max_iter=0, random_state=0),
+        NTKUCB(decay=0.9),
+    ],
 )
 def test_the_state_stops_growing(rng, policy):
     policy, sizes = clone(policy), []
