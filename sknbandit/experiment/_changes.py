@@ -176,8 +176,10 @@ def update(
         if not details:
             return
         settings.check_guardable(new, current.request_format)
-        values = {"settings": settings.dumps(), "revision": start.revision + 1}
-        with record.change(start.version, **values, **layout) as connection:
+        values: dict[str, Any] = {"settings": settings.dumps(), **layout}
+        with record.change(
+            start.version, revision=start.revision + 1, **values
+        ) as connection:
             stale: list[int | None] = []
             if archive is not None:
                 record.checkpoints.replace(connection, 0, archive)
@@ -293,7 +295,8 @@ def _erase_traces(models: ModelStore, ids: Array, keys: list[str] | None) -> Non
     That is their keys in the exclusions, and their own categories in the dtypes.
     """
     record, state, gone = models.record, models.newest(), set(keys or ())
-    form, values = state.request_format, {}
+    form = state.request_format
+    values: dict[str, Any] = {}
     if form is not None and form.lists_categories and len(ids):
         n_slots = form.top_k or 1
         erased: set[tuple[int, Any]] = set()
