@@ -163,3 +163,16 @@ def test_a_heavy_keys_single_rounds_count_for_little(rng):
     for _ in range(400):
         bandit.partial_fit(None, make_log([0], [1.0], keys=["bot"]))
     assert before < bandit.predict_rewards(None)[0, 0] < 0.2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_uncertain_arm_does_not_outbid_one_that_always_pays(seed):
+    rng = np.random.default_rng(seed)
+    X = np.r_[rng.uniform(-3, 3, (400, 2)), rng.uniform(-1, 1, (30, 2))]
+    arms = np.repeat(["sure", "other"], [400, 30])
+    log = make_log(arms, (arms == "sure") | (X[:, 0] > 0))
+    bandit = ArmBandit(arms=["sure", "other"], random_state=0)
+    for i in np.array_split(rng.permutation(430), 215):
+        bandit.partial_fit(X[i], log[i])
+    unknown = np.c_[rng.uniform(1.5, 3, 50), rng.uniform(-3, 3, 50)]
+    assert bandit.select_proba(unknown)[:, 0].mean() > 0.75

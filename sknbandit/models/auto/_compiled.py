@@ -269,3 +269,14 @@ def fill_moments(
                 between[i] -= np.dot(w, _gather(designs, near))
         if has_variance:
             _add_weight_variance(moments[1, :, k], between, scaled, own, Q, crossed)
+
+
+@compiled(types.float64[::1], types.float64[::1])
+def censor(means: Array, stds: Array) -> None:
+    """Censor normal beliefs at 1, in place: their means, and the bounds at two stds."""
+    for i, std in enumerate(stds):
+        z = (means[i] - 1) / (std + 1e-12)
+        above = z * math.erfc(-z / math.sqrt(2)) / 2
+        above += math.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+        means[i] = min(means[i] - std * above, 1.0)
+        stds[i] = min(std, (1 - max(means[i], 0.0)) / 2)

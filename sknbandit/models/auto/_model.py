@@ -17,7 +17,15 @@ from ...data._arm_features import widened
 from ...data._encoding import Encoding
 from .._base import Feedback, Model, rows_by_arm
 from ._catalogue import Catalogue, outdated
-from ._features import CONSTANT, DRIFT, LINEAR, NTK, FeatureMap, TextComponents
+from ._features import (
+    CONSTANT,
+    DRIFT,
+    LINEAR,
+    NTK,
+    FeatureMap,
+    TextComponents,
+    compiled,
+)
 from ._history import (
     ARM,
     CONTEXT,
@@ -47,8 +55,6 @@ from ._prior import COMMON, FEATURES, OWN
 from ._process import LatentProcess
 from ._refit import Refit
 
-# The std of a rate about which nothing is known. A linear link could give more.
-UNIFORM_STD = 12**-0.5
 # A first fit of more rows than this starts on a subsample, to find the columns' scales.
 SUBSAMPLE_ROWS = 8000
 # Single rows are learned in blocks, which is far cheaper. They wait until they are
@@ -186,7 +192,8 @@ class AutoModel(Model):
 
         The std leaves out what all arms share, which cannot change the choice. A link
         skews the posterior, and the upper side is what matters. So the std is half of
-        what two stds of the latent add.
+        what two stds of the latent add. The belief about a click rate is censored at 1,
+        so that an uncertain arm cannot outbid one that always pays.
         """
         if not self.processes:
             return self.predict(X, arms)
@@ -195,8 +202,10 @@ class AutoModel(Model):
             latent, variance = process.contrasts(X, arms, self.clock.now)
             upper = latent + 2 * np.sqrt(variance)
             mean, upper = process.likelihood.mean(np.array([latent, upper]))
-            most = UNIFORM_STD if type(process.likelihood) is Bernoulli else np.inf
-            stds.append(np.minimum((upper - mean) / 2, most))
+            std = (upper - mean) / 2
+            if type(process.likelihood) is Bernoulli:
+                compiled().censor(mean.reshape(-1), std.reshape(-1))
+            stds.append(std)
             means.append(np.maximum(mean, self.least))
         return _product(means, stds)
 
