@@ -26,7 +26,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, and follow no p
 
 # A refit is due when the data have grown by a fraction, which rises from `EARLY` to
 # `LATE` and is midway at `HALF_WAY` rows. Unexpected data lower it to `AFTER_SURPRISE`.
-EARLY, LATE, HALF_WAY, AFTER_SURPRISE = 0.15, 0.4, 800, 0.01
+EARLY, LATE, HALF_WAY, AFTER_SURPRISE = 0.15, 0.75, 800, 0.01
 
 
 def table_of(
