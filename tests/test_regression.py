@@ -497,3 +497,31 @@ def test_a_wide_raw_table_with_weights_and_two_outputs_is_cross_validated(rng):
     Y, weights = X[["x0", "x1"]] + rng.normal(size=(45, 2)), rng.integers(1, 4, 45)
     std = NTKRegressor().fit(X, Y, weights).predict(X, return_std=True)[1]
     assert 0.6 < np.median(std) < 2.5
+
+
+def dated(level, rng, n=600):
+    days = np.sort(rng.uniform(0, 300, n))
+    dates = pd.Timestamp("2030-01-01") + pd.to_timedelta(days, unit="D")
+    X = pd.DataFrame({"x": rng.normal(size=n), "date": dates})
+    return X, X["x"].to_numpy() + level(days) + 0.3 * rng.normal(size=n)
+
+
+def test_intervals_cover_after_the_last_date():
+    covered = []
+    for rng in map(np.random.default_rng, range(6)):
+        walk = 0.3 * rng.normal(size=301).cumsum()
+        X, y = dated(lambda days, walk=walk: walk[days.astype(int)], rng, 300)
+        model = NTKRegressor().fit(X[:200], y[:200])
+        mean, std = model.predict(X[200:], return_std=True)
+        covered.append(np.mean(abs(y[200:] - mean) < 1.96 * std))
+    assert np.mean(covered) > 0.85
+    covariance = model.predict(X[200:], return_cov=True)[1]
+    assert_allclose(covariance.diagonal(), std**2)
+    assert covariance[-1, -2] > 0.8 * covariance[-2, -2]  # the level is shared
+
+
+@pytest.mark.parametrize("size", [0, 3])
+def test_a_weekly_cycle_does_not_widen_the_intervals_of_later_dates(size, rng):
+    X, y = dated(lambda days: size * (days.astype(int) % 7 < 2), rng)
+    std = NTKRegressor().fit(X[:400], y[:400]).predict(X[400:], return_std=True)[1]
+    assert std.max() < 0.5

@@ -25,7 +25,7 @@ def _with_posteriors(state: Record) -> Record:
         outputs = np.arange(posterior["dual"].shape[1])
         state["_posteriors"] = [{"outputs": outputs, **posterior}]
         state["embedding_"], state["_centre"] = None, state["centre_"]
-        state |= {"_ridge": None} if "classes_" in state else {}
+        state |= {"_ridge": None} if "classes_" in state else {"_drift": np.zeros(0)}
     return state
 
 

@@ -16,11 +16,12 @@ from ..._utils.memory import check_dense_size
 from ..._utils.parameters import check_flag, check_integer
 from ..._utils.random import as_seed, substream
 from ..._utils.typing import Array, Data, Seed
-from ...data import as_table, check_length, check_targets, take_rows
+from ...data import as_table, check_length, check_targets, schema_of, take_rows
 from ...gp._batch import Solution
 from ...gp._training_set import BLOCK, TrainingSet, standardised
 from ._base import BaseProcess
 from ._calibration import covering_factors, implied_noises, interval_factors
+from ._drift import add_drift_covariance, drift_variance, fit_drift
 from ._hyperparameters import KernelFit
 
 # With fewer than `_ROWS_PER_COLUMN`, the std is checked by cross-validation. That takes
@@ -141,7 +142,13 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
         )
         if is_wide and self.kernel is None and self._fits_noise:
             widening = self._overconfidence(as_table(X), matrix, Y, weights)
-        return self._fit(X, matrix, Y, weights, widening, progress)
+        self._fit(X, matrix, Y, weights, widening, progress)
+        self._drift = fit_drift(
+            matrix if weights.all() else matrix[weights > 0],
+            schema_of(self).encoding_of(matrix).positions("time"),
+            lambda rows: self._moments(self._embed(rows), spread=False)[0],
+        )
+        return self
 
     def _overconfidence(
         self, X: Data, matrix: Array, Y: Array, weights: Array
@@ -257,6 +264,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
                 rows = self._embed(X[i])
                 mean[i], variance[i] = self._moments(rows, spread=return_std)
             variance = self._prior["amplitude"] * variance + self._prior["white"]
+            variance += drift_variance(self._drift, X)
             results = [np.sqrt(variance) * self._unit] if return_std else []
         results = [self._offset + self._unit * mean, *results]
         results = [v[..., 0] for v in results] if len(self._unit) == 1 else results
@@ -273,6 +281,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
             covariance[..., outputs] = own[..., None]
         covariance *= self._prior["amplitude"]
         covariance[range(n), range(n)] += self._prior["white"]
+        add_drift_covariance(covariance, self._drift, X)
         return mean, covariance
 
     def sample_y(self, X: Data, n_samples: int = 1, random_state: Seed = 0) -> Array:
