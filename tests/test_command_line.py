@@ -11,7 +11,9 @@ import pytest
 from sknbandit import ArmBandit, Experiment, LinUCB
 from sknbandit.__main__ import main
 
-COMMANDS = "list status learn report export exclude restore history forget backup"
+COMMANDS = (
+    "list status daily learn reward report export exclude restore history forget backup"
+)
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", 'say "a, b"\n', "plain é"]
 
 
@@ -51,7 +53,10 @@ def test_status_learn_and_report(test, run, tmp_path):
 
 
 def test_exclude_restore_and_forget(test, run):
-    assert "exclusion 1" in run("exclude offers --end 2020-03-02 --arms 1 --reason x")
+    count = (test.export(end="2020-03-02")["action"] == 1).sum()
+    assert run("exclude offers --end 2020-03-02 --arms 1 --reason x").startswith(
+        f"Exclusion 1 leaves out {count} more decisions.\n"
+    )
     assert set(test.log()[1]["action"][:20]) == {2}
     assert '"arms": [1], "reason": "x"' in run("history offers")
     run("restore offers 1")
@@ -60,6 +65,48 @@ def test_exclude_restore_and_forget(test, run):
     assert run("forget offers --before 2020-03-02") == "Erased 98 decisions.\n"
     assert "Say what to forget" in run("forget offers", code=2)
     assert "Unknown arm '3'" in run("exclude offers --arms 3", code=2)
+
+
+def test_an_exclusion_says_what_it_matches(test, run):
+    test.learn()
+    assert "out 0 more decisions, and all later" in run("exclude offers --keys nobody")
+    run("status offers")
+    assert "out 100 more" in run("exclude offers --start 2020-03-02")
+    assert "Exclusion 2 has no end" in run("status offers", code=1)
+    run("restore offers 2")
+    assert "has been restored" in run("restore offers 2", code=2)
+    run("status offers")
+
+
+def test_a_bad_day_is_found_and_corrected(test, run, tmp_path):
+    right = test.export(start="2020-03-02")[["id", "reward"]]
+    test.reward(right["id"], 2 * right["reward"], now="2020-03-02")
+    test.learn()
+    header, first, second = (line.split() for line in run("daily offers").splitlines())
+    assert first[header.index("max_reward")] == "1"
+    assert second[:2] == ["2020-03-02", "100"]
+    assert second[header.index("max_reward")] == "2"
+    right.to_csv(path := tmp_path / "right.csv", index=False)
+    assert run("reward offers", path).startswith("Stored 100 rewards.")
+    assert run("learn offers") == "Repaired the model.\nLearned 0 decisions.\n"
+    assert test.bandit.predict_rewards(None)[0] == pytest.approx([0, 1], abs=0.02)
+
+
+def test_rewards_in_a_file_keep_their_events_and_times(test, run, tmp_path):
+    (path := tmp_path / "orders.csv").write_text(
+        "id,reward,event_id,now\n"
+        f"{(id_ := test.export()['id'][0])},5,007,2020-03-01 00:10\n"
+        f"{id_},3,NA,2020-03-01T00:20\n"
+        f"{id_},9,late,2020-03-01 02:00\n"
+    )
+    run("reward offers --metric sales", path)
+    test.reward(id_, 6, metric="sales", event_ids="007")
+    assert test.export()["sales"].sum() == 9
+    run("export offers", path)
+    assert "must have the columns id and reward" in run("reward offers", path, code=2)
+    path.write_text(f"id,reward\n{id_},7\n{id_ + 1},\n")
+    run("reward offers", path, code=2)
+    assert test.export()["reward"].max() == 1
 
 
 def test_backup(test, run, url, tmp_path):

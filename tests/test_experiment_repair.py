@@ -24,6 +24,7 @@ from sknbandit import (
     LinUCB,
     make_log,
     make_pipeline,
+    off_policy_value,
 )
 
 MEMORY = "sqlite://"
@@ -204,6 +205,13 @@ def test_an_excluded_arm_is_unavailable_and_the_others_stay_unbiased(rng):
     assert_allclose(report.arms["reward"], [1.6, 0.6, 1], atol=0.03)
     assert log["available"][0] == {"a": True, "b": True, "c": False}
     assert all(log["available"][-1].values())
+    always = ArmBandit(LinUCB(), arms=["a"])
+    with pytest.raises(ValueError, match="had_excluded_arm"):
+        off_policy_value(always, None, log, method="ips")
+    later = log[~log["had_excluded_arm"]]
+    assert len(later) == 3000
+    found = off_policy_value(always, None, later, method="ips")
+    assert found.value == pytest.approx(2, abs=0.15)
     test.restore(number)
     assert_allclose(test.report(now=20).arms["reward"], [1.5, 0.5, 0.5], atol=0.03)
 

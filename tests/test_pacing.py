@@ -67,11 +67,10 @@ def test_periods_follow_the_calendar_of_their_zone(per, timezone, first, end):
     assert len(test.export()) == 3
 
 
-def test_a_zone_and_its_name_share_a_ledger():
+@pytest.mark.parametrize("other", [ZoneInfo("Asia/Tokyo"), "Japan", "Asia/Seoul"])
+def test_zones_with_the_same_days_share_a_ledger(other):
     test, name = start(ArmBandit(LinUCB(), arms=["a"])), "Asia/Tokyo"
-    limits = [
-        Limits(capacity={"a": 1}, per="1D", timezone=z) for z in (name, ZoneInfo(name))
-    ]
+    limits = [Limits(capacity={"a": 1}, per="1D", timezone=z) for z in (name, other)]
     test.decide(None, limits=limits[0], now=0)
     with pytest.raises(ValueError, match="at its capacity"):
         test.decide(None, limits=limits[1], now=0)

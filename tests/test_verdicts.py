@@ -311,3 +311,57 @@ def test_a_forecast_is_a_range_that_holds():
     assert len(forecasts) >= 2
     for k, (least, most) in enumerate(forecasts):
         assert least <= 1000 * (day - k) <= most
+
+
+@pytest.mark.parametrize("bad_day", [0, 2])
+def test_a_day_of_doubled_clicks_names_no_winner(bad_day, rng):
+    test = started("ab")
+    for day in range(3):
+        sent, clicks = play(test, day, rng, {"a": 0.2, "b": 0.18}, 6000)
+        values = 1 + (day == bad_day) * (sent.action[clicks] == "b")
+        test.reward(sent.id[clicks], values, now=at(day))
+    report = test.report(now=at(3))
+    assert (report.action, report.winner) == ("mend", None)
+    (problem,) = problems(report)
+    assert f"'b' are 0 or 1, except on 2030-01-0{bad_day + 1}" in problem
+    follow(test, problem, "exclude")
+    report = test.report(now=at(3))
+    assert problems(report) == []
+    assert_allclose(report.arms["reward"], [0.2, 0.18], atol=0.015)
+
+
+@pytest.mark.parametrize("rate", [0.003, 0.05, 1.0])
+def test_counts_are_not_taken_for_inflated_clicks(rate, rng):
+    test = started()
+    for day in range(10):
+        sent = test.decide(None, n_rounds=500, now=at(day))
+        test.reward(sent.id, rng.poisson(rate * (1 + day), 500), now=at(day))
+    assert problems(test.report(now=at(10))) == []
+
+
+def test_the_spend_of_a_day_allows_for_the_night():
+    test, limits = started("a"), Limits(cost={"a": 1}, budget=50)
+    for time in [0.4, 0.7, 1.4, 1.7, 2.4, 2.7]:
+        test.decide(None, n_rounds=50, limits=limits, now=at(time))
+    assert "300 in all, or about 100 a day" in " ".join(
+        str(test.report(now=at(4))).split()
+    )
+
+
+def test_the_days_of_a_zone_add_up_as_pandas_groups_them(url, rng):
+    test, limits = started(url=url), Limits(cost={"a": 0.5}, budget=1000)
+    assert len(test.daily()) == 0
+    times = np.sort(rng.uniform(66, 72, 30))  # the clocks change in between
+    for day in times:
+        play_days(test, [day], rng, n=20, limits=limits)
+    test.exclude(arms="b", end=at(69))
+    zone, now = "America/New_York", at(72)
+    days, table = test.daily(timezone=zone, now=now), test.export(now=now)
+    table["reward"] = table["reward"].where(~table["open"])
+    groups = table.groupby(table["time"].dt.tz_convert(zone).dt.date)
+    assert days["day"].tolist() == list(groups.groups)
+    assert_allclose(days["decisions"], groups.size())
+    for name in "open", "excluded", "cost":
+        assert_allclose(days[name], groups[name].sum())
+    assert_allclose(days["mean_reward"], groups["reward"].mean())
+    assert_allclose(days["max_reward"], groups["reward"].max())

@@ -147,9 +147,9 @@ class Arms:
         alike = [arm for arm in self.labels if spelling(arm) == spelling(unknown)]
         raise ValueError(
             f"Unknown arm {unknown!r}: the arms are {reprlib.repr(self.labels)}. "
-            + (f"Is it {alike[0]!r}? If not, list" if alike else "List")
-            + " it in `arms`, or call add_arm before partial_fit. If it is no longer "
-            "on offer, call remove_arm after learning from it, or drop its rounds."
+            + (f"Is it {alike[0]!r}? " if alike else "Check its spelling. ")
+            + "If it is a new arm, list it in `arms`, or call add_arm. If it is "
+            "retired, call remove_arm after learning from it, or drop its rounds."
         )
 
     def check_logged(self, actions: list[Any]) -> None:

@@ -23,6 +23,9 @@ _ROUNDING = 1e-6
 _KNOWN = "action", "reward", "available", "key", "time", "arm_features"
 # The usual types of a single round, which have no index to check.
 _PLAIN = {np.ndarray, list, type(None)}
+#: In an experiment's log, marks the rounds that are there only because they did not
+#: choose an arm that was excluded later. Their propensities do not allow for that.
+HAD_EXCLUDED_ARM = "had_excluded_arm"
 
 
 @dataclass(slots=True)
@@ -58,6 +61,12 @@ class Log:
 
     def required_propensities(self) -> Array:
         if self.propensities is None:
+            if HAD_EXCLUDED_ARM in self.names:
+                raise ValueError(
+                    "Some rounds could have chosen an arm that was excluded later. The "
+                    "rounds that did are missing, so an estimate would be biased. Keep "
+                    f"only the rounds in which {HAD_EXCLUDED_ARM!r} is False."
+                )
             if others := [n for n in self.names if n not in _KNOWN]:
                 raise ValueError(
                     f"The log has no column 'propensity', only {others}. If one of "
@@ -210,6 +219,8 @@ def check_log(log: Data, n_rounds: int | None = None) -> Log:
             f"got {found}."
         )
     propensities = log["propensity"] if "propensity" in names else None
+    if HAD_EXCLUDED_ARM in names and np.asarray(log[HAD_EXCLUDED_ARM]).any():
+        propensities = None
     checked = _checked(log["action"], log["reward"], propensities)
     checked.names = names
     if "available" in names:

@@ -47,7 +47,8 @@ def other_kinds(values: Data, name: str) -> set[type]:
         raise TypeError(
             f"{name} holds dates or durations, but numbers are needed. Subtract a "
             "fixed date from dates, and divide durations by a unit such as "
-            "datetime.timedelta(days=1). AutoPolicy takes both as they are."
+            "datetime.timedelta(days=1). AutoPolicy takes both as they are, and "
+            "TableEmbedding turns them into numbers."
         )
     return kinds
 

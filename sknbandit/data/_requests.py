@@ -148,6 +148,11 @@ class RequestFormat:
                 table = self._table(rows)
         else:
             array = as_dense(X)
+            if self.names and array.ndim == 1:
+                raise ValueError(
+                    "X has one dimension, but this experiment's decisions have named "
+                    "columns. Give one row as a dict, or as a frame: df.iloc[[0]]."
+                )
             if self.names or list(array.shape[1:]) != self.shape:
                 raise self._mismatch(f"unnamed rows of shape {array.shape[1:]}")
             # `tolist` would turn nanoseconds into integers.

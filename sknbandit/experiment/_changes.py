@@ -53,8 +53,8 @@ def restore(models: ModelStore, number: int) -> None:
     def find() -> Exclusion:
         if number not in (found := exclusions_in(models.record.history())):
             raise ValueError(
-                f"There is no exclusion {number} to restore. Those in force are "
-                f"{sorted(found)}; see history()."
+                f"There is no exclusion {number} in force: it was never made, or has "
+                f"been restored. Those in force are {sorted(found)}; see the history."
             )
         return found[number]
 

@@ -87,7 +87,13 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_status)
     add("--json", action="store_true", help="print JSON")
     add("--now", **now)
+    add = command(_daily)
+    add("--timezone", default="UTC", help="of the days, such as Europe/Zurich; UTC")
+    add("--now", **now)
     command(_learn)("--now", **now)
+    add = command(_reward)
+    add("path", help="a CSV file with id, reward, and optionally event_id and now")
+    add("--metric", help="the name of another outcome than the reward")
     add = command(_report)
     add("--html", metavar="PATH", help="write a page to this file instead")
     add("--by", metavar="COLUMN", help="add the segments of this column")
@@ -163,9 +169,41 @@ def _shown(value: Any) -> str:
     return "never" if value is None else str(value)
 
 
+def _daily(args: Any) -> None:
+    """Print each day's decisions, rewards and cost."""
+    days = _open(args).daily(timezone=args.timezone, now=args.now)
+    print(*(f"{name:>11}" for name in days.dtype.names or ()))
+    for day, *numbers in days.tolist():
+        print(f"{day!s:>11}", *(f"{round(number, 4):11,.10g}" for number in numbers))
+
+
+def _reward(args: Any) -> None:
+    """Store or correct the rewards in a CSV file: all of them, or else none."""
+    pandas = require("pandas", "reward")
+    texts = {"event_id": str, "now": str}
+    table = pandas.read_csv(args.path, dtype=texts, keep_default_na=False)
+    if set(table) - texts.keys() != {"id", "reward"}:
+        raise ValueError(
+            f"{args.path} must have the columns id and reward, and may have event_id "
+            f"and now; it has {', '.join(table)}."
+        )
+    _open(args).reward(
+        table["id"],
+        table["reward"],
+        metric=args.metric,
+        event_ids=table.get("event_id"),
+        now=table.get("now"),
+    )
+    print(f"Stored {len(table):,} rewards. The model follows at the next learn.")
+
+
 def _learn(args: Any) -> None:
     """Repair the model if a past fact has changed, and learn the closed decisions."""
-    count = _open(args).learn(now=args.now, progress=sys.stderr.isatty())
+    experiment = _open(args)
+    needs_repair = bool(experiment._record.checkpoints.stale_marks())
+    count = experiment.learn(now=args.now, progress=sys.stderr.isatty())
+    if needs_repair:
+        print("Repaired the model.")
     print(f"Learned {count:,} decisions.")
 
 
@@ -209,6 +247,7 @@ def _exclude(args: Any) -> None:
     """Leave decisions out of the model, the log and the report, until restored."""
     experiment = _open(args)
     labels = {str(label): label for label in experiment.all_arms_}
+    before = experiment.daily()["excluded"].sum()
     number = experiment.exclude(
         start=args.start,
         end=args.end,
@@ -217,7 +256,10 @@ def _exclude(args: Any) -> None:
         ids=args.ids,
         reason=args.reason,
     )
-    print(f"This is exclusion {number}. The model follows at the next learn.")
+    count = experiment.daily()["excluded"].sum() - before
+    later = "" if args.end or args.ids else ", and all later ones that match"
+    print(f"Exclusion {number} leaves out {count:,} more decisions{later}.")
+    print(f"The model follows at the next learn. To undo it, restore {number}.")
 
 
 def _restore(args: Any) -> None:

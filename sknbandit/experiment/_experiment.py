@@ -40,6 +40,7 @@ from ._arguments import (
 )
 from ._bandits import accepts_of, last_step, unfitted_best
 from ._choices import Decisions, Request, decide
+from ._daily import daily
 from ._learning import learn
 from ._logs import as_frame, as_log
 from ._opening import open_experiment
@@ -248,9 +249,10 @@ class Experiment:
         """Store what some decisions earned: all of them, or else none.
 
         A reward counts if its time is inside the decision's window, whenever it is
-        sent. A later value then replaces it, at any time: that is a correction. So it
-        does no harm to send one again. A first reward after the window is stored as
-        late, and not used.
+        sent. A value with the same or a later `now` replaces it, even after the window:
+        that is a correction. A value with an earlier `now` is outdated, and changes
+        nothing. So it does no harm to send rewards again, or out of order. A first
+        reward after the window is stored as late, and not used.
 
         Parameters
         ----------
@@ -333,7 +335,9 @@ class Experiment:
         X : data frame, array, list of dicts or None
             The contexts, in the form of the first call to `decide`.
         log : structured ndarray of shape (n_rounds,)
-            As from `make_log`, for `fit`, the estimates and sklearn's searches.
+            As from `make_log`, for `fit`, the estimates and sklearn's searches. After
+            ``exclude(arms=...)``, a column ``had_excluded_arm`` marks the rounds that
+            could have chosen those arms, which the estimates refuse.
         """
         time = read_timestamp(now)
         state, closed, rows = _status.closed_decisions(
@@ -404,6 +408,26 @@ class Experiment:
             and the report's ``problems``.
         """
         return _status.status(self._models, read_timestamp(now))
+
+    def daily(self, *, timezone: Any = "UTC", now: Any = None) -> Array:
+        """Sum up each day's decisions, to find a bad day or to check a daily budget.
+
+        Parameters
+        ----------
+        timezone : str or zoneinfo.ZoneInfo, default="UTC"
+            The zone whose calendar days are meant.
+        now : datetime, str or float, default=None
+            As in `decide`.
+
+        Returns
+        -------
+        days : structured ndarray
+            For each ``day`` with decisions: the number of ``decisions``, and of those
+            that are ``open`` and ``excluded``; the ``mean_reward`` and ``max_reward``
+            of the closed ones, excluded or not; and the total ``cost``. Each slot of a
+            slate counts as a decision. ``pandas.DataFrame`` takes it.
+        """
+        return daily(self._models, timezone, read_timestamp(now))
 
     def history(self) -> list[Bunch]:
         """Return the changes that have been made, the oldest first.

@@ -9,7 +9,7 @@ import numpy as np
 from .._utils.optional import require
 from .._utils.typing import Array
 from ..data import Arms, RequestFormat, label_array, make_log
-from ..data._log import structured
+from ..data._log import HAD_EXCLUDED_ARM, structured
 from ._settings import Settings
 from .store import Rows, cluster_keys, take
 
@@ -42,11 +42,13 @@ def as_log(
         actions, rewards, propensities = (v.reshape(-1, n_slots) for v in columns)
     keys, times = cluster_keys(first), first["time"].astype("M8[us]")
     log = make_log(actions, rewards, propensities, available, keys=keys, times=times)
-    if "arm_features" not in rows:
-        return log
+    more = {}
+    if "arm_features" in rows:
+        more["arm_features"] = rows["arm_features"].reshape(rewards.shape)
+    if "is_selected" in rows and first["is_selected"].any():
+        more[HAD_EXCLUDED_ARM] = first["is_selected"]
     fields = {name: log[name] for name in log.dtype.names or ()}
-    fields["arm_features"] = rows["arm_features"].reshape(rewards.shape)
-    return structured(fields, len(log))
+    return structured(fields | more, len(log)) if more else log
 
 
 def _available(packed: Array, labels: list[Any]) -> Array | None:

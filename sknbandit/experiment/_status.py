@@ -89,7 +89,17 @@ def _findings(
     delays = models.record.rewards.metric_delays(rows["id"], now)
     late = (describe_late_metric(*pair, settings.window) for pair in delays.items())
     problems = *found.problems, *late, *_guardrail_problems(models, state, found)
+    problems += (*_endless_exclusions(models),)
     return found, [as_typed(problem) for problem in problems if problem]
+
+
+def _endless_exclusions(models: ModelStore) -> Iterator[str]:
+    for number, rule in exclusions_in(models.record.history()).items():
+        if (rule.end, rule.arms, rule.keys, rule.ids) == (None,) * 4:
+            yield (
+                f"Exclusion {number} has no end, so the bandit and the report ignore "
+                f"all new decisions. Restore it, and exclude again with an end."
+            )
 
 
 def _guardrail_problems(

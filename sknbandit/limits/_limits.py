@@ -25,7 +25,8 @@ class Limits:
 
     No limit is ever exceeded, and the propensities are those of the draw that was
     made. A scarce arm goes to the rounds that are expected to gain the most from it.
-    Limits that cannot be met are an error.
+    Limits that cannot be met are an error. With a hold-out and no `per`, the control's
+    propensity in a held-out round is approximate.
 
     Parameters
     ----------

@@ -16,14 +16,14 @@ _MONDAY = datetime.datetime(1970, 1, 5)  # periods are counted from this local m
 class Period(NamedTuple):
     """One period of a series. Times are microseconds since 1970."""
 
-    series: str  # its length and time zone, however the user spelled them
+    series: str  # its length, however the user spelled it
     start: int
     end: int
 
     @classmethod
     def at(cls, time: int, per: Any, timezone: Any) -> Period:
         """Return the period that holds `time`. Raise for a bad `per` or `timezone`."""
-        zone = _read_zone(timezone)
+        zone = read_zone(timezone)
         local = (_EPOCH + time * _MICROSECOND).astimezone(zone).replace(tzinfo=None)
         if isinstance(per, str) and per == "month":
             name, first = per, datetime.datetime(local.year, local.month, 1)
@@ -33,13 +33,13 @@ class Period(NamedTuple):
             name, past = f"{length // SECOND}s", (local - _MONDAY) // _MICROSECOND
             past %= length
             if HOUR % length == 0:  # an hour that the clocks repeat is another period
-                return cls(f"{name} {timezone}", time - past, time - past + length)
+                return cls(name, time - past, time - past + length)
             first = local - past * _MICROSECOND
             last = first + length * _MICROSECOND
         ends = (
             (t.replace(tzinfo=zone) - _EPOCH) // _MICROSECOND for t in (first, last)
         )
-        return cls(f"{name} {timezone}", *ends)
+        return cls(name, *ends)
 
     def position(self, time: int) -> float:
         """Return the share of the period that has passed."""
@@ -63,7 +63,7 @@ def _read_length(per: Any) -> int:
     return length
 
 
-def _read_zone(zone: Any) -> datetime.tzinfo:
+def read_zone(zone: Any) -> datetime.tzinfo:
     name = str(zone)  # a ZoneInfo gives its key
     try:
         return datetime.UTC if name == "UTC" else zoneinfo.ZoneInfo(name)

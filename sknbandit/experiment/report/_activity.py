@@ -64,8 +64,10 @@ class Activity:
     def typical_period(self) -> tuple[float, str]:
         """Return a number of rounds with costs, and the words for their period."""
         times = self.times[~np.isnan(self.costs)]
-        n_gaps = np.count_nonzero(np.diff(times))
-        if not n_gaps or (span := np.ptp(times) * (1 + 1 / n_gaps)) < DAY:
+        if not len(gaps := np.diff(np.unique(times))):
+            return len(times), "so far"
+        # The last call covers the time until the next, such as the night after a day.
+        if (span := gaps.sum() + max(gaps.mean(), min(gaps.max(), DAY))) < DAY:
             return len(times), "so far"
         return len(times) * DAY / span, "a day"
 

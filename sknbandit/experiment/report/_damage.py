@@ -1,4 +1,4 @@
-"""Finding damage in an experiment's rewards: late, lost, or swamped by a few rounds.
+"""Finding damage in an experiment's rewards: late, lost, inflated or swamped.
 
 Each search covers the whole history. It returns or yields what it finds as `Damage`,
 whose sentence names the arm or key, the dates, and the call that mends it.
@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import hypergeom
 
 from ..._utils.typing import Array
+from ...models import rows_by_arm
 from .._times import DAY, SECOND, in_words
 from ..store import Rows
 from ._estimates import ClosedRounds
@@ -167,6 +169,42 @@ def huge_rewards(rounds: ClosedRounds, rows: Rows, labels: list[Any]) -> Damage 
         + f". The next most extreme is {rounds.reward[rest[0]]:,.10g}, so this swamps "
         f"every figure. Send the right value with reward({ids[0]}, ...), or "
         f"exclude(ids={ids}).",
+        i,
+    )
+
+
+def inflated_clicks(rounds: ClosedRounds, labels: list[Any]) -> Damage | None:
+    """Find days on which an arm has other rewards than its usual 0 and 1."""
+    paid = np.flatnonzero(rounds.reward)
+    days, is_odd = rounds.time[paid] // DAY, rounds.reward[paid] != 1
+    arms, bad_days, n_days = [], [], len(np.unique(days))
+    for arm, i in rows_by_arm(rounds.arm[paid]) if is_odd.any() else ():
+        odd_days = np.unique(days[i][is_odd[i]])
+        n, n_odd, n_inside = (
+            len(days[i]),
+            is_odd[i].sum(),
+            np.isin(days[i], odd_days).sum(),
+        )
+        if n_inside == n or 4 * n_odd <= n_inside:
+            continue
+        # The chance that luck puts all of the odd rewards on so few days.
+        chance = hypergeom.logpmf(n_odd, n, n_odd, n_inside)
+        if chance + len(odd_days) * math.log(n_days) < math.log(_RISK / rounds.n_arms):
+            arms.append(arm)
+            bad_days.extend(odd_days)
+    if not arms:
+        return None
+    i = np.flatnonzero(np.isin(rounds.time // DAY, bad_days))
+    example = rounds.reward[paid[is_odd & np.isin(rounds.arm[paid], arms)][0]]
+    first = last = min(bad_days)
+    while last + 1 in bad_days:
+        last += 1
+    start, end = (_format_time(day * DAY, DAY) for day in (first, last + 1))
+    return Damage(
+        f"The rewards of {name_arms(arms, labels)} are 0 or 1, except "
+        f"{name_period(rounds.time[i])}, when many are values such as {example:,.10g}. "
+        "They may have been counted twice, or sent in another unit. Send the right "
+        f"values, or exclude(start={start!r}, end={end!r}).",
         i,
     )
 

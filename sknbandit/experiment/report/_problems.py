@@ -58,8 +58,9 @@ def find_problems(
     judged = {None, *settings.controls, *offered}
     unreliable = [gap for arm, gap in gaps if arm in judged]
     damage += [gap for _, gap in gaps[:_N_GAPS]]
-    if huge := _damage.huge_rewards(usual, first, labels):
-        damage, unreliable = [*damage, huge], [*unreliable, huge]
+    huge = _damage.huge_rewards(usual, first, labels)
+    if wrong := huge or _damage.inflated_clicks(usual, labels):
+        damage, unreliable = [*damage, wrong], [*unreliable, wrong]
     late, are_many_late = _damage.late_rewards(first, labels, window)
     if late:
         mended = replace(usual, reward=_damage.with_late_rewards(first, now))
