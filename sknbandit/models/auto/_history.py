@@ -26,7 +26,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, and follow no p
 
 # A refit is due when the data have grown by a fraction, which rises from `EARLY` to
 # `LATE` and is midway at `HALF_WAY` rows. Unexpected data lower it to `AFTER_SURPRISE`.
-EARLY, LATE, HALF_WAY, AFTER_SURPRISE = 0.15, 0.75, 800, 0.01
+EARLY, LATE, HALF_WAY, AFTER_SURPRISE = 0.15, 0.4, 800, 0.01
 
 
 def table_of(
@@ -195,7 +195,8 @@ class Clock:
 
     def is_due(self, settings: AutoSettings, is_surprised: bool) -> bool:
         """Tell whether the data have grown enough since the last refit for another."""
-        growth = LATE - (LATE - EARLY) / (1 + self.n_rows / HALF_WAY)
+        late = LATE * (1 + 1 / self.batch)  # a refit stalls single rounds the most
+        growth = late - (late - EARLY) / (1 + self.n_rows / HALF_WAY)
         growth = AFTER_SURPRISE if is_surprised else growth
         most = min(growth * self.refitted_rows, settings.capacity, settings.memory / 4)
         is_outweighed = self.weight >= (1 + growth) * self.refitted_weight
