@@ -87,7 +87,8 @@ def test_a_bad_day_is_found_and_corrected(test, run, tmp_path):
     assert second[:2] == ["2020-03-02", "100"]
     assert second[header.index("max_reward")] == "2"
     right.to_csv(path := tmp_path / "right.csv", index=False)
-    assert run("reward offers", path).startswith("Stored 100 rewards.")
+    n_clicks = int(right["reward"].sum())
+    assert run("reward offers", path).startswith(f"Changed {n_clicks} of 100 decisions")
     assert run("learn offers") == "Repaired the model.\nLearned 0 decisions.\n"
     assert test.bandit.predict_rewards(None)[0] == pytest.approx([0, 1], abs=0.02)
 
@@ -104,9 +105,32 @@ def test_rewards_in_a_file_keep_their_events_and_times(test, run, tmp_path):
     assert test.export()["sales"].sum() == 9
     run("export offers", path)
     assert "must have the columns id and reward" in run("reward offers", path, code=2)
-    path.write_text(f"id,reward\n{id_},7\n{id_ + 1},\n")
-    run("reward offers", path, code=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,reward\n1,7\n2,\n", "Line 3 of"),
+        ("id,reward\n6,1,200\n7,2,500\n", "Line 2 of"),
+        ("id,reward,event_id\n1,7,\n", "a value for each"),
+        ("id, reward, now\n1,7,3/1/2020\n", "has a bad now"),
+        ("id,reward\n1,7\n2,seven\n", "has a bad reward"),
+        ("id,reward,reward\n1,7,8\n", "must have the columns"),
+        ("", "must have the columns"),
+    ],
+)
+def test_a_bad_file_of_rewards_stores_none(text, message, test, run, tmp_path):
+    (path := tmp_path / "rewards.csv").write_text(text)
+    assert message in run("reward offers", path, code=2)
     assert test.export()["reward"].max() == 1
+
+
+def test_rewards_that_change_nothing_are_counted(test, run, tmp_path):
+    sent = test.decide(None, n_rounds=2, now="2020-03-03")
+    assert test.reward(sent.id[0], 1, now="2020-03-03 00:30") == 1
+    assert test.reward(sent.id[0], 2, now="2020-03-03 00:10") == 0
+    (path := tmp_path / "late.csv").write_text(f"id,reward\n{sent.id[1]},1\n")
+    assert run("reward offers", path).startswith("Changed 0 of 1 decision.\nThe others")
 
 
 def test_backup(test, run, url, tmp_path):

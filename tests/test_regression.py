@@ -525,3 +525,11 @@ def test_a_weekly_cycle_does_not_widen_the_intervals_of_later_dates(size, rng):
     X, y = dated(lambda days: size * (days.astype(int) % 7 < 2), rng)
     std = NTKRegressor().fit(X[:400], y[:400]).predict(X[400:], return_std=True)[1]
     assert std.max() < 0.5
+
+
+def test_dates_that_move_together_do_not_widen_the_intervals(rng):
+    X, nights = dated(lambda days: 0, rng, 400)[0], rng.uniform(0, 30, 400)
+    X["end"] = X["date"] + pd.to_timedelta(nights, unit="D")
+    y = nights / 10 + 0.1 * rng.normal(size=400)
+    std = NTKRegressor().fit(X[:300], y[:300]).predict(X[300:], return_std=True)[1]
+    assert np.median(std) < y.std()

@@ -313,29 +313,42 @@ def test_a_forecast_is_a_range_that_holds():
         assert least <= 1000 * (day - k) <= most
 
 
-@pytest.mark.parametrize("bad_day", [0, 2])
-def test_a_day_of_doubled_clicks_names_no_winner(bad_day, rng):
+@pytest.mark.parametrize(("bad_day", "value", "share"), [(0, 2, 1), (2, 20, 0.1)])
+def test_a_day_of_inflated_clicks_names_no_winner(bad_day, value, share, rng):
     test = started("ab")
     for day in range(3):
         sent, clicks = play(test, day, rng, {"a": 0.2, "b": 0.18}, 6000)
-        values = 1 + (day == bad_day) * (sent.action[clicks] == "b")
+        is_bad = (sent.action[clicks] == "b") & (rng.random(clicks.sum()) < share)
+        values = np.where(is_bad & (day == bad_day), value, 1)
+        values[:3] = 2  # a few real double clicks
         test.reward(sent.id[clicks], values, now=at(day))
     report = test.report(now=at(3))
     assert (report.action, report.winner) == ("mend", None)
     (problem,) = problems(report)
-    assert f"'b' are 0 or 1, except on 2030-01-0{bad_day + 1}" in problem
+    assert f"on 2030-01-0{bad_day + 1} many are {value}." in problem
     follow(test, problem, "exclude")
     report = test.report(now=at(3))
     assert problems(report) == []
     assert_allclose(report.arms["reward"], [0.2, 0.18], atol=0.015)
 
 
-@pytest.mark.parametrize("rate", [0.003, 0.05, 1.0])
-def test_counts_are_not_taken_for_inflated_clicks(rate, rng):
+@pytest.mark.parametrize(
+    "rewards",
+    [
+        lambda rng, day: rng.poisson(0.003 * (1 + day), 1000),
+        lambda rng, day: rng.poisson(0.05 * (1 + day), 1000),
+        lambda rng, day: rng.poisson(1.0 if day == 4 else 0.02, 1000),
+        lambda rng, day: (rng.random(1000) < 0.1) * (1 if day < 3 else 2),
+        lambda rng, day: (rng.random(1000) < 0.1) * (0.8 if day == 4 else 1),
+        lambda rng, day: rng.choice([0, 1, 5], 1000, p=[0.99, 0.008, 0.002]),
+    ],
+    ids=["rare", "growing", "campaign", "new price", "sale", "two prices"],
+)
+def test_counts_and_prices_are_not_taken_for_inflated_clicks(rewards, rng):
     test = started()
     for day in range(10):
-        sent = test.decide(None, n_rounds=500, now=at(day))
-        test.reward(sent.id, rng.poisson(rate * (1 + day), 500), now=at(day))
+        sent = test.decide(None, n_rounds=1000, now=at(day))
+        test.reward(sent.id, rewards(rng, day), now=at(day))
     assert problems(test.report(now=at(10))) == []
 
 

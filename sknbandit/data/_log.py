@@ -61,7 +61,7 @@ class Log:
 
     def required_propensities(self) -> Array:
         if self.propensities is None:
-            if HAD_EXCLUDED_ARM in self.names:
+            if {"propensity", HAD_EXCLUDED_ARM} <= set(self.names):
                 raise ValueError(
                     "Some rounds could have chosen an arm that was excluded later. The "
                     "rounds that did are missing, so an estimate would be biased. Keep "
@@ -219,7 +219,7 @@ def check_log(log: Data, n_rounds: int | None = None) -> Log:
             f"got {found}."
         )
     propensities = log["propensity"] if "propensity" in names else None
-    if HAD_EXCLUDED_ARM in names and np.asarray(log[HAD_EXCLUDED_ARM]).any():
+    if HAD_EXCLUDED_ARM in names and np.any(np.asarray(log[HAD_EXCLUDED_ARM]) == 1):
         propensities = None
     checked = _checked(log["action"], log["reward"], propensities)
     checked.names = names

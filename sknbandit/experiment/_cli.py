@@ -16,6 +16,7 @@ from typing import Any
 
 from .._utils.optional import require
 from ._experiment import Experiment
+from .report._formats import format_count
 
 _DEFAULT_URL = "sqlite:///experiments.db"
 # A spreadsheet takes a cell that starts with one of these for a formula.
@@ -174,27 +175,42 @@ def _daily(args: Any) -> None:
     days = _open(args).daily(timezone=args.timezone, now=args.now)
     print(*(f"{name:>11}" for name in days.dtype.names or ()))
     for day, *numbers in days.tolist():
-        print(f"{day!s:>11}", *(f"{round(number, 4):11,.10g}" for number in numbers))
+        cells = (f"{n:,}" if isinstance(n, int) else f"{n:,.6g}" for n in numbers)
+        print(*(f"{cell:>11}" for cell in (str(day), *cells)))
 
 
 def _reward(args: Any) -> None:
     """Store or correct the rewards in a CSV file: all of them, or else none."""
-    pandas = require("pandas", "reward")
-    texts = {"event_id": str, "now": str}
-    table = pandas.read_csv(args.path, dtype=texts, keep_default_na=False)
-    if set(table) - texts.keys() != {"id", "reward"}:
-        raise ValueError(
-            f"{args.path} must have the columns id and reward, and may have event_id "
-            f"and now; it has {', '.join(table)}."
-        )
-    _open(args).reward(
-        table["id"],
-        table["reward"],
+    readers = {"id": int, "reward": float, "event_id": str, "now": _time}
+    with open(args.path, encoding="utf-8-sig", newline="") as file:
+        lines = csv.reader(file, skipinitialspace=True)
+        names = next(lines, [])
+        if sorted(n for n in names if n not in ("event_id", "now")) != ["id", "reward"]:
+            raise ValueError(
+                f"{args.path} must have the columns id and reward, and may have "
+                f"event_id and now; it has {names}."
+            )
+        columns: dict[str, list[Any]] = {name: [] for name in names}
+        for cells in filter(None, lines):
+            place = f"Line {lines.line_num} of {args.path}"
+            if len(cells) != len(names) or not all(cells):
+                raise ValueError(f"{place} must have a value for each of {names}.")
+            try:
+                for name, cell in zip(names, cells, strict=True):
+                    columns[name].append(readers[name](cell))  # type: ignore[operator]
+            except (ValueError, argparse.ArgumentTypeError) as error:
+                raise ValueError(f"{place} has a bad {name}: {error}") from None
+    count = _open(args).reward(
+        columns["id"],
+        columns["reward"],
         metric=args.metric,
-        event_ids=table.get("event_id"),
-        now=table.get("now"),
+        event_ids=columns.get("event_id"),
+        now=columns.get("now"),
     )
-    print(f"Stored {len(table):,} rewards. The model follows at the next learn.")
+    n_decisions = len(set(columns["id"]))
+    print(f"Changed {count:,} of {format_count(n_decisions, 'decision')}.")
+    if count < n_decisions:
+        print("The others' values were known already, late, or older than the stored.")
 
 
 def _learn(args: Any) -> None:

@@ -94,7 +94,7 @@ class Experiment:
     >>> bandit = ArmBandit(arms=["old", "new"])
     >>> pages = Experiment("pages", bandit, url="sqlite://", window="1h")
     >>> shown = pages.decide(None, n_rounds=200, now="2030-01-01 09:00")
-    >>> pages.reward(shown.id[shown.action == "new"], 1, now="2030-01-01 09:05")
+    >>> _ = pages.reward(shown.id[shown.action == "new"], 1, now="2030-01-01 09:05")
     >>> pages.learn(now="2030-01-01 10:00")
     200
     >>> pages.bandit.predict(None).tolist()
@@ -245,7 +245,7 @@ class Experiment:
         metric: str | None = None,
         event_ids: Data = None,
         now: Any = None,
-    ) -> None:
+    ) -> int:
         """Store what some decisions earned: all of them, or else none.
 
         A reward counts if its time is inside the decision's window, whenever it is
@@ -269,6 +269,12 @@ class Experiment:
             a reward without a name is one more.
         now : datetime, str, float or array-like, default=None
             As in `decide`; or for each reward, when it happened.
+
+        Returns
+        -------
+        count : int
+            The number of decisions whose total this has changed. A repeated, late or
+            outdated value changes none.
         """
         columns, record = read_rewards(ids, rewards, event_ids, now), self._record
         metric = read_metric(metric)
@@ -288,16 +294,18 @@ class Experiment:
                     if values:
                         check(np.array(values))
                     window = state.settings.window
-                    totals, batch = record.rewards.add(
+                    totals, changed = record.rewards.add(
                         connection, columns, metric, window, has_slots=has_slots
                     )
                     if totals:
                         check(np.array(totals, dtype=float))
                     if not metric or metric in state.settings.bounds:
+                        batch = min(filter(None, changed), default=None)
                         record.checkpoints.mark_stale(connection, batch)
-                return
+                return len(changed)
             except Conflict:
                 state = self._models.newest()
+        return 0
 
     def learn(self, *, now: Any = None, progress: bool = False) -> int:
         """Learn each decision whose window has closed, exactly once.

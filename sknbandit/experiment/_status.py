@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from ..data import Arms
-from ._exclusions import are_excluded, exclusions_in, without_excluded
+from ._exclusions import Exclusion, are_excluded, exclusions_in, without_excluded
 from ._logs import with_default
 from ._model_store import ModelStore, State
 from .report import (
@@ -89,13 +89,13 @@ def _findings(
     delays = models.record.rewards.metric_delays(rows["id"], now)
     late = (describe_late_metric(*pair, settings.window) for pair in delays.items())
     problems = *found.problems, *late, *_guardrail_problems(models, state, found)
-    problems += (*_endless_exclusions(models),)
+    problems += (*_endless_exclusions(models, now),)
     return found, [as_typed(problem) for problem in problems if problem]
 
 
-def _endless_exclusions(models: ModelStore) -> Iterator[str]:
+def _endless_exclusions(models: ModelStore, now: int) -> Iterator[str]:
     for number, rule in exclusions_in(models.record.history()).items():
-        if (rule.end, rule.arms, rule.keys, rule.ids) == (None,) * 4:
+        if rule == Exclusion(rule.start) and (rule.start or 0) <= now:
             yield (
                 f"Exclusion {number} has no end, so the bandit and the report ignore "
                 f"all new decisions. Restore it, and exclude again with an end."

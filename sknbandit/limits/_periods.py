@@ -11,12 +11,14 @@ from .._utils.durations import DAY, HOUR, SECOND, read_duration
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MONDAY = datetime.datetime(1970, 1, 5)  # periods are counted from this local midnight
+# Zones whose offsets agree on these days are taken for one, such as UTC and Etc/UTC.
+_SEASONS = datetime.datetime(2025, 1, 1), datetime.datetime(2025, 7, 1)
 
 
 class Period(NamedTuple):
     """One period of a series. Times are microseconds since 1970."""
 
-    series: str  # its length, however the user spelled it
+    series: str  # its length and its zone's offsets, however the user spelled them
     start: int
     end: int
 
@@ -24,6 +26,7 @@ class Period(NamedTuple):
     def at(cls, time: int, per: Any, timezone: Any) -> Period:
         """Return the period that holds `time`. Raise for a bad `per` or `timezone`."""
         zone = read_zone(timezone)
+        offsets = " ".join(f"{day.replace(tzinfo=zone):%z}" for day in _SEASONS)
         local = (_EPOCH + time * _MICROSECOND).astimezone(zone).replace(tzinfo=None)
         if isinstance(per, str) and per == "month":
             name, first = per, datetime.datetime(local.year, local.month, 1)
@@ -33,13 +36,13 @@ class Period(NamedTuple):
             name, past = f"{length // SECOND}s", (local - _MONDAY) // _MICROSECOND
             past %= length
             if HOUR % length == 0:  # an hour that the clocks repeat is another period
-                return cls(name, time - past, time - past + length)
+                return cls(f"{name} {offsets}", time - past, time - past + length)
             first = local - past * _MICROSECOND
             last = first + length * _MICROSECOND
         ends = (
             (t.replace(tzinfo=zone) - _EPOCH) // _MICROSECOND for t in (first, last)
         )
-        return cls(name, *ends)
+        return cls(f"{name} {offsets}", *ends)
 
     def position(self, time: int) -> float:
         """Return the share of the period that has passed."""

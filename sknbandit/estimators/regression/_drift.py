@@ -33,29 +33,20 @@ def fit_drift(X: Array, positions: Array, predict: Callable[[Array], Array]) -> 
         rows = X[rng.choice(known, _N_ROWS)]
         moved, lags = rows.copy(), rng.permutation(rows[:, j]) - rows[:, j]
         lags -= np.fmod(lags, max(_PERIODS[span / 2 >= _PERIODS], default=1e-6))
-        moved[:, j] += lags
+        moved[:, positions] += lags[:, None]  # so that an end stays after its start
         changes = np.square(predict(moved) - predict(rows)).sum(axis=0)
         rates = changes / (np.abs(lags).sum() or np.inf)
         found.append([j, X[known, j].min(), X[known, j].max(), *rates])
     return np.array(found)
 
 
-def _distances(drift: Array, X: Array) -> list[tuple[Array, Array]]:
-    """Return the rates, and how far each row is beyond each end of each range."""
-    return [
-        (np.array(rates), np.fmax(distance, 0.0))
-        for j, first, last, *rates in drift
-        for distance in (first - X[:, int(j)], X[:, int(j)] - last)
-    ]
+def drift_variances(drift: Array, X: Array, n_outputs: int) -> Array:
+    """Return the variances that it adds before and after the training rows.
 
-
-def drift_variance(drift: Array, X: Array) -> Array | float:
-    """Return the variance that the drift adds to each row and output."""
-    return sum(np.outer(far, rates) for rates, far in _distances(drift, X))
-
-
-def add_drift_covariance(covariance: Array, drift: Array, X: Array) -> None:
-    """Add the drift to a covariance of the rows, with the outputs last, in place."""
-    for rates, far in _distances(drift, X):
-        if far.any():
-            covariance += np.minimum.outer(far, far)[..., None] * rates
+    The shape is (2, n_rows, n_outputs). Of a row's times, the most uncertain counts.
+    """
+    variances = np.zeros((2, len(X), n_outputs))
+    for j, first, last, *rates in drift:
+        distances = np.array([first - X[:, int(j)], X[:, int(j)] - last])
+        variances = np.fmax(variances, distances[..., None] * rates)
+    return variances

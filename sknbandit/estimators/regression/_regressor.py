@@ -21,7 +21,7 @@ from ...gp._batch import Solution
 from ...gp._training_set import BLOCK, TrainingSet, standardised
 from ._base import BaseProcess
 from ._calibration import covering_factors, implied_noises, interval_factors
-from ._drift import add_drift_covariance, drift_variance, fit_drift
+from ._drift import drift_variances, fit_drift
 from ._hyperparameters import KernelFit
 
 # With fewer than `_ROWS_PER_COLUMN`, the std is checked by cross-validation. That takes
@@ -240,6 +240,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
             The rows.
         return_std : bool, default=False
             Whether to return the standard deviations too. See `alpha` for the noise.
+            They grow for dates outside those of the training rows.
         return_cov : bool, default=False
             Whether to return the covariance of the rows instead.
 
@@ -264,7 +265,7 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
                 rows = self._embed(X[i])
                 mean[i], variance[i] = self._moments(rows, spread=return_std)
             variance = self._prior["amplitude"] * variance + self._prior["white"]
-            variance += drift_variance(self._drift, X)
+            variance += drift_variances(self._drift, X, len(self._unit)).sum(axis=0)
             results = [np.sqrt(variance) * self._unit] if return_std else []
         results = [self._offset + self._unit * mean, *results]
         results = [v[..., 0] for v in results] if len(self._unit) == 1 else results
@@ -281,7 +282,8 @@ class NTKRegressor(MultiOutputMixin, RegressorMixin, BaseProcess):
             covariance[..., outputs] = own[..., None]
         covariance *= self._prior["amplitude"]
         covariance[range(n), range(n)] += self._prior["white"]
-        add_drift_covariance(covariance, self._drift, X)
+        for variances in filter(np.any, drift_variances(self._drift, X, n_outputs)):
+            covariance += np.minimum(variances[:, None], variances)
         return mean, covariance
 
     def sample_y(self, X: Data, n_samples: int = 1, random_state: Seed = 0) -> Array:

@@ -11,10 +11,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import hypergeom
+from scipy.stats import binom
 
 from ..._utils.typing import Array
-from ...models import rows_by_arm
 from .._times import DAY, SECOND, in_words
 from ..store import Rows
 from ._estimates import ClosedRounds
@@ -174,39 +173,49 @@ def huge_rewards(rounds: ClosedRounds, rows: Rows, labels: list[Any]) -> Damage 
 
 
 def inflated_clicks(rounds: ClosedRounds, labels: list[Any]) -> Damage | None:
-    """Find days on which an arm has other rewards than its usual 0 and 1."""
-    paid = np.flatnonzero(rounds.reward)
-    days, is_odd = rounds.time[paid] // DAY, rounds.reward[paid] != 1
-    arms, bad_days, n_days = [], [], len(np.unique(days))
-    for arm, i in rows_by_arm(rounds.arm[paid]) if is_odd.any() else ():
-        odd_days = np.unique(days[i][is_odd[i]])
-        n, n_odd, n_inside = (
-            len(days[i]),
-            is_odd[i].sum(),
-            np.isin(days[i], odd_days).sum(),
-        )
-        if n_inside == n or 4 * n_odd <= n_inside:
-            continue
-        # The chance that luck puts all of the odd rewards on so few days.
-        chance = hypergeom.logpmf(n_odd, n, n_odd, n_inside)
-        if chance + len(odd_days) * math.log(n_days) < math.log(_RISK / rounds.n_arms):
-            arms.append(arm)
-            bad_days.extend(odd_days)
-    if not arms:
+    """Find days on which many of an arm's clicks are a larger number than 1."""
+    if not np.any(rounds.reward == 1):
         return None
-    i = np.flatnonzero(np.isin(rounds.time // DAY, bad_days))
-    example = rounds.reward[paid[is_odd & np.isin(rounds.arm[paid], arms)][0]]
-    first = last = min(bad_days)
-    while last + 1 in bad_days:
-        last += 1
-    start, end = (_format_time(day * DAY, DAY) for day in (first, last + 1))
+    days, found = rounds.time // DAY, []
+    risk = _RISK / rounds.n_arms / (np.ptp(days) + 1) ** 2  # for each day and look
+    for arm in np.unique(rounds.arm[rounds.reward >= 2]).tolist():
+        i = rounds.of_arm(arm)
+        for chance, day, value in _unusual_days(days[i], rounds.reward[i]):
+            if chance < risk:
+                found.append((chance, day, value, arm))
+    if not found:
+        return None
+    _, day, value, arm = min(found)
+    start, end = (_format_time(each * DAY, DAY) for each in (day, day + 1))
+    bad_days = sorted({each[1] for each in found})
     return Damage(
-        f"The rewards of {name_arms(arms, labels)} are 0 or 1, except "
-        f"{name_period(rounds.time[i])}, when many are values such as {example:,.10g}. "
-        "They may have been counted twice, or sent in another unit. Send the right "
-        f"values, or exclude(start={start!r}, end={end!r}).",
-        i,
+        f"The rewards of {labels[arm]!r} are mostly 0 or 1, but on {start} many are "
+        f"{value:,.10g}. If they were counted twice or sent in another unit, send the "
+        f"right values, or exclude(start={start!r}, end={end!r})."
+        + f" Further days look like it: {len(bad_days) - 1}."
+        * (len(bad_days) > 1),
+        np.flatnonzero(np.isin(days, bad_days)),
     )
+
+
+def _unusual_days(days: Array, rewards: Array) -> Iterator[tuple[float, int, float]]:
+    """Yield the chance of a day's many large rewards, the day, and their typical value.
+
+    They are judged by the other days, and by how often counts with that day's rate
+    would be so large. Nothing is yielded unless most days have mostly clicks.
+    """
+    distinct, which = np.unique(days[rewards != 0], return_inverse=True)
+    paid, counts = rewards[rewards != 0], np.bincount(which)
+    if np.mean(np.bincount(which, paid == 1) > 0.75 * counts) < 0.5:
+        return
+    for k in np.unique(which[paid >= 2]):
+        today, others = paid[which == k], paid[which != k]
+        value = np.quantile(today[today >= 2], 0.5, method="lower")
+        rate = len(today) / np.count_nonzero(days == distinct[k])
+        usual = (np.count_nonzero(others >= value) + 1) / (len(others) + 1)
+        n_large = np.count_nonzero(today >= value)
+        chance = binom.sf(n_large - 1, len(today), max(usual, rate ** (value - 1)))
+        yield chance, distinct[k], value
 
 
 def silent_arms(

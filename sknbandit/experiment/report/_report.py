@@ -99,7 +99,7 @@ class Report:
     >>> bandit = ArmBandit(arms=["old", "new"], random_state=0)
     >>> pages = Experiment("pages", bandit, url="sqlite://", control="old")
     >>> shown = pages.decide(None, n_rounds=1000, now="2030-01-01")
-    >>> pages.reward(shown.id[shown.action == "new"][::4], 1, now="2030-01-01")
+    >>> _ = pages.reward(shown.id[shown.action == "new"][::4], 1, now="2030-01-01")
     >>> report = pages.report(now="2030-01-02")
     >>> report.winner, report.lift.interval[0] > 0, report.problems
     ('new', True, [])

@@ -55,11 +55,11 @@ class RewardTable:
         window: int,
         *,
         has_slots: bool,
-    ) -> tuple[list[float], int | None]:
+    ) -> tuple[list[float], list[int]]:
         """Store events of a metric, or of the reward if that is empty.
 
-        Returns the decisions' new totals, and the first training batch in which one has
-        changed. A value of None marks a slot as unseen, if the decisions have slots.
+        Returns the decisions' new totals, and the training batch of each that has
+        changed. A value of None marks a slot as unseen, if there are slots.
         """
         ids = sorted(set(columns["decision"]))
         chunks = [_d.id.in_(ids[i]) for i in batches(len(ids), MAX_PARAMETERS)]
@@ -85,13 +85,13 @@ class RewardTable:
             decisions.update().values(derived).returning(_d.id, _d.reward, _d.unseen)
         )
         after = run(sa.select(_d.id, total, _d.unseen) if metric else update)
-        changed = (
+        changed = [
             before[i].learned
             for i, new, unseen in after
             if new != before[i].total or bool(unseen) != bool(before[i].unseen)
-        )
+        ]
         totals = [new for _, new, _ in after if new is not None]
-        return totals, min(filter(None, changed), default=None)
+        return totals, changed
 
     def metrics(
         self,
