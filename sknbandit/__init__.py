@@ -63,7 +63,7 @@ from .simulation import (
     simulate,
 )
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "CNNUCB",

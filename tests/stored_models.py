@@ -1,6 +1,7 @@
 """Small models in the middle of their work, and what they do next."""
 
 import numpy as np
+import pandas as pd
 import torch
 from helpers import ESTIMATORS, POLICIES, small
 from sklearn.gaussian_process.kernels import RBF
@@ -14,6 +15,29 @@ X = np.sin(np.arange(240.0) ** 2).reshape(80, 3)
 Y = X[:, 0] * X[:, 1] + X[:, 2]
 LOG = sb.make_log(np.take(["a", "b"], np.arange(80) % 2), Y)
 ROUNDS = X.reshape(20, 4, 3)
+
+WORDS = [
+    "the",
+    "parcel",
+    "came",
+    "late",
+    "and",
+    "damaged",
+    "but",
+    "support",
+    "was",
+    "quick",
+    "kind",
+    "helpful",
+]
+TABLE = pd.DataFrame(
+    {
+        "number": np.where(X[:, 1] > 0.9, np.nan, X[:, 0]),
+        "shop": [f"shop{k % 7}" for k in range(80)],
+        "when": pd.date_range("2030-01-01", periods=80, freq="13h"),
+        "note": [" ".join([*WORDS[k % 9 : 12 - k % 4], f"no{k}"]) for k in range(80)],
+    }
+)
 
 
 class OwnPolicy(sb.LinUCB):
@@ -61,12 +85,31 @@ def models():
     auto = sb.ArmBandit(sb.AutoPolicy(budget=2), arms=["a", "b"], arm_features=[0, 1])
     clicks = sb.make_log(np.take(["a", "b"], np.arange(40) % 2), Y[:40] > 0)
     found["ArmBandit-AutoPolicy"] = auto.reseed(0).partial_fit(X[:40], clicks)
+    found |= table_models()
     assert {kind.__name__ for kind in ESTIMATORS} <= found.keys()
     return found
 
 
+def table_models():
+    """Those with dates and text; the bandit has a changed price and a waiting row."""
+    # No data frame: an older pandas could not unpickle it.
+    items = {"a": {"price": 1.0, "kind": "x"}, "b": {"price": 2.0, "kind": "y"}}
+    shop = sb.ArmBandit(arms=["a", "b"], arm_features=[*items.values()], random_state=0)
+    shop.partial_fit(TABLE[:70], LOG[:70])
+    shop.set_arms(items | {"a": {"price": 3.0, "kind": "x"}})
+    return {
+        "ArmBandit-table": shop.partial_fit(TABLE[70:71], LOG[70:71]),
+        "NTKRegressor-table": sb.NTKRegressor().fit(TABLE[9:], Y[9:]),
+        "TableEmbedding-table": sb.TableEmbedding().fit(TABLE, Y),
+    }
+
+
 def carry_on(model):
     """Return choices, and numbers before and after more learning."""
+    return _carry_on(model, TABLE if hasattr(model, "feature_names_in_") else X)
+
+
+def _carry_on(model, X):
     if isinstance(model, sb.GradientFeatures | sb.TableEmbedding):
         return [], model.transform(X[:1]).ravel().tolist()
     if isinstance(model, sb.NTKClassifier):

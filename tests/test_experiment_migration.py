@@ -1,4 +1,4 @@
-"""A database of schema 1 is migrated whole, and its old servers can write no more."""
+"""Stored databases open whole, and the servers of an old schema can write no more."""
 
 import json
 import shutil
@@ -8,21 +8,25 @@ import sqlalchemy as sa
 from helpers import kill_at_each_statement, sql
 from numpy.testing import assert_allclose
 from pages import ROOT
-from stored_experiments import X, carry_on
+from stored_experiments import X, carry_on, carry_on_operated
 
 from sknbandit import ArmBandit, Experiment
 from sknbandit.__main__ import main
 
-STORED = ROOT / "tests" / "stored" / "schema1"
+STORED = ROOT / "tests" / "stored"
 pytestmark = pytest.mark.filterwarnings("ignore:This process.*fork")
 
 
 def load_schema_1(url):
+    return load(url, "schema1")
+
+
+def load(url, schema):
     if url.startswith("sqlite"):
-        shutil.copy(STORED / "sqlite.db", (url := url + ".old")[10:])
+        shutil.copy(STORED / schema / "sqlite.db", (url := url + ".old")[10:])
     else:
         sql(url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-        sql(url, (STORED / "postgresql.sql").read_text())
+        sql(url, (STORED / schema / "postgresql.sql").read_text())
     return url
 
 
@@ -42,9 +46,9 @@ def rows_of(url):
     return {t: sql(url, f"SELECT * FROM {t} ORDER BY 1, 2") for t in tables_of(url)}
 
 
-def check_it_goes_on(url):
+def check_it_goes_on(url, schema="schema1"):
     exact, numbers = carry_on(url)
-    expected = json.loads((STORED / "expected.json").read_text())
+    expected = json.loads((STORED / schema / "expected.json").read_text())
     for found in (exact, expected[0]):  # a problem's first sentence has its facts
         found[8] = [problem.partition(". ")[0] for problem in found[8]]
     assert exact == expected[0]
@@ -59,6 +63,14 @@ def test_a_stored_database_gets_todays_tables_and_goes_on(url):
     assert tables_of(url) == todays
     check_it_goes_on(url)
     assert Experiment("new", ArmBandit(arms=["a"]), url=url).decide(None).id > 0
+
+
+def test_a_stored_database_of_schema_2_goes_on(url):
+    check_it_goes_on(url := load(url, "schema2"), "schema2")
+    exact, numbers = carry_on_operated(url)
+    expected = json.loads((STORED / "schema2" / "operated.json").read_text())
+    assert exact == expected[0]
+    assert_allclose(numbers, expected[1], atol=1e-6)
 
 
 def test_a_correction_that_schema_1_ignored_counts(url):

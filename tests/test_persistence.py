@@ -120,9 +120,8 @@ def test_files_of_every_format_open_and_play_on(file):
 def test_every_model_has_files_of_the_last_released_format():
     last = max(STORED.glob("format[0-9]"))
     assert int(last.name[-1]) >= _state.FORMAT - 1
-    released = MODELS.keys() - {"format3": {"TableEmbedding"}}.get(last.name, set())
     for suffix in ("skops", "pickle"):
-        assert {file.stem for file in last.glob(f"*.{suffix}")} == released
+        assert {file.stem for file in last.glob(f"*.{suffix}")} == MODELS.keys()
 
 
 def test_a_newer_format_is_refused(path, monkeypatch):

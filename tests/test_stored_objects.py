@@ -29,7 +29,7 @@ from stored_objects import (
 
 import sknbandit as sb
 
-FOLDER = Path(__file__).parent / "stored" / "objects-0.3.0"
+FOLDERS = sorted((Path(__file__).parent / "stored").glob("objects-*"))
 IS_NUMPY_1 = np.__version__.startswith("1.")  # the files were written with NumPy 2
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.InconsistentVersionWarning",
@@ -37,16 +37,22 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
-def unpickled(name):
-    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def folder(request):
+    return request.param
+
+
+@pytest.fixture
+def unpickled(folder):
+    return lambda name: pickle.loads((folder / f"{name}.pickle").read_bytes())
 
 
 @pytest.fixture(params=["pickle", "skops"])
-def opened(request):
+def opened(request, folder, unpickled):
     if request.param == "pickle":
         return unpickled
     trusted = [*TRUSTED, *["numpy.ma.MaskedArray"] * IS_NUMPY_1]  # its name in NumPy 2
-    return lambda name: sb.load(FOLDER / f"{name}.skops", trusted=trusted)
+    return lambda name: sb.load(folder / f"{name}.skops", trusted=trusted)
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +77,7 @@ def test_kernels_rules_and_limits_work(opened, fresh):
 
 
 @pytest.mark.parametrize("name", ["schedules", "holders"])
-def test_estimators_that_hold_our_objects_predict(opened, fresh, name):
+def test_estimators_that_hold_our_objects_predict(opened, fresh, unpickled, name):
     if IS_NUMPY_1 and name == "holders" and opened is unpickled:
         pytest.skip("NumPy 1 cannot unpickle a RandomState of NumPy 2.")
     for old, new in zip(opened(name), fresh[name], strict=True):
@@ -96,12 +102,12 @@ def test_models_of_tables_predict_and_learn(opened, fresh):
     assert later[1].mean() < std.mean()
 
 
-def test_environments_draw_the_same_rounds(fresh):
+def test_environments_draw_the_same_rounds(fresh, unpickled):
     for old, new in zip(unpickled("environments"), fresh["environments"], strict=True):
         assert_equal(*(vars(env.sample(5, random_state=0)) for env in (old, new)))
 
 
-def test_results_have_all_their_fields(fresh):
+def test_results_have_all_their_fields(fresh, unpickled):
     for old, new in zip(unpickled("results"), fresh["results"], strict=True):
         assert type(old) is type(new)
         is_tuple = isinstance(new, tuple)
@@ -113,13 +119,13 @@ def test_results_have_all_their_fields(fresh):
     assert type(unpickled("warning")) is sb.BanditWarning
 
 
-def test_a_report_prints():
+def test_a_report_prints(unpickled):
     report = unpickled("report")
     assert "120 rounds" in str(report)
     assert "<svg" in report.to_html()
 
 
-def test_logs_keep_their_labels():
+def test_logs_keep_their_labels(unpickled):
     plain, labelled, recorded = unpickled("logs")
     assert_array_equal(plain, LOG)
     assert len(recorded) == 120
@@ -128,7 +134,7 @@ def test_logs_keep_their_labels():
         sb.ArmBandit(sb.LinUCB()).fit(NUMBERS.set_index(TABLE.index[::-1]), labelled)
 
 
-def test_displays_plot():
+def test_displays_plot(unpickled):
     for display in unpickled("displays"):
         assert display.plot(Figure().subplots()).ax_.has_data()
 
@@ -137,14 +143,14 @@ def test_a_moved_module_is_found_before_the_package_is_imported():
     code = (
         "import pickle;"
         "kind = pickle.loads(b'csknbandit.policies._kernel\\nNTKUCB\\n.');"
-        f"report = pickle.load(open({str(FOLDER / 'report.pickle')!r}, 'rb'));"
+        f"report = pickle.load(open({str(FOLDERS[0] / 'report.pickle')!r}, 'rb'));"
         "import sknbandit; assert kind is sknbandit.NTKUCB and str(report)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_public_functions_and_classes_are_found_where_the_release_had_them():
-    for line in (FOLDER / "definitions.txt").read_text().splitlines():
+def test_public_functions_and_classes_are_found_where_the_release_had_them(folder):
+    for line in (folder / "definitions.txt").read_text().splitlines():
         module, name = line.split()
         assert pickle.loads(f"c{module}\n{name}\n.".encode()).__name__ == name
 
