@@ -58,6 +58,7 @@ def played(bandit, world, n_days, n, rng, holdout=0.0, masks=1.0, limits=None):
     *columns, masks, users = map(np.concatenate, zip(*days, strict=True))
     masks, which = np.unique(masks, axis=0, return_inverse=True)
     columns.append(np.zeros(len(users), bool))  # no arm is excluded
+    columns.append(np.full(len(users), np.nan))  # the baseline is the usual one
     return ClosedRounds(*columns, which.ravel(), masks, Clusters(users, len(users)))
 
 
@@ -89,10 +90,10 @@ def false_alarms(name, seed):
     rounds = played(
         restless(2 + seed % 2, seed), equal_arms(name, rng), 60, 300, rng, HOLDOUT
     )
-    found = np.zeros(2, bool)
+    found, settings = np.zeros(2, bool), Settings(1, 0.0, 0, HOLDOUT, 0)
     for day in range(60):
         so_far = rounds.where(rounds.time <= day)
-        low, high = estimate_lift(so_far, 0, HOLDOUT, 0.95).interval
+        low, high = estimate_lift(so_far, settings, 0.95).interval
         found |= [not low <= 0 <= high, winner(so_far) is not None]
     return [*found, found.any()]
 
@@ -261,7 +262,8 @@ def daily_verdicts(rows, n_days):
         own["n_events"], zeros = late + (own["reward"] > 0), own["slot"]
         rounds = ClosedRounds(
             *(own[name] for name in ("time", "arm", "propensity", "reward")),
-            *(0.0 * zeros, zeros > 0, zeros > 0, zeros, np.ones((1, 3), bool)),
+            *(0.0 * zeros, zeros > 0, zeros > 0, np.nan * zeros),
+            *(zeros, np.ones((1, 3), bool)),
             clusters.where(is_closed),
         )
         values = {k: estimate_value(rounds, k, 0.95) for k in range(3)}

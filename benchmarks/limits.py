@@ -72,7 +72,7 @@ def within_budget(way, bandit, X):
     while len(actions) < len(X):  # each gets its choice among what is still affordable
         more = bandit.select(X[len(actions) :], available=left >= COST)
         more = more[COST[more].cumsum() <= left]
-        actions, left = np.r_[actions, more], left - COST[more].sum()
+        actions, left = np.r_[actions, more], max(left - COST[more].sum(), 0)
     return actions
 
 
