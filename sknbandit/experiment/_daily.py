@@ -30,7 +30,8 @@ def daily(models: ModelStore, timezone: Any, now: int) -> Array:
         dates.append(
             datetime.datetime.fromtimestamp(times[start] // SECOND, zone).date()
         )
-        start = times.searchsorted(Period.at(int(times[start]), "1D", timezone).end)
+        end = Period.at(int(times[start]), "1D", timezone).end
+        start = int(times.searchsorted(end))
 
     def by_day(values: Array, function: np.ufunc = np.add) -> Array:
         return function.reduceat(values, np.array(starts, dtype=np.intp))
