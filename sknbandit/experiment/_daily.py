@@ -18,11 +18,8 @@ from ._times import SECOND
 
 def daily(models: ModelStore, timezone: Any, now: int) -> Array:
     """Return a row for each calendar day that has a decision."""
-    record, settings, zone = (
-        models.record,
-        models.newest().settings,
-        read_zone(timezone),
-    )
+    record, settings = models.record, models.newest().settings
+    zone = read_zone(timezone)
     rows = record.decisions.between(None, None, contexts=False)
     starts, dates, start = [], [], 0
     while start < len(times := rows["time"]):
@@ -38,14 +35,13 @@ def daily(models: ModelStore, timezone: Any, now: int) -> Array:
 
     is_open = times > now - settings.window
     rewards = np.where(is_open, np.nan, with_default(rows, settings))
-    counts = by_day(~np.isnan(rewards))
+    totals, counts = by_day(np.nan_to_num(rewards)), by_day(~np.isnan(rewards))
     columns = {
         "day": np.array(dates, dtype="M8[D]"),
         "decisions": np.diff([*starts, len(times)]),
         "open": by_day(is_open),
         "excluded": by_day(are_excluded(rows, exclusions_in(record.history()))),
-        "mean_reward": by_day(np.nan_to_num(rewards))
-        / np.where(counts, counts, np.nan),
+        "mean_reward": totals / np.where(counts, counts, np.nan),
         "max_reward": by_day(rewards, np.fmax),
         "cost": by_day(np.nan_to_num(rows["cost"])),
     }

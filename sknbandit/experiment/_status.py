@@ -88,8 +88,8 @@ def _findings(
         found = SlateFindings.of(found, n_slots)
     delays = models.record.rewards.metric_delays(rows["id"], now)
     late = (describe_late_metric(*pair, settings.window) for pair in delays.items())
-    problems = *found.problems, *late, *_guardrail_problems(models, state, found)
-    problems += (*_endless_exclusions(models, now),)
+    guardrails = _guardrail_problems(models, state, found)
+    problems = *found.problems, *late, *guardrails, *_endless_exclusions(models, now)
     return found, [as_typed(problem) for problem in problems if problem]
 
 
