@@ -1,6 +1,7 @@
 """The slate estimates against Open Bandit Pipeline's, on the same weights.
 
-It pins old versions of much else, so: pip install --no-deps obp==0.5.7 seaborn
+It pins old versions of Python and of much else, so install it with
+`pip install --no-deps --ignore-requires-python obp==0.5.7 seaborn`.
 """
 
 import numpy as np

@@ -19,7 +19,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.class_weight import compute_sample_weight
 
-from sknbandit import CNTK, NTK, NTKClassifier, NTKRegressor, TableKernel, load, save
+from sknbandit import (
+    CNTK,
+    NTK,
+    NTKClassifier,
+    NTKRegressor,
+    TableEmbedding,
+    TableKernel,
+    load,
+    save,
+)
 
 KERNELS = [
     NTK(bias_bounds="fixed"),
@@ -518,6 +527,29 @@ def test_intervals_cover_after_the_last_date():
     covariance = model.predict(X[200:], return_cov=True)[1]
     assert_allclose(covariance.diagonal(), std**2)
     assert covariance[-1, -2] > 0.8 * covariance[-2, -2]  # the level is shared
+
+
+@pytest.mark.parametrize("stray", ["1970-01-01", "2099-12-31"])
+@pytest.mark.parametrize("n_stray", [1, 120])
+def test_a_placeholder_date_does_not_extend_the_training_period(stray, n_stray, rng):
+    walk = 0.3 * rng.normal(size=301).cumsum()
+    X, y = dated(lambda days: walk[days.astype(int)], rng)
+    i = rng.choice(400, n_stray, replace=False)
+    X.loc[i, "date"], y[i] = pd.Timestamp(stray), rng.normal(X["x"][i], 0.3)
+    model = NTKRegressor().fit(X[:400], y[:400])
+    clean = NTKRegressor().fit(X[:400].drop(i), np.delete(y[:400], i))
+    for date in "2029-10-01", "2030-10-01":
+        row = pd.DataFrame({"x": [0.0], "date": pd.Timestamp(date)})
+        stds = [each.predict(row, return_std=True)[1] for each in (model, clean)]
+        assert_allclose(*stds, rtol=0.3)
+    assert model.predict(X.loc[i], return_std=True)[1].max() < 1.5  # it was seen
+
+
+def test_a_placeholder_date_does_not_bring_in_a_cycle_of_the_seasons(rng):
+    X, y = dated(np.zeros_like, rng, 200)
+    names = TableEmbedding().fit(X, y).get_feature_names_out()
+    X.loc[0, "date"] = pd.Timestamp("2099-12-31")
+    assert [*TableEmbedding().fit(X, y).get_feature_names_out()] == [*names]
 
 
 @pytest.mark.parametrize("size", [0, 3])

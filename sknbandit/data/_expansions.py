@@ -25,6 +25,19 @@ ROWS_PER_COMPONENT = 4
 COMPONENT_VARIANCE = 1 / 8
 
 
+def time_ranges(times: Array) -> tuple[Array, Array]:
+    """Return the ends of the ranges that some times cover, and those of the main one.
+
+    A gap that is longer than the bulk of the distinct times starts a new range. So a
+    stray date, or a placeholder such as 2099-12-31, does not cover the years up to it.
+    """
+    if not len(times := np.unique(times[~np.isnan(times)])):
+        return np.zeros((0, 2)), np.zeros(2)
+    low, high = np.quantile(times, [0.25, 0.75], method="nearest")
+    parts = np.split(times, 1 + np.flatnonzero(np.diff(times) > 2 * (high - low)))
+    return np.array([part[[0, -1]] for part in parts]), max(parts, key=len)[[0, -1]]
+
+
 @dataclass(slots=True)
 class TimeCycles:
     """Inputs for the hour, the weekday and the season of a time: sines and cosines.
@@ -46,9 +59,10 @@ class TimeCycles:
     def of(cls, X: Array, position: int, first_group: int) -> TimeCycles | None:
         """Fit the inputs of the time at a position, or return None if it has none."""
         times, waves = X[~np.isnan(X[:, position]), position], []
+        span = np.ptp(time_ranges(times)[1])
         for k, (period, step, n_harmonics) in enumerate(CYCLES if len(times) else ()):
             on_circle = np.exp(2j * np.pi * (times // step * step % period / period))
-            if np.ptp(times) >= 0.9 * period and on_circle.std() > 0.1:
+            if span >= 0.9 * period and on_circle.std() > 0.1:
                 waves += [
                     (period / harmonic, step, phase, harmonic**-0.5, first_group + k)
                     for harmonic in range(1, n_harmonics + 1)

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._utils.random import substream
 from ..._utils.typing import Array
+from ...data._expansions import time_ranges
 
 # The rate is measured on so many rows.
 _N_ROWS = 512
@@ -21,32 +22,38 @@ _PERIODS = 86_400 * np.array([364, 7, 1])
 
 
 def fit_drift(X: Array, positions: Array, predict: Callable[[Array], Array]) -> Array:
-    """Return a row for each time: its position, its range, and each output's rate.
+    """Return a row for each range of a time: its position, its ends, and the rates.
 
-    `X` is the encoded table, and `positions` are those of its times.
+    `X` is the encoded table, and `positions` are those of its times. There is a rate
+    for each output.
     """
     rng, found = substream(0, "rows"), []
     for j in positions:
-        known = np.flatnonzero(~np.isnan(X[:, j]))
-        if not len(known) or not (span := np.ptp(X[known, j])):
+        ranges, (first, last) = time_ranges(X[:, j])
+        if first == last:
             continue
-        rows = X[rng.choice(known, _N_ROWS)]
+        inside = np.flatnonzero((first <= X[:, j]) & (X[:, j] <= last))
+        rows = X[rng.choice(inside, _N_ROWS)]
         moved, lags = rows.copy(), rng.permutation(rows[:, j]) - rows[:, j]
-        lags -= np.fmod(lags, max(_PERIODS[span / 2 >= _PERIODS], default=1e-6))
+        period = max(_PERIODS[(last - first) / 2 >= _PERIODS], default=1e-6)
+        lags -= np.fmod(lags, period)
         moved[:, positions] += lags[:, None]  # so that an end stays after its start
         changes = np.square(predict(moved) - predict(rows)).sum(axis=0)
         rates = changes / (np.abs(lags).sum() or np.inf)
-        found.append([j, X[known, j].min(), X[known, j].max(), *rates])
+        found += [[j, *ends, *rates] for ends in ranges]
     return np.array(found)
 
 
 def drift_variances(drift: Array, X: Array, n_outputs: int) -> Array:
-    """Return the variances that it adds before and after the training rows.
+    """Return the variances that it adds before and after the nearest range.
 
     The shape is (2, n_rows, n_outputs). Of a row's times, the most uncertain counts.
     """
     variances = np.zeros((2, len(X), n_outputs))
-    for j, first, last, *rates in drift:
-        distances = np.array([first - X[:, int(j)], X[:, int(j)] - last])
+    for j in {int(row[0]) for row in drift}:
+        ranges = drift[drift[:, 0] == j]
+        starts, ends, rates = ranges[:, 1], ranges[:, 2], ranges[0, 3:]
+        nearest = np.searchsorted((ends[:-1] + starts[1:]) / 2, X[:, j])
+        distances = np.array([starts[nearest] - X[:, j], X[:, j] - ends[nearest]])
         variances = np.fmax(variances, distances[..., None] * rates)
     return variances
