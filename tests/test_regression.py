@@ -552,6 +552,16 @@ def test_a_placeholder_date_does_not_bring_in_a_cycle_of_the_seasons(rng):
     assert [*TableEmbedding().fit(X, y).get_feature_names_out()] == [*names]
 
 
+def test_a_burst_of_timestamps_does_not_hide_the_cycles_of_the_other_rows(rng):
+    X, y = dated(np.zeros_like, rng, 200)
+    names = TableEmbedding().fit(X, y).get_feature_names_out()
+    X.loc[20:179, "date"] = X["date"][20] + pd.to_timedelta(np.arange(160), unit="s")
+    found = TableEmbedding().fit(X, y).get_feature_names_out()
+    cycles = [name for name in names if "cycle" in name]
+    assert cycles
+    assert [name for name in found if "cycle" in name] == cycles
+
+
 @pytest.mark.parametrize("size", [0, 3])
 def test_a_weekly_cycle_does_not_widen_the_intervals_of_later_dates(size, rng):
     X, y = dated(lambda days: size * (days.astype(int) % 7 < 2), rng)

@@ -28,13 +28,15 @@ COMPONENT_VARIANCE = 1 / 8
 def time_ranges(times: Array) -> tuple[Array, Array]:
     """Return the ends of the ranges that some times cover, and those of the main one.
 
-    A gap that is longer than the bulk of the distinct times starts a new range. So a
-    stray date, or a placeholder such as 2099-12-31, does not cover the years up to it.
+    A gap starts a new range if it is longer than a year, and than the bulk of the
+    distinct times. So a placeholder such as 2099-12-31 does not cover the years up to
+    it, but a burst of rows in one hour does not make strays of the others.
     """
     if not len(times := np.unique(times[~np.isnan(times)])):
         return np.zeros((0, 2)), np.zeros(2)
     low, high = np.quantile(times, [0.25, 0.75], method="nearest")
-    parts = np.split(times, 1 + np.flatnonzero(np.diff(times) > 2 * (high - low)))
+    is_long = np.diff(times) > max(2 * (high - low), 366 * _DAY)
+    parts = np.split(times, 1 + np.flatnonzero(is_long))
     return np.array([part[[0, -1]] for part in parts]), max(parts, key=len)[[0, -1]]
 
 
